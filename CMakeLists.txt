@@ -1,0 +1,44 @@
+cmake_minimum_required(VERSION 3.20)
+project(gpukeel VERSION 0.1.0 LANGUAGES C)
+
+option(GPUKEEL_WERROR "Treat warnings as errors" OFF)
+option(GPUKEEL_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_FLAGS_RELWITHDEBINFO "-O2 -g") # assertions stay on
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
+
+add_compile_definitions(_GNU_SOURCE GPUKEEL_VERSION="${PROJECT_VERSION}")
+add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wvla -Wno-unused-parameter
+                    -Wno-missing-field-initializers -fstack-protector-strong
+                    -ffunction-sections -fdata-sections)
+add_link_options(LINKER:--as-needed,--gc-sections,-z,relro,-z,now)
+if(GPUKEEL_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(GPUKEEL_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -O1)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+foreach(library expat inih jansson libcap libevent_core libevent_extra sqlite3 zlib)
+  pkg_check_modules(${library} REQUIRED QUIET IMPORTED_TARGET ${library})
+endforeach()
+
+add_subdirectory(src)
+if(EXISTS ${CMAKE_SOURCE_DIR}/sim/CMakeLists.txt)
+  add_subdirectory(sim)
+endif()
+
+pkg_check_modules(cmocka QUIET IMPORTED_TARGET cmocka)
+if(cmocka_FOUND)
+  enable_testing()
+  add_subdirectory(tests/unit)
+endif()

@@ -1,0 +1,45 @@
+# Each folder is a library or a program made of all its .c files, and links only what stands lower.
+
+function(gpukeel_library folder)
+  get_filename_component(name ${folder} NAME)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.c)
+  if(sources)
+    add_library(${name} STATIC ${sources})
+    target_link_libraries(${name} PUBLIC ${ARGN})
+  else()
+    add_library(${name} INTERFACE)
+    target_link_libraries(${name} INTERFACE ${ARGN})
+  endif()
+endfunction()
+
+function(gpukeel_program name folder directory)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.c)
+  if(NOT sources)
+    return()
+  endif()
+  add_executable(${name} ${sources})
+  target_link_libraries(${name} PRIVATE ${ARGN})
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/${directory})
+endfunction()
+
+gpukeel_library(base PkgConfig::jansson m)
+target_include_directories(base PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+gpukeel_library(model base)
+
+gpukeel_library(source/nvml model ${CMAKE_DL_LIBS})
+gpukeel_library(source/klog model)
+gpukeel_library(source/host model)
+gpukeel_library(source/saved klog PkgConfig::expat PkgConfig::zlib)
+gpukeel_library(judge model)
+gpukeel_library(target model)
+gpukeel_library(config model PkgConfig::inih)
+gpukeel_library(wire model)
+gpukeel_library(store model PkgConfig::sqlite3 Threads::Threads)
+gpukeel_library(report model)
+
+gpukeel_library(watch klog host saved judge target config wire store report
+                PkgConfig::libevent_core)
+
+gpukeel_program(gpukeel-probe probe libexec/gpukeel nvml wire)
+gpukeel_program(gpukeeld agent bin watch PkgConfig::libevent_extra PkgConfig::libcap)
+gpukeel_program(gpukeel cli bin watch)

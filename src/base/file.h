@@ -1,0 +1,30 @@
+/* file.h - small files, read and written whole. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/error.h"
+
+#include <sys/types.h>
+
+/* Read up to size - 1 bytes of a file under `dir_fd`, less the final white space. Made for sysfs
+ * and procfs: one read, no allocation, and no message, since absence is ordinary there. */
+MUST_CHECK int file_read_at(int dir_fd, const char *path, char *ret_text, size_t size);
+MUST_CHECK int file_read_integer_at(int dir_fd, const char *path, int base, int64_t *ret_value);
+
+/* Add a whole file to `content`; -EFBIG if it holds more than `limit` bytes. */
+MUST_CHECK int file_read_all(int dir_fd, const char *path, size_t limit, struct buffer *content,
+                             struct error *err);
+
+/* Write everything, whatever interrupts. */
+MUST_CHECK int fd_write_all(int fd, const void *bytes, size_t length);
+
+/* Replace a file so that a reader, or a crash, sees the old content or the new. */
+MUST_CHECK int file_replace(const char *path, const void *bytes, size_t length, mode_t mode,
+                            struct error *err);
+
+/* mkdir -p, and rm -r without following links. */
+MUST_CHECK int directory_create(const char *path, mode_t mode, struct error *err);
+MUST_CHECK int directory_remove(const char *path, struct error *err);
+
+/* `relative` to the directory of the running program, so that an install can be moved. */
+char *path_beside_program(const char *relative);

@@ -1,0 +1,29 @@
+/* json.h - what jansson lacks: untrusted text, plain numbers, and optional members. */
+#pragma once
+
+#include "base/macros.h"
+
+#include <jansson.h>
+
+#define AUTO_JSON AUTO(json_decrefp)
+
+/* Fifteen digits print 688.2 as 688.2. */
+#define JSON_STYLE (JSON_REAL_PRECISION(15))
+
+/* A string from any bytes, escaped as by buffer_add_escaped(). NULL or "" gives JSON's null. */
+json_t *json_text(const char *text);
+
+/* An integer where `value` is one, so that counts stay exact. */
+json_t *json_figure(double value);
+
+/* A time as text, or null for 0. */
+json_t *json_time(int64_t wall_ms);
+
+/* Set a member or append an element, taking over the reference to `value`. */
+void json_put(json_t *object, const char *key, json_t *value);
+void json_push(json_t *array, json_t *value);
+
+/* A member, or "" or 0 if it is missing or of another type. */
+const char *json_get_text(const json_t *object, const char *key);
+int64_t json_get_integer(const json_t *object, const char *key);
+int64_t json_get_time(const json_t *object, const char *key);
