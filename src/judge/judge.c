@@ -1,0 +1,75 @@
+#include "judge/judge.h"
+
+#include "judge/families.h"
+
+const struct rule_family rule_families[] = {
+    /* The kernel log */
+
+    /* The driver and presence */
+
+    /* Readings */
+
+    {0},
+};
+
+const struct rule *judge_find_rule(const char *name)
+{
+    for (const struct rule_family *family = rule_families; family->rules; family++)
+        for (const struct rule *rule = family->rules; rule->name; rule++)
+            if (text_equal(rule->name, name))
+                return rule;
+    return NULL;
+}
+
+static void apply_rule(struct judgement *judgement)
+{
+    const struct node *node = judgement->node;
+
+    if (judgement->rule->judge_node) {
+        judgement->rule->judge_node(judgement);
+        return;
+    }
+    FOR_EACH_OF(gpu, node->gpus, node->gpu_count)
+        if (gpu->state == GPU_ANSWERING)
+            judgement->rule->judge_gpu(judgement, gpu);
+}
+
+static const struct override *override_for(const struct policy *policy,
+                                           const struct finding *finding)
+{
+    const char *catalogue = text_equal(finding->rule, "sxid") ? "sxid" : "xid";
+    const struct override *of_code =
+        policy_override(policy, phrase_format("%s-%d", catalogue, finding->code).text);
+
+    return of_code ? of_code : policy_override(policy, finding->rule);
+}
+
+static void apply_overrides(const struct policy *policy, struct assessment *assessment)
+{
+    size_t kept = 0;
+
+    FOR_EACH_OF(finding, assessment->findings, assessment->finding_count) {
+        const struct override *override = override_for(policy, finding);
+
+        if (override && override->off) {
+            finding_free(finding);
+            continue;
+        }
+        if (override && override->severity != finding->severity) {
+            finding_cite(finding, "%s instead of %s, as %s says",
+                         severity_names[override->severity], severity_names[finding->severity],
+                         override->origin);
+            finding->severity = override->severity;
+        }
+        assessment->findings[kept++] = *finding;
+    }
+    assessment->finding_count = kept;
+}
+
+void judge_node(const struct node *node, const struct policy *policy, struct assessment *assessment)
+{
+    for (const struct rule_family *family = rule_families; family->rules; family++)
+        for (const struct rule *rule = family->rules; rule->name; rule++)
+            apply_rule(&(struct judgement){node, policy, rule, assessment});
+    apply_overrides(policy, assessment);
+}

@@ -1,0 +1,19 @@
+/* judge.h - apply every rule to a node. */
+#pragma once
+
+#include "judge/rule.h"
+
+struct rule_family {
+    const char *title;
+    const struct rule *rules; /* ends with a zeroed row */
+};
+
+/* Ends with a zeroed row. */
+extern const struct rule_family rule_families[];
+
+/* The rule of this name, or NULL. */
+const struct rule *judge_find_rule(const char *name);
+
+/* Add all findings, and all that could not be checked, to an empty assessment. */
+void judge_node(const struct node *node, const struct policy *policy,
+                struct assessment *assessment);

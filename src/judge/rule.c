@@ -1,0 +1,88 @@
+#include "judge/rule.h"
+
+#include "base/memory.h"
+
+#include <stdarg.h>
+
+char *clearing_describe(enum clearing clearing, const struct policy *policy)
+{
+    switch (clearing) {
+    case CLEARS_WHEN_QUIET:
+        return xasprintf("After %s without the fault.",
+                         duration_text(policy_ms(policy, THRESHOLD_QUIET)).text);
+    case CLEARS_UNDER_LOAD:
+        return xasprintf("After %s under load without the fault; an idle GPU proves nothing.",
+                         duration_text(policy_ms(policy, THRESHOLD_PROVING)).text);
+    case CLEARS_AFTER_RESET:
+        return xstrdup("After a GPU reset, a driver reload or a reboot, once the GPU answers.");
+    case CLEARS_WHEN_REPLACED:
+        return xstrdup("When another card is in the slot.");
+    default:
+        return xstrdup("As soon as the readings are back to normal.");
+    }
+}
+
+void rule_clears(struct judgement *judgement, struct finding *finding, enum clearing clearing)
+{
+    free(finding->clears);
+    finding->clearing = clearing;
+    finding->clears = clearing_describe(clearing, judgement->policy);
+}
+
+struct finding *rule_raise(struct judgement *judgement, const struct gpu *gpu,
+                           enum severity severity, enum blame blame, enum action action,
+                           const char *summary_format, ...)
+{
+    struct assessment *assessment = judgement->assessment;
+    const struct rule *rule = judgement->rule;
+    char summary[512];
+    va_list arguments;
+
+    va_start(arguments, summary_format);
+    (void)vsnprintf(summary, sizeof(summary), summary_format, arguments);
+    va_end(arguments);
+
+    struct finding *finding = APPEND(assessment->findings, assessment->finding_count);
+    *finding = (struct finding){
+        .severity = severity,
+        .blame = blame,
+        .action = action,
+        .summary = xstrdup(summary),
+        .next = xstrdup(rule->next),
+    };
+    TEXT_COPY(finding->rule, rule->name);
+    rule_clears(judgement, finding, rule->clearing);
+    if (rule->clears)
+        finding_write(&finding->clears, "%s", rule->clears);
+    if (gpu)
+        gpu_set_add(&finding->gpus, node_position(judgement->node, gpu));
+    return finding;
+}
+
+void rule_skip(struct judgement *judgement, const struct gpu *gpu, const char *what,
+               const char *why)
+{
+    assessment_skip(judgement->assessment, judgement->node, gpu, what, why);
+}
+
+bool rule_needs(struct judgement *judgement, const struct gpu *gpu, enum signal signal,
+                const char *what)
+{
+    enum reading_state state = gpu->readings[signal].state;
+
+    if (state == READING_VALID)
+        return true;
+    bool not_saved = state == READING_UNREAD && !node_is_live(judgement->node);
+    rule_skip(judgement, gpu, what, not_saved ? "not in the file" : reading_absence(state));
+    return false;
+}
+
+bool rule_in_grace(const struct judgement *judgement)
+{
+    const struct node *node = judgement->node;
+    int64_t started_ms = MAX(node->host.boot_wall_ms, node->driver.loaded_wall_ms);
+    int64_t age_ms = node->now.wall_ms - started_ms;
+
+    /* A start far in the future means a wrong clock, which must not excuse faults for ever. */
+    return node_is_live(node) && llabs(age_ms) < rule_threshold_ms(judgement, THRESHOLD_GRACE);
+}

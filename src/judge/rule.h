@@ -1,0 +1,64 @@
+/* rule.h - what a rule is, and the few words that rules are written in.
+ * Rules are pure: the node holds the time and the past, and nothing here does I/O. */
+#pragma once
+
+#include "model/policy.h"
+
+struct judgement;
+
+/* One row for each rule. `gpukeel explain` and docs/rules.md print these texts. */
+struct rule {
+    const char *name;
+    const char *meaning; /* when it fires and how gravely, in a sentence or two */
+    const char *source;  /* on whose authority */
+    const char *next;    /* the one next step */
+    const char *runbook; /* what to know and try beyond that */
+    enum clearing clearing;
+    const char *clears;           /* NULL for the usual words for `clearing` */
+    enum threshold thresholds[4]; /* those that it uses */
+
+    /* One of these is set. judge_gpu() sees only GPUs that answer. */
+    void (*judge_gpu)(struct judgement *judgement, const struct gpu *gpu);
+    void (*judge_node)(struct judgement *judgement);
+};
+
+/* One rule being applied to one node. */
+struct judgement {
+    const struct node *node;
+    const struct policy *policy;
+    const struct rule *rule;
+    struct assessment *assessment;
+};
+
+/* Raise a finding about a GPU, or about the node if `gpu` is NULL, with the rule's next step and
+ * clearing. The pointer is good until the next finding is raised. */
+struct finding *rule_raise(struct judgement *judgement, const struct gpu *gpu,
+                           enum severity severity, enum blame blame, enum action action,
+                           const char *summary_format, ...) PRINTF_LIKE(6);
+
+/* Give a finding another clearing than its rule's, in the usual words. */
+void rule_clears(struct judgement *judgement, struct finding *finding, enum clearing clearing);
+
+/* Whether the GPU has this reading. If not, `what` is listed as unchecked, with the reason. */
+bool rule_needs(struct judgement *judgement, const struct gpu *gpu, enum signal signal,
+                const char *what);
+
+/* List `what` as unchecked. Both strings must outlive the assessment. `gpu` may be NULL. */
+void rule_skip(struct judgement *judgement, const struct gpu *gpu, const char *what,
+               const char *why);
+
+/* Whether a live node booted or loaded its driver so recently that it may still be starting. */
+bool rule_in_grace(const struct judgement *judgement);
+
+static inline double rule_threshold(const struct judgement *judgement, enum threshold threshold)
+{
+    return judgement->policy->thresholds[threshold];
+}
+
+static inline int64_t rule_threshold_ms(const struct judgement *judgement, enum threshold duration)
+{
+    return policy_ms(judgement->policy, duration);
+}
+
+/* The usual words for what clears a finding. The caller frees them. */
+char *clearing_describe(enum clearing clearing, const struct policy *policy);

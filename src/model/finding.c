@@ -1,0 +1,152 @@
+#include "model/finding.h"
+
+#include "base/memory.h"
+
+#include <stdarg.h>
+
+#define TEXT_MAX 1024
+
+const char *const severity_names[SEVERITY_COUNT] = {"info", "warn", "fail"};
+const char *const verdict_names[VERDICT_COUNT] = {"ok", "warn", "fail", "unknown"};
+const char *const blame_names[BLAME_COUNT] = {"unclear", "hardware", "driver", "application",
+                                              "configuration"};
+const char *const action_names[ACTION_COUNT] = {
+    "none",      "restart-app", "fix-config", "inspect",
+    "reset-gpu", "fix-driver",  "reboot",     "replace-gpu",
+};
+
+void finding_free(struct finding *finding)
+{
+    free(finding->summary);
+    free(finding->next);
+    free(finding->clears);
+    free(finding->followed);
+    free(finding->affected);
+    FOR_EACH_OF(line, finding->evidence, finding->evidence_count)
+        free(*line);
+    *finding = (struct finding){0};
+}
+
+struct finding finding_copy(const struct finding *finding)
+{
+    struct finding copy = *finding;
+    char **texts[] = {&copy.summary, &copy.next, &copy.clears, &copy.followed, &copy.affected};
+
+    FOR_EACH(text, texts)
+        if (**text)
+            **text = xstrdup(**text);
+    FOR_EACH_OF(line, copy.evidence, copy.evidence_count)
+        *line = xstrdup(*line);
+    return copy;
+}
+
+void finding_write(char **text, const char *format, ...)
+{
+    char written[TEXT_MAX];
+    va_list arguments;
+
+    va_start(arguments, format);
+    (void)vsnprintf(written, sizeof(written), format, arguments);
+    va_end(arguments);
+    free(*text);
+    *text = xstrdup(written);
+}
+
+void finding_cite(struct finding *finding, const char *format, ...)
+{
+    char line[TEXT_MAX];
+    va_list arguments;
+
+    va_start(arguments, format);
+    (void)vsnprintf(line, sizeof(line), format, arguments);
+    va_end(arguments);
+    if (line[0] && finding->evidence_count < EVIDENCE_MAX)
+        finding->evidence[finding->evidence_count++] = xstrdup(line);
+}
+
+void assessment_free(struct assessment *assessment)
+{
+    FOR_EACH_OF(finding, assessment->findings, assessment->finding_count)
+        finding_free(finding);
+    free(assessment->findings);
+    free(assessment->unchecked);
+    *assessment = (struct assessment){0};
+}
+
+void assessment_skip(struct assessment *assessment, const struct node *node, const struct gpu *gpu,
+                     const char *what, const char *why)
+{
+    struct unchecked *entry = NULL;
+
+    FOR_EACH_OF(listed, assessment->unchecked, assessment->unchecked_count)
+        if (text_equal(listed->what, what) && text_equal(listed->why, why))
+            entry = listed;
+    if (!entry) {
+        entry = APPEND(assessment->unchecked, assessment->unchecked_count);
+        *entry = (struct unchecked){.what = what, .why = why};
+    }
+    if (gpu)
+        gpu_set_add(&entry->gpus, node_position(node, gpu));
+}
+
+static bool graver(const struct finding *a, const struct finding *b)
+{
+    return a->severity != b->severity ? a->severity > b->severity : a->action > b->action;
+}
+
+void assessment_sort(struct assessment *assessment)
+{
+    FOR_EACH_OF(unsorted, assessment->findings, assessment->finding_count) {
+        const struct finding moving = *unsorted;
+        struct finding *place = unsorted;
+
+        for (; place > assessment->findings && graver(&moving, place - 1); place--)
+            place[0] = place[-1];
+        *place = moving;
+    }
+}
+
+enum verdict assessment_verdict(const struct assessment *assessment, const struct node *node,
+                                const struct gpu *gpu)
+{
+    bool blind = gpu && (gpu->state == GPU_WAITING || gpu->state == GPU_HIDDEN);
+    bool warned = false;
+
+    FOR_EACH_OF(finding, assessment->findings, assessment->finding_count) {
+        if (gpu && !gpu_set_has(&finding->gpus, node_position(node, gpu)))
+            continue;
+        if (finding->severity == SEVERITY_FAIL)
+            return VERDICT_FAIL;
+        blind |= finding->blinds;
+        warned |= finding->severity == SEVERITY_WARN;
+    }
+    return blind ? VERDICT_UNKNOWN : warned ? VERDICT_WARN : VERDICT_OK;
+}
+
+enum action assessment_action(const struct assessment *assessment)
+{
+    enum action action = ACTION_NONE;
+
+    FOR_EACH_OF(finding, assessment->findings, assessment->finding_count)
+        action = MAX(action, finding->action);
+    return action;
+}
+
+void gpu_set_describe(const struct gpu_set *set, const struct node *node, struct buffer *out)
+{
+    const char *separator = gpu_set_count(set) == 1 ? "GPU " : "GPUs ";
+
+    for (size_t first = 0; first < node->gpu_count; first++) {
+        if (!gpu_set_has(set, first))
+            continue;
+        size_t last = first;
+        while (last + 1 < node->gpu_count && gpu_set_has(set, last + 1) &&
+               node->gpus[last + 1].index == node->gpus[last].index + 1)
+            last++;
+        buffer_printf(out, "%s%d", separator, node->gpus[first].index);
+        if (last > first)
+            buffer_printf(out, "-%d", node->gpus[last].index);
+        separator = ", ";
+        first = last;
+    }
+}

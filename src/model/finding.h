@@ -1,0 +1,123 @@
+/* finding.h - what the rules conclude: findings, what could not be checked, and the verdict. */
+#pragma once
+
+#include "base/buffer.h"
+#include "model/node.h"
+
+enum severity {
+    SEVERITY_INFO, /* nothing to do for the node */
+    SEVERITY_WARN, /* a ticket; jobs may run */
+    SEVERITY_FAIL, /* take it out of service */
+    SEVERITY_COUNT,
+};
+
+/* The values are the exit status. */
+enum verdict {
+    VERDICT_OK,
+    VERDICT_WARN,
+    VERDICT_FAIL,
+    VERDICT_UNKNOWN,
+    VERDICT_COUNT,
+};
+
+enum blame {
+    BLAME_UNCLEAR,
+    BLAME_HARDWARE,
+    BLAME_DRIVER,
+    BLAME_APPLICATION,
+    BLAME_CONFIGURATION,
+    BLAME_COUNT,
+};
+
+/* Mildest first. */
+enum action {
+    ACTION_NONE,
+    ACTION_RESTART_APP,
+    ACTION_FIX_CONFIG,
+    ACTION_INSPECT,
+    ACTION_RESET_GPU,
+    ACTION_FIX_DRIVER,
+    ACTION_REBOOT,
+    ACTION_REPLACE_GPU,
+    ACTION_COUNT,
+};
+
+extern const char *const severity_names[SEVERITY_COUNT];
+extern const char *const verdict_names[VERDICT_COUNT];
+extern const char *const blame_names[BLAME_COUNT];
+extern const char *const action_names[ACTION_COUNT];
+
+/* The evidence that ends an incident, once its rule has stopped firing. */
+enum clearing {
+    CLEARS_WHEN_GONE,     /* the GPU, or for the node the driver, answers again */
+    CLEARS_WHEN_QUIET,    /* it answers, and the fault has stayed away for the quiet period */
+    CLEARS_UNDER_LOAD,    /* it has worked for the proving period without the fault */
+    CLEARS_AFTER_RESET,   /* it answers after a reset, a driver reload or a reboot */
+    CLEARS_WHEN_REPLACED, /* another card is in the slot */
+};
+
+#define EVIDENCE_MAX 8
+
+struct finding {
+    char rule[32];
+    int code; /* tells apart findings of one rule on one GPU: the Xid, or else 0 */
+    enum severity severity;
+    enum blame blame;
+    enum action action;
+    enum clearing clearing;
+    struct gpu_set gpus;
+    bool blinds; /* the driver or these GPUs could not be read, so the verdict is unknown */
+
+    /* In a series of samples, the condition must last this long before it counts. */
+    int64_t hold_ms;
+    int64_t first_wall_ms, last_wall_ms; /* of the evidence; 0 if unknown */
+
+    /* All text is owned, and untrusted until it is escaped for output. */
+    char *summary;
+    char *next;
+    char *clears;
+    char *followed; /* what came in its wake and needs no repair of its own, or NULL */
+    char *affected; /* the processes that it hit, or NULL */
+    char *evidence[EVIDENCE_MAX];
+    size_t evidence_count;
+};
+
+void finding_free(struct finding *finding);
+struct finding finding_copy(const struct finding *finding);
+
+/* Replace one of a finding's texts, as in finding_write(&finding->next, ...). */
+void finding_write(char **text, const char *format, ...) PRINTF_LIKE(2);
+
+/* Add a raw line or a figure. Lines beyond EVIDENCE_MAX are dropped. */
+void finding_cite(struct finding *finding, const char *format, ...) PRINTF_LIKE(2);
+
+/* Both strings are borrowed, from constants or from the node. */
+struct unchecked {
+    const char *what;
+    const char *why;
+    struct gpu_set gpus;
+};
+
+struct assessment {
+    struct finding *findings;
+    size_t finding_count;
+    struct unchecked *unchecked;
+    size_t unchecked_count;
+};
+
+void assessment_free(struct assessment *assessment);
+
+/* List something as not checked, once for all GPUs that share the reason. `gpu` may be NULL. */
+void assessment_skip(struct assessment *assessment, const struct node *node, const struct gpu *gpu,
+                     const char *what, const char *why);
+
+/* Put the gravest findings first, and otherwise keep their order. */
+void assessment_sort(struct assessment *assessment);
+
+/* The verdict on one GPU, or on the node if `gpu` is NULL. */
+enum verdict assessment_verdict(const struct assessment *assessment, const struct node *node,
+                                const struct gpu *gpu);
+enum action assessment_action(const struct assessment *assessment);
+
+/* "GPU 3" or "GPUs 0-2, 7", by index. */
+void gpu_set_describe(const struct gpu_set *set, const struct node *node, struct buffer *out);

@@ -1,0 +1,60 @@
+#include "model/gpu.h"
+
+void gpu_record(struct gpu *gpu, enum signal signal, double value, int64_t taken_ms)
+{
+    gpu->readings[signal] = reading_of(&signals[signal], value, taken_ms);
+}
+
+void gpu_forget_readings(struct gpu *gpu, enum reading_state why)
+{
+    for (int signal = SIGNAL_PRESENT + 1; signal < SIGNAL_FIRST_FROM_HOST; signal++)
+        gpu->readings[signal] = (struct reading){.state = why};
+    gpu->link_count = 0;
+    gpu->process_count = 0;
+}
+
+void gpu_identity_merge(struct gpu_identity *id, const struct gpu_identity *known)
+{
+    if (known->pci.known)
+        id->pci = known->pci;
+    if (known->uuid[0])
+        TEXT_COPY(id->uuid, known->uuid);
+    if (known->serial[0])
+        TEXT_COPY(id->serial, known->serial);
+    if (known->model[0])
+        TEXT_COPY(id->model, known->model);
+    if (known->vbios[0])
+        TEXT_COPY(id->vbios, known->vbios);
+    if (known->architecture)
+        id->architecture = known->architecture;
+    if (known->virtualization)
+        id->virtualization = known->virtualization;
+    if (known->minor_plus_one)
+        id->minor_plus_one = known->minor_plus_one;
+}
+
+const char *gpu_state_name(enum gpu_state state)
+{
+    static const char *const names[GPU_STATE_COUNT] = {
+        [GPU_MENTIONED] = "mentioned", [GPU_ANSWERING] = "answering",
+        [GPU_WAITING] = "waiting",     [GPU_HUNG] = "hung",
+        [GPU_LOST] = "lost",           [GPU_UNLISTED] = "unlisted",
+        [GPU_HIDDEN] = "hidden",       [GPU_PASSED_THROUGH] = "passed through",
+        [GPU_SUSPENDED] = "suspended",
+    };
+    return names[state];
+}
+
+struct phrase gpu_name(const struct gpu *gpu)
+{
+    return phrase_format("GPU %d", gpu->index);
+}
+
+size_t gpu_set_count(const struct gpu_set *set)
+{
+    size_t count = 0;
+
+    FOR_EACH(word, set->bits)
+        count += (size_t)__builtin_popcountll(*word);
+    return count;
+}

@@ -1,0 +1,130 @@
+/* gpu.h - one physical GPU, whether it was read live or from a saved file. */
+#pragma once
+
+#include "model/past.h"
+#include "model/pci.h"
+#include "model/signal.h"
+
+#define GPUS_MAX 128
+#define NVLINKS_MAX 36
+#define PROCESSES_MAX 256 /* on one GPU; SIGNAL_PROCESSES counts them all */
+#define PORTS_MAX 8
+
+/* NVML's numbering. Newer values pass through unnamed. */
+enum architecture {
+    ARCHITECTURE_UNKNOWN,
+    ARCHITECTURE_KEPLER = 2,
+    ARCHITECTURE_MAXWELL,
+    ARCHITECTURE_PASCAL,
+    ARCHITECTURE_VOLTA,
+    ARCHITECTURE_TURING,
+    ARCHITECTURE_AMPERE,
+    ARCHITECTURE_ADA,
+    ARCHITECTURE_HOPPER,
+    ARCHITECTURE_BLACKWELL,
+};
+
+enum virtualization {
+    VIRTUALIZATION_NONE,
+    VIRTUALIZATION_PASSTHROUGH,
+    VIRTUALIZATION_VGPU_GUEST,
+    VIRTUALIZATION_VGPU_HOST,
+};
+
+/* Strings are "" and numbers 0 where unknown. */
+struct gpu_identity {
+    struct pci_address pci;
+    char uuid[96];
+    char serial[32];
+    char model[96];
+    char vbios[32];
+    enum architecture architecture;
+    enum virtualization virtualization;
+    int minor_plus_one; /* of /dev/nvidiaN */
+};
+
+enum gpu_state {
+    GPU_MENTIONED, /* known from a log line or an earlier run; nothing has asked it */
+    GPU_ANSWERING,
+    GPU_WAITING, /* for the driver, which is starting, absent or stuck */
+    GPU_HUNG,
+    GPU_LOST,
+    GPU_UNLISTED,       /* on the bus, but not among the driver's GPUs */
+    GPU_HIDDEN,         /* the driver has it, but this process may not open it */
+    GPU_PASSED_THROUGH, /* bound to vfio-pci */
+    GPU_SUSPENDED,      /* asleep by runtime power management, or left alone so that it can be */
+    GPU_STATE_COUNT,
+};
+
+struct process {
+    int32_t pid;
+    int32_t uid;          /* -1 if unknown */
+    int64_t memory_bytes; /* -1 if unknown */
+    char name[16];        /* comm, which the process chooses itself; "" if unknown */
+    uint8_t gone;         /* the PID is known not to exist on the host */
+};
+
+/* A driver call that failed or does not return. */
+struct failed_call {
+    char name[56]; /* "" if there is none */
+    char error[64];
+    int64_t since_ms;
+};
+
+/* What sysfs says of a GPU. */
+struct gpu_slot {
+    bool on_bus;
+    bool may_suspend; /* runtime power management is allowed */
+    bool suspended;
+    char driver[32];                     /* the driver that is bound to it, or "" */
+    struct pci_address ports[PORTS_MAX]; /* the bridges above it, nearest first */
+    size_t port_count;
+};
+
+struct gpu {
+    int index; /* what people call it: live, its place in PCI order */
+    struct gpu_identity id;
+    enum gpu_state state;
+    struct gpu_slot slot;
+    struct failed_call failure; /* the call that hangs, or else the last one that failed */
+
+    int64_t sampled_ms; /* when it last answered; 0 if it never has */
+    struct reading readings[SIGNAL_COUNT];
+    struct reading links[NVLINKS_MAX][LINK_SIGNAL_COUNT];
+    size_t link_count;
+    struct process *processes; /* owned */
+    size_t process_count;
+
+    struct gpu_past past;
+};
+
+/* Record a value, checked against the signal's range. */
+void gpu_record(struct gpu *gpu, enum signal signal, double value, int64_t taken_ms);
+
+/* Replace all that the driver said by one reason for its absence. */
+void gpu_forget_readings(struct gpu *gpu, enum reading_state why);
+
+/* Take over each field that `known` has. */
+void gpu_identity_merge(struct gpu_identity *id, const struct gpu_identity *known);
+
+const char *gpu_state_name(enum gpu_state state);
+
+/* "GPU 3" */
+struct phrase gpu_name(const struct gpu *gpu);
+
+/* Positions in a node's array of GPUs. */
+struct gpu_set {
+    uint64_t bits[GPUS_MAX / 64];
+};
+
+static inline void gpu_set_add(struct gpu_set *set, size_t position)
+{
+    set->bits[position / 64] |= UINT64_C(1) << position % 64;
+}
+
+static inline bool gpu_set_has(const struct gpu_set *set, size_t position)
+{
+    return set->bits[position / 64] >> position % 64 & 1;
+}
+
+size_t gpu_set_count(const struct gpu_set *set);

@@ -1,0 +1,75 @@
+#include "model/node.h"
+
+#include "base/memory.h"
+
+void node_free(struct node *node)
+{
+    FOR_EACH_OF(gpu, node->gpus, node->gpu_count)
+        free(gpu->processes);
+    free(node->gpus);
+    event_log_free(&node->events);
+    *node = (struct node){0};
+}
+
+struct gpu *node_gpu_at(const struct node *node, struct pci_address pci)
+{
+    FOR_EACH_OF(gpu, node->gpus, node->gpu_count)
+        if (pci_equal(gpu->id.pci, pci))
+            return gpu;
+    return NULL;
+}
+
+struct gpu *node_gpu_by_uuid(const struct node *node, const char *uuid)
+{
+    FOR_EACH_OF(gpu, node->gpus, node->gpu_count)
+        if (uuid[0] && text_equal(gpu->id.uuid, uuid))
+            return gpu;
+    return NULL;
+}
+
+static void renumber_from(struct node *node, size_t position)
+{
+    for (; position < node->gpu_count; position++)
+        node->gpus[position].index = (int)position;
+}
+
+struct gpu *node_add_gpu(struct node *node, struct pci_address pci)
+{
+    if (node->gpu_count == GPUS_MAX)
+        return NULL;
+
+    struct gpu *gpu = APPEND(node->gpus, node->gpu_count);
+    for (; node_is_live(node) && gpu > node->gpus && pci_compare(gpu[-1].id.pci, pci) > 0; gpu--)
+        gpu[0] = gpu[-1];
+    memset(gpu, 0, sizeof(*gpu));
+    gpu->id.pci = pci;
+    renumber_from(node, node_position(node, gpu));
+    return gpu;
+}
+
+void node_remove_gpu(struct node *node, struct gpu *gpu)
+{
+    size_t position = node_position(node, gpu);
+
+    free(gpu->processes);
+    memmove(gpu, gpu + 1, (--node->gpu_count - position) * sizeof(*gpu));
+    renumber_from(node, position);
+}
+
+const char *driver_state_name(enum driver_state state)
+{
+    static const char *const names[DRIVER_STATE_COUNT] = {
+        [DRIVER_UNSEEN] = "unseen",
+        [DRIVER_STARTING] = "starting",
+        [DRIVER_UP] = "up",
+        [DRIVER_NO_LIBRARY] = "no-library",
+        [DRIVER_NOT_LOADED] = "not-loaded",
+        [DRIVER_MISMATCH] = "version-mismatch",
+        [DRIVER_DENIED] = "access-denied",
+        [DRIVER_NO_DEVICES] = "no-devices",
+        [DRIVER_FAILED] = "failed",
+        [DRIVER_CRASHED] = "crashed",
+        [DRIVER_HUNG] = "hung",
+    };
+    return names[state];
+}

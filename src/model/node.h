@@ -1,0 +1,112 @@
+/* node.h - all that is known of one machine at one moment. Sources fill it in; rules read it. */
+#pragma once
+
+#include "model/event.h"
+#include "model/gpu.h"
+
+#define VERSION_MAX 32
+#define NVSWITCHES_MAX 16
+
+enum answer {
+    ANSWER_UNKNOWN,
+    ANSWER_NO,
+    ANSWER_YES,
+};
+
+enum driver_state {
+    DRIVER_UNSEEN, /* a saved file that says nothing of it */
+    DRIVER_STARTING,
+    DRIVER_UP,
+    DRIVER_NO_LIBRARY,
+    DRIVER_NOT_LOADED,
+    DRIVER_MISMATCH,
+    DRIVER_DENIED,
+    DRIVER_NO_DEVICES,
+    DRIVER_FAILED, /* initialisation gave some other error */
+    DRIVER_CRASHED,
+    DRIVER_HUNG,
+    DRIVER_STATE_COUNT,
+};
+
+/* Versions are "" where unknown. */
+struct driver {
+    enum driver_state state;
+    char detail[256];           /* the error or line behind a bad state */
+    struct failed_call failure; /* the call that is starting, hangs or crashed */
+    int64_t down_since_ms;      /* when it stopped being up; 0 while it is */
+    int64_t loaded_wall_ms;     /* when the module was last loaded; 0 if unknown */
+
+    char version[VERSION_MAX];         /* of the loaded module */
+    char disk_version[VERSION_MAX];    /* of the module that the next load would take */
+    char library_version[VERSION_MAX]; /* of the library on disk */
+    enum answer module_loaded;
+    enum answer module_installed; /* for the running kernel */
+    char other_kernel[72];        /* a kernel that it is installed for instead */
+};
+
+/* A program beside the driver: Fabric Manager, or DCGM's host engine. */
+struct service {
+    enum answer installed, running, answering;
+    char version[VERSION_MAX];
+};
+
+struct host {
+    char kernel[72];
+    char boot_id[40];
+    int64_t boot_wall_ms; /* 0 if unknown */
+    bool bus_readable;    /* sysfs lists PCI devices, so a GPU that it lacks is not there */
+    bool virtual_machine, container, wsl, tegra;
+    struct pci_address nvswitches[NVSWITCHES_MAX];
+    size_t nvswitch_count;
+    struct service fabric_manager, dcgm;
+};
+
+enum origin {
+    ORIGIN_SAVED,    /* files */
+    ORIGIN_ONE_LOOK, /* a single live sample, with no agent */
+    ORIGIN_WATCHED,  /* the agent */
+};
+
+struct node {
+    char name[256];
+    enum origin origin;
+    struct instant now; /* of the sample being judged; in a saved series, the file's own time */
+
+    struct gpu *gpus; /* live, in PCI order; saved, in the file's order */
+    size_t gpu_count;
+    struct driver driver;
+    struct host host;
+
+    struct event_log events;
+    bool log_read;       /* a kernel log was read, so no events means that none was logged */
+    char log_error[160]; /* live: why it cannot be read */
+
+    /* Since when this node's faults and resets have been remembered; 0 without a store. */
+    int64_t remembered_since_wall_ms;
+
+    /* Saved files: why they cannot be taken as complete, such as "x.txt is cut off at line 80". */
+    char incomplete[320];
+};
+
+void node_free(struct node *node);
+
+/* The GPU at this address or with this UUID, or NULL. Like strchr(), these drop the const. */
+struct gpu *node_gpu_at(const struct node *node, struct pci_address pci);
+struct gpu *node_gpu_by_uuid(const struct node *node, const char *uuid);
+
+/* Add a GPU in the state GPU_MENTIONED, or return NULL at GPUS_MAX. On a live node it takes its
+ * place in PCI order and all are renumbered. Earlier pointers to GPUs go stale. */
+struct gpu *node_add_gpu(struct node *node, struct pci_address pci);
+void node_remove_gpu(struct node *node, struct gpu *gpu);
+
+static inline size_t node_position(const struct node *node, const struct gpu *gpu)
+{
+    return (size_t)(gpu - node->gpus);
+}
+
+static inline bool node_is_live(const struct node *node)
+{
+    return node->origin != ORIGIN_SAVED;
+}
+
+const char *driver_state_name(enum driver_state state);

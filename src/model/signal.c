@@ -1,0 +1,48 @@
+#include "model/signal.h"
+
+#include "base/text.h"
+
+#include <errno.h>
+
+#define GAUGE(id, name, least, most, help) {name, help, false, least, most},
+#define FLAG(id, name, help) {name, help, false, 0, 1},
+#define COUNTER(id, name, help) {name, help, true, 0, 0x1p53},
+
+const struct signal_info signals[SIGNAL_COUNT] = {
+#include "model/signals.def"
+};
+
+const struct signal_info link_signals[LINK_SIGNAL_COUNT] = {
+#include "model/link_signals.def"
+};
+
+int signal_find(const char *name)
+{
+    for (int signal = 0; signal < SIGNAL_COUNT; signal++)
+        if (text_equal(signals[signal].name, name))
+            return signal;
+    return -ENOENT;
+}
+
+struct reading reading_of(const struct signal_info *signal, double value, int64_t taken_ms)
+{
+    if (!(value >= signal->least && value <= signal->most))
+        return (struct reading){.taken_ms = taken_ms, .state = READING_IMPOSSIBLE};
+    return (struct reading){value, taken_ms, READING_VALID};
+}
+
+const char *reading_absence(enum reading_state state)
+{
+    static const char *const reasons[READING_STATE_COUNT] = {
+        [READING_UNREAD] = "not read",
+        [READING_VALID] = "",
+        [READING_UNSUPPORTED] = "not supported by this GPU or driver",
+        [READING_DENIED] = "needs root (CAP_SYS_ADMIN)",
+        [READING_IMPOSSIBLE] = "the driver gave an impossible value",
+        [READING_FAILED] = "the driver returned an error",
+        [READING_NEEDS_RESET] = "the GPU needs a reset",
+        [READING_LOST] = "the GPU is lost",
+        [READING_STALE] = "the GPU does not answer",
+    };
+    return reasons[state];
+}

@@ -1,0 +1,19 @@
+/* saved.h - turn files that someone saved into one node. Each is recognised by its content. */
+#pragma once
+
+#include "base/error.h"
+#include "model/node.h"
+
+struct saved_options {
+    const char *columns; /* the --query-gpu fields of a CSV that has no header, or NULL */
+
+    /* Called whenever the node holds a whole sample, taken at node->now, that the next is about to
+     * replace. The last sample stays in the node, with no call. */
+    void (*on_sample)(void *context);
+    void *context;
+};
+
+/* Read all files into `node`, which starts zeroed; "-" is standard input. Fails if one cannot be
+ * read, is not recognised or breaks a limit; the node then holds what the others gave. */
+MUST_CHECK int saved_read(char *const paths[], size_t count, const struct saved_options *options,
+                          struct node *node, struct error *err);

@@ -1,0 +1,94 @@
+/* probe.h - what the probe and its owner, the agent or the CLI, say to each other.
+ *
+ * The probe is started as `gpukeel-probe LIBRARY` ("" for the loader's search), with a stream
+ * socket on PROBE_SOCKET_FD and a file holding one struct probe_beacon on PROBE_BEACON_FD. It waits
+ * for PROBE_PLAN, attaches, and then sends one burst of frames for each cycle:
+ *
+ *     PROBE_DRIVER                               once; it exits after any state but DRIVER_UP
+ *     PROBE_GPU, PROBE_LINKS, PROBE_PROCESSES    for each GPU, each time with all that it knows
+ *     PROBE_XID ...                              NVML's events since the last cycle
+ *     PROBE_CALLS                                every few cycles
+ *     PROBE_CYCLE_END
+ *
+ * It exits when its socket reaches end of file, which it checks after every slow call too. */
+#pragma once
+
+#include "model/node.h"
+#include "wire/frame.h"
+
+#include <stdatomic.h>
+
+#define PROBE_SOCKET_FD 3
+#define PROBE_BEACON_FD 4
+#define PROBE_PROTOCOL 1
+
+enum probe_frame_type {
+    PROBE_PLAN = 1,  /* to the probe: struct probe_plan */
+    PROBE_DRIVER,    /* struct probe_driver */
+    PROBE_GPU,       /* struct probe_gpu */
+    PROBE_LINKS,     /* of that GPU: struct reading[LINK_SIGNAL_COUNT] for each link */
+    PROBE_PROCESSES, /* of that GPU: struct process for each, with pid and memory */
+    PROBE_XID,       /* struct probe_xid */
+    PROBE_CALLS,     /* struct probe_call_cost for each NVML function used so far */
+    PROBE_CYCLE_END, /* nothing */
+};
+
+/* A GPU as the probe knows it: before it has a handle, only by NVML's index. */
+struct probe_gpu_key {
+    struct pci_address pci;
+    int32_t nvml_index; /* -1 if unknown */
+};
+
+struct probe_plan {
+    uint32_t protocol;
+    uint32_t interval_ms; /* 0 for one cycle that reads everything, after which the probe exits */
+
+    /* GPUs that must not be opened. If there are any, the probe attaches to none by itself and
+     * asks for those in `on_bus` by address, since asking by index would open each. */
+    uint32_t avoid_count;
+    struct probe_gpu_key avoid[GPUS_MAX];
+    uint32_t on_bus_count;
+    struct pci_address on_bus[GPUS_MAX];
+};
+
+struct probe_driver {
+    enum driver_state state;
+    char detail[256];
+    char version[VERSION_MAX];
+    char library[256]; /* the path by which the library was loaded, links unresolved */
+};
+
+struct probe_gpu {
+    struct gpu_identity id; /* id.pci is unknown if even the handle was refused */
+    int32_t nvml_index;
+    enum gpu_state state; /* GPU_ANSWERING, GPU_LOST, GPU_HIDDEN or GPU_UNLISTED */
+    struct failed_call failure;
+    struct reading readings[SIGNAL_FIRST_FROM_HOST];
+};
+
+struct probe_xid {
+    struct pci_address pci;
+    int32_t code;
+};
+
+struct probe_call_cost {
+    char name[56];
+    uint64_t calls;
+    uint64_t spent_ns;
+};
+
+enum call_patience {
+    CALL_ORDINARY,
+    CALL_ATTACHES, /* takes a handle, which may initialise one GPU */
+    CALL_SLOW,     /* loads or initialises the library, or changes a setting */
+};
+
+/* Shared memory in which the probe says what it is doing, at no cost in system calls. It writes
+ * `entered_ms` last before a call and zeroes it afterwards. */
+struct probe_beacon {
+    _Atomic int64_t entered_ms; /* on the steady clock */
+    enum call_patience patience;
+    struct probe_gpu_key gpu; /* no address and index -1 in a call that concerns no one GPU */
+    char call[56];
+    int32_t fatal_signal; /* that ended the probe, or 0 */
+};
