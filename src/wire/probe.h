@@ -10,7 +10,9 @@
  *     PROBE_CALLS                                every few cycles
  *     PROBE_CYCLE_END
  *
- * It exits when its socket reaches end of file, which it checks after every slow call too. */
+ * Before the first cycle it sends each GPU's identity as soon as it has it, as a PROBE_GPU in the
+ * state GPU_WAITING. It exits when its socket reaches end of file, which it checks after every slow
+ * call too. */
 #pragma once
 
 #include "model/node.h"
