@@ -32,6 +32,26 @@ int file_read_integer_at(int dir_fd, const char *path, int base, int64_t *ret_va
     return r < 0 ? r : text_to_integer(text, base, ret_value);
 }
 
+FILE *file_open_at(int dir_fd, const char *path)
+{
+    int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    FILE *file = fd < 0 ? NULL : fdopen(fd, "r");
+
+    if (!file)
+        cleanup_fd(&fd);
+    return file;
+}
+
+DIR *directory_open_at(int dir_fd, const char *path)
+{
+    int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC | O_DIRECTORY);
+    DIR *directory = fd < 0 ? NULL : fdopendir(fd);
+
+    if (!directory)
+        cleanup_fd(&fd);
+    return directory;
+}
+
 int file_read_all(int dir_fd, const char *path, size_t limit, struct buffer *content,
                   struct error *err)
 {

@@ -11,6 +11,10 @@
 MUST_CHECK int file_read_at(int dir_fd, const char *path, char *ret_text, size_t size);
 MUST_CHECK int file_read_integer_at(int dir_fd, const char *path, int base, int64_t *ret_value);
 
+/* fopen() for reading and opendir(), under `dir_fd`. NULL on failure. */
+FILE *file_open_at(int dir_fd, const char *path);
+DIR *directory_open_at(int dir_fd, const char *path);
+
 /* Add a whole file to `content`; -EFBIG if it holds more than `limit` bytes. */
 MUST_CHECK int file_read_all(int dir_fd, const char *path, size_t limit, struct buffer *content,
                              struct error *err);

@@ -7,6 +7,7 @@ void node_free(struct node *node)
     FOR_EACH_OF(gpu, node->gpus, node->gpu_count)
         free(gpu->processes);
     free(node->gpus);
+    free(node->telemetry.costs);
     event_log_free(&node->events);
     *node = (struct node){0};
 }

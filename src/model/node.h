@@ -28,6 +28,13 @@ enum driver_state {
     DRIVER_STATE_COUNT,
 };
 
+/* What has been spent in one NVML function. */
+struct call_cost {
+    char name[56];
+    uint64_t calls;
+    uint64_t spent_ns;
+};
+
 /* Versions are "" where unknown. */
 struct driver {
     enum driver_state state;
@@ -44,9 +51,18 @@ struct driver {
     char other_kernel[72];        /* a kernel that it is installed for instead */
 };
 
+/* The cost and health of our own reading. */
+struct telemetry {
+    struct call_cost *costs; /* owned */
+    size_t cost_count;
+    uint64_t probe_starts;
+    size_t stuck_probes;
+};
+
 /* A program beside the driver: Fabric Manager, or DCGM's host engine. */
 struct service {
-    enum answer installed, running, answering;
+    enum answer installed, enabled, running, answering;
+    int32_t pid;
     char version[VERSION_MAX];
 };
 
@@ -55,6 +71,7 @@ struct host {
     char boot_id[40];
     int64_t boot_wall_ms; /* 0 if unknown */
     bool bus_readable;    /* sysfs lists PCI devices, so a GPU that it lacks is not there */
+    bool devices_denied;  /* a /dev/nvidiaN exists that this process may not open */
     bool virtual_machine, container, wsl, tegra;
     struct pci_address nvswitches[NVSWITCHES_MAX];
     size_t nvswitch_count;
@@ -76,6 +93,7 @@ struct node {
     size_t gpu_count;
     struct driver driver;
     struct host host;
+    struct telemetry telemetry;
 
     struct event_log events;
     bool log_read;       /* a kernel log was read, so no events means that none was logged */

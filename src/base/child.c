@@ -1,0 +1,60 @@
+#include "base/child.h"
+
+#include <assert.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+
+static void close_from(int first)
+{
+#ifdef SYS_close_range
+    if (syscall(SYS_close_range, first, ~0U, 0) == 0)
+        return;
+#endif
+    for (int fd = first; fd < 1024; fd++) /* before Linux 5.9 */
+        (void)close(fd);
+}
+
+static bool arrange_descriptors(const int fds[], int count)
+{
+    int moved[CHILD_FDS_MAX];
+
+    /* Move all out of the way first, since one may stand where another belongs. */
+    for (int i = 0; i < count; i++)
+        moved[i] =
+            fcntl(fds[i] < 0 ? open("/dev/null", O_RDWR | O_CLOEXEC) : fds[i], F_DUPFD, count);
+    for (int i = 0; i < count; i++)
+        if (dup2(moved[i], i) < 0)
+            return false;
+    close_from(count);
+    return true;
+}
+
+int child_start(const char *const argv[], const int fds[], size_t fd_count, pid_t *ret_pid,
+                struct error *err)
+{
+    pid_t parent = getpid();
+    sigset_t none;
+
+    assert(fd_count <= CHILD_FDS_MAX);
+    if (access(argv[0], X_OK) < 0)
+        return error_set(err, -errno, "run %s: %m", argv[0]);
+
+    pid_t pid = fork();
+    if (pid < 0)
+        return error_set(err, -errno, "start %s: %m", argv[0]);
+    if (pid > 0) {
+        *ret_pid = pid;
+        return 0;
+    }
+
+    (void)sigemptyset(&none);
+    (void)sigprocmask(SIG_SETMASK, &none, NULL);
+    (void)signal(SIGCHLD, SIG_DFL);
+    (void)setpgid(0, 0); /* Ctrl-C is for the parent, which then ends it in good order */
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent &&
+        arrange_descriptors(fds, (int)fd_count))
+        (void)execv(argv[0], (char *const *)argv);
+    _exit(CHILD_EXEC_FAILED);
+}

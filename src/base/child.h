@@ -1,0 +1,14 @@
+/* child.h - start a helper program that cannot outlive us or hold on to what is ours. */
+#pragma once
+
+#include "base/error.h"
+
+#include <sys/types.h>
+
+#define CHILD_FDS_MAX 8
+#define CHILD_EXEC_FAILED 127
+
+/* Run argv[0], a path, in a process group of its own, with fds[N] as its descriptor N (-1 for
+ * /dev/null) and no others. It is killed when the calling thread ends. Does not wait. */
+MUST_CHECK int child_start(const char *const argv[], const int fds[], size_t fd_count,
+                           pid_t *ret_pid, struct error *err);

@@ -1,0 +1,159 @@
+#include "config/config.h"
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "config/ini_file.h"
+#include "config/value.h"
+
+#include <fcntl.h>
+#include <libgen.h>
+
+#define CONFIG_FILE_MAX (256 * 1024)
+
+static int read_agent_key(struct config *config, const struct ini_entry *entry, struct error *err)
+{
+    const struct {
+        const char *key;
+        int64_t *duration, least_ms, most_ms;
+        char *name;
+        bool *enabled;
+    } keys[] = {
+        {"interval", &config->interval_ms, 50, MINUTE_MS},
+        {"call-timeout", &config->call_timeout_ms, 100, HOUR_MS},
+        {"init-timeout", &config->init_timeout_ms, 100, HOUR_MS},
+        {"let-sleep", &config->let_sleep_ms, 0, DAY_MS},
+        {"user", .name = config->user},
+        {"admin-group", .name = config->admin_group},
+        {"remote-api", .enabled = &config->remote_api},
+    };
+    const char *names[ARRAY_LEN(keys)];
+
+    for (size_t i = 0; i < ARRAY_LEN(keys); i++)
+        names[i] = keys[i].key;
+    int i = value_choose("key", entry->key, names, ARRAY_LEN(names), err);
+    if (i < 0)
+        return i;
+    if (keys[i].duration)
+        return value_duration(entry->value, keys[i].least_ms, keys[i].most_ms, keys[i].duration,
+                              err);
+    if (keys[i].enabled)
+        return value_switch(entry->value, keys[i].enabled, err);
+    text_copy(keys[i].name, CONFIG_NAME_MAX, entry->value);
+    return 0;
+}
+
+static int read_threshold(struct config *config, const struct ini_entry *entry, struct error *err)
+{
+    const char *names[THRESHOLD_COUNT] = {0};
+    double value;
+    int64_t ms;
+
+    for (int i = THRESHOLD_NONE + 1; i < THRESHOLD_COUNT; i++)
+        names[i] = thresholds[i].key;
+    int threshold = value_choose("threshold", entry->key, names, THRESHOLD_COUNT, err);
+    if (threshold < 0)
+        return threshold;
+
+    if (thresholds[threshold].duration) {
+        int r = value_duration(entry->value, 0, 365 * DAY_MS, &ms, err);
+        if (r < 0)
+            return r;
+        value = (double)ms;
+    } else if (text_to_double(entry->value, &value) < 0 || value < 0) {
+        return error_set(err, -EINVAL, "%s takes a plain number, 0 or more, not \"%s\"", entry->key,
+                         entry->value);
+    }
+    config->policy.thresholds[threshold] = value;
+    return 0;
+}
+
+/* Rules are unknown at this layer: the pipeline checks the names. */
+static int read_override(struct config *config, const struct ini_entry *entry, struct error *err)
+{
+    static const char *const choices[SEVERITY_COUNT + 1] = {"info", "warn", "fail", "off"};
+    struct policy *policy = &config->policy;
+
+    int choice = value_choose("severity", entry->value, choices, ARRAY_LEN(choices), err);
+    if (choice < 0)
+        return choice;
+    if (policy->override_count == OVERRIDES_MAX)
+        return error_set(err, -E2BIG, "[rules] is limited to %d lines", OVERRIDES_MAX);
+
+    struct override *override = &policy->overrides[policy->override_count++];
+    override->off = choice == SEVERITY_COUNT;
+    override->severity = override->off ? SEVERITY_INFO : (enum severity)choice;
+    TEXT_COPY(override->name, entry->key);
+    TEXT_COPY(override->origin, entry->origin);
+    return 0;
+}
+
+static int read_entry(void *config, const struct ini_entry *entry, struct error *err)
+{
+    static const struct {
+        const char *name;
+        int (*read)(struct config *config, const struct ini_entry *entry, struct error *err);
+    } sections[] = {
+        {"agent", read_agent_key},
+        {"thresholds", read_threshold},
+        {"rules", read_override},
+    };
+    const char *names[ARRAY_LEN(sections)];
+
+    if (!entry->section[0])
+        return error_set(err, -EINVAL, "%s stands before any [section]", entry->key);
+    for (size_t i = 0; i < ARRAY_LEN(sections); i++)
+        names[i] = sections[i].name;
+    int section = value_choose("section", entry->section, names, ARRAY_LEN(names), err);
+    return section < 0 ? section : sections[section].read(config, entry, err);
+}
+
+static int load_file(const char *path, struct config *config, struct error *err)
+{
+    AUTO_BUFFER struct buffer text = {0};
+
+    int r = file_read_all(AT_FDCWD, path, CONFIG_FILE_MAX, &text, err);
+    return r < 0 ? r
+                 : ini_file_parse(path, buffer_text(&text), text.length, read_entry, config, err);
+}
+
+static int is_fragment(const struct dirent *entry)
+{
+    return entry->d_name[0] != '.' && text_ends_with(entry->d_name, ".conf");
+}
+
+static int load_fragments(const char *main_path, struct config *config, struct error *err)
+{
+    AUTO_FREE char *parent = xstrdup(main_path);
+    AUTO_FREE char *directory = xasprintf("%s/conf.d", dirname(parent));
+    AUTO_FREE struct dirent **entries = NULL;
+    int r = 0;
+
+    int count = scandir(directory, &entries, is_fragment, alphasort);
+    if (count < 0 && errno != ENOENT && errno != ENOTDIR)
+        return error_set(err, -errno, "list %s: %m", directory);
+    for (int i = 0; i < count; i++) {
+        AUTO_FREE char *path = xasprintf("%s/%s", directory, entries[i]->d_name);
+        r = r < 0 ? r : load_file(path, config, err);
+        free(entries[i]);
+    }
+    return r;
+}
+
+int config_load(const char *path, struct config *ret_config, struct error *err)
+{
+    struct config config = {
+        .interval_ms = SECOND_MS,
+        .call_timeout_ms = 8 * SECOND_MS, /* above the driver's shortest GSP timeout, 6 s */
+        .init_timeout_ms = 2 * MINUTE_MS,
+        .let_sleep_ms = 30 * SECOND_MS,
+        .user = "gpukeel",
+    };
+
+    policy_init(&config.policy);
+    int r = load_file(path ? path : CONFIG_DEFAULT_PATH, &config, err);
+    if (r == 0 || (r == -ENOENT && !path))
+        r = load_fragments(path ? path : CONFIG_DEFAULT_PATH, &config, err);
+    if (r == 0)
+        *ret_config = config;
+    return r;
+}

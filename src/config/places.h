@@ -1,0 +1,28 @@
+/* places.h - where things are: the flags and variables that the agent and the CLI share. */
+#pragma once
+
+#include "base/options.h"
+
+#include <limits.h>
+
+#define SYSTEM_SOCKET "/run/gpukeel/control.sock"
+#define PLACE_FLAG_COUNT 6
+
+struct places {
+    const char *config; /* NULL for the default, which need not exist */
+    const char *state_dir;
+    const char *socket;
+    const char *listen;
+    const char *root;
+    const char *nvml; /* "" for the loader's search */
+
+    bool default_socket;
+    char own_state_dir[PATH_MAX], own_socket[PATH_MAX]; /* an ordinary user's defaults */
+    struct flag flags[PLACE_FLAG_COUNT + 1];
+};
+
+/* Fill in `flags`, for options_parse(). The struct must not move afterwards. */
+void places_init(struct places *places);
+
+/* Give a default to each place that is still unset. An ordinary user's are in their own home. */
+void places_complete(struct places *places);

@@ -1,0 +1,55 @@
+#include "config/value.h"
+
+#include "base/buffer.h"
+#include "base/clock.h"
+
+int value_choose(const char *what, const char *typed, const char *const names[], size_t count,
+                 struct error *err)
+{
+    AUTO_BUFFER struct buffer valid = {0};
+    struct suggestion suggestion = {.typed = typed};
+
+    int found = text_find(typed, names, count);
+    if (found >= 0)
+        return found;
+
+    FOR_EACH_OF(name, names, count) {
+        if (!*name)
+            continue;
+        suggestion_offer(&suggestion, *name);
+        buffer_separate(&valid, ", ");
+        buffer_add(&valid, *name);
+    }
+    if (suggestion.best)
+        return error_set(err, -EINVAL, "unknown %s \"%s\"; did you mean %s? Valid: %s", what, typed,
+                         suggestion.best, buffer_text(&valid));
+    return error_set(err, -EINVAL, "unknown %s \"%s\". Valid: %s", what, typed,
+                     buffer_text(&valid));
+}
+
+int value_switch(const char *typed, bool *ret_on, struct error *err)
+{
+    static const char *const pairs[] = {"off",  "on",       "no",      "yes", "false",
+                                        "true", "disabled", "enabled", "0",   "1"};
+
+    int found = text_find(typed, pairs, ARRAY_LEN(pairs));
+    if (found < 0)
+        return error_set(err, -EINVAL, "\"%s\" is neither on nor off", typed);
+    *ret_on = found % 2;
+    return 0;
+}
+
+int value_duration(const char *typed, int64_t least_ms, int64_t most_ms, int64_t *ret_ms,
+                   struct error *err)
+{
+    int64_t ms;
+
+    if (duration_parse(typed, &ms) < 0)
+        return error_set(err, -EINVAL,
+                         "\"%s\" is not a duration such as 500ms, 90s, 30m, 12h or 7d", typed);
+    if (ms < least_ms || ms > most_ms)
+        return error_set(err, -ERANGE, "%s is not between %s and %s", typed,
+                         duration_text(least_ms).text, duration_text(most_ms).text);
+    *ret_ms = ms;
+    return 0;
+}

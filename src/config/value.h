@@ -1,0 +1,15 @@
+/* value.h - values as people type them, and errors that list what is valid. */
+#pragma once
+
+#include "base/error.h"
+
+/* The position of `typed` in `names`, or an error such as
+ * `unknown key "intervl"; did you mean interval? Valid: interval, user`. */
+MUST_CHECK int value_choose(const char *what, const char *typed, const char *const names[],
+                            size_t count, struct error *err);
+
+/* on, off, yes, no, true, false, enabled, disabled, 1, 0 */
+MUST_CHECK int value_switch(const char *typed, bool *ret_on, struct error *err);
+
+MUST_CHECK int value_duration(const char *typed, int64_t least_ms, int64_t most_ms, int64_t *ret_ms,
+                              struct error *err);

@@ -1,0 +1,192 @@
+/* bus.c - GPUs, NVSwitches and their ports on the PCI bus. */
+#include "source/host/host.h"
+
+#include "base/file.h"
+
+#include <fcntl.h>
+#include <limits.h>
+
+#define DEVICES "sys/bus/pci/devices"
+#define VENDOR_NVIDIA 0x10de
+#define BASE_CLASS_DISPLAY 0x03
+#define CLASS_OTHER_BRIDGE 0x0680
+
+struct device_path {
+    char text[96];
+};
+
+static struct device_path device_path(struct pci_address pci, const char *file)
+{
+    struct device_path path;
+
+    TEXT_FORMAT(path.text, DEVICES "/%s%s%s", pci_text(pci).text, *file ? "/" : "", file);
+    return path;
+}
+
+static int read_integer(int root, struct pci_address pci, const char *file, int base,
+                        int64_t *ret_value)
+{
+    return file_read_integer_at(root, device_path(pci, file).text, base, ret_value);
+}
+
+static bool reads_as(int root, struct pci_address pci, const char *file, const char *expected)
+{
+    char text[32];
+
+    return file_read_at(root, device_path(pci, file).text, text, sizeof(text)) == 0 &&
+           text_equal(text, expected);
+}
+
+/* A link's target, or "". */
+static void read_link(int root, const char *path, char target[PATH_MAX])
+{
+    ssize_t length = readlinkat(root, path, target, PATH_MAX - 1);
+    target[MAX(length, 0)] = '\0';
+}
+
+/* The device's link leads through a directory for each bridge above it. */
+static void find_ports(int root, struct gpu *gpu)
+{
+    char target[PATH_MAX];
+    struct pci_address port;
+
+    read_link(root, device_path(gpu->id.pci, "").text, target);
+    gpu->slot.port_count = 0;
+    for (char *slash; gpu->slot.port_count < PORTS_MAX && (slash = strrchr(target, '/'));) {
+        if (pci_parse(slash + 1, &port) > 0 && !pci_equal(port, gpu->id.pci))
+            gpu->slot.ports[gpu->slot.port_count++] = port;
+        *slash = '\0';
+    }
+}
+
+void host_read_slot(int root, struct gpu *gpu)
+{
+    const struct pci_address pci = gpu->id.pci;
+    struct gpu_slot *slot = &gpu->slot;
+    char driver[PATH_MAX];
+
+    read_link(root, device_path(pci, "driver").text, driver);
+    TEXT_COPY(slot->driver, basename(driver));
+    slot->on_bus =
+        pci.known && (driver[0] || faccessat(root, device_path(pci, "").text, F_OK, 0) == 0);
+    slot->may_suspend = reads_as(root, pci, "power/control", "auto");
+    slot->suspended = reads_as(root, pci, "power/runtime_status", "suspended");
+}
+
+static void add_device(int root, struct node *node, struct pci_address pci)
+{
+    int64_t vendor, class;
+
+    if (read_integer(root, pci, "vendor", 16, &vendor) < 0 || vendor != VENDOR_NVIDIA ||
+        read_integer(root, pci, "class", 16, &class) < 0)
+        return;
+    if (class >> 8 == CLASS_OTHER_BRIDGE && node->host.nvswitch_count < NVSWITCHES_MAX)
+        node->host.nvswitches[node->host.nvswitch_count++] = pci;
+
+    /* A virtual function is a share of a GPU, not another one. */
+    if (class >> 16 != BASE_CLASS_DISPLAY ||
+        faccessat(root, device_path(pci, "physfn").text, F_OK, AT_SYMLINK_NOFOLLOW) == 0)
+        return;
+    struct gpu *gpu = node_gpu_at(node, pci);
+    if (gpu || (gpu = node_add_gpu(node, pci)))
+        find_ports(root, gpu);
+}
+
+/* access() honours the device cgroup, and unlike open() does not touch the GPU. */
+static bool any_device_denied(int root, size_t gpu_count)
+{
+    for (size_t minor = 0; minor < gpu_count; minor++) {
+        struct phrase path = phrase_format("dev/nvidia%zu", minor);
+        if (faccessat(root, path.text, R_OK | W_OK, 0) < 0 && (errno == EPERM || errno == EACCES))
+            return true;
+    }
+    return false;
+}
+
+void host_find_devices(int root, struct node *node)
+{
+    AUTO_DIR DIR *devices = directory_open_at(root, DEVICES);
+    struct pci_address pci;
+
+    node->host.bus_readable = devices != NULL;
+    node->host.nvswitch_count = 0;
+    for (const struct dirent *entry; devices && (entry = readdir(devices));)
+        if (pci_parse(entry->d_name, &pci) > 0)
+            add_device(root, node, pci);
+    FOR_EACH_OF(gpu, node->gpus, node->gpu_count)
+        host_read_slot(root, gpu);
+    node->host.devices_denied = any_device_denied(root, node->gpu_count);
+}
+
+/* "16.0 GT/s PCIe" is generation 4. 0 if unknown. */
+static int generation_of(const char *speed)
+{
+    static const double rates[] = {2.5, 5, 8, 16, 32, 64, 128};
+    double rate = strtod(speed, NULL);
+
+    for (size_t i = 0; i < ARRAY_LEN(rates); i++)
+        if (rate == rates[i])
+            return (int)i + 1;
+    return 0;
+}
+
+static void read_port_limits(int root, struct gpu *gpu, int64_t now_ms)
+{
+    const struct pci_address port = gpu->slot.ports[0];
+    char speed[32];
+    int64_t width;
+
+    if (read_integer(root, port, "max_link_width", 10, &width) == 0)
+        gpu_record(gpu, SIGNAL_PORT_WIDTH_MAX, (double)width, now_ms);
+    if (file_read_at(root, device_path(port, "max_link_speed").text, speed, sizeof(speed)) == 0)
+        gpu_record(gpu, SIGNAL_PORT_GENERATION_MAX, generation_of(speed), now_ms);
+}
+
+/* Add the "TOTAL_ERR_… N" line of a device's counters, if it has them. */
+static bool add_error_total(int root, struct pci_address pci, const char *file, double *total)
+{
+    char text[1024];
+
+    if (file_read_at(root, device_path(pci, file).text, text, sizeof(text)) < 0)
+        return false;
+    const char *line = strstr(text, "TOTAL_ERR_");
+    const char *count = line ? strchr(line, ' ') : NULL;
+    if (count)
+        *total += strtod(count, NULL);
+    return count != NULL;
+}
+
+static void read_error_counters(int root, struct gpu *gpu, int64_t now_ms)
+{
+    static const struct {
+        enum signal signal;
+        const char *file;
+    } counters[] = {
+        {SIGNAL_AER_CORRECTED, "aer_dev_correctable"},
+        {SIGNAL_AER_NONFATAL, "aer_dev_nonfatal"},
+        {SIGNAL_AER_FATAL, "aer_dev_fatal"},
+    };
+
+    FOR_EACH(counter, counters) {
+        double total = 0;
+        bool found = add_error_total(root, gpu->id.pci, counter->file, &total);
+
+        FOR_EACH_OF(port, gpu->slot.ports, gpu->slot.port_count)
+            found |= add_error_total(root, *port, counter->file, &total);
+        if (found)
+            gpu_record(gpu, counter->signal, total, now_ms);
+    }
+}
+
+void host_read_link(int root, struct gpu *gpu, int64_t now_ms)
+{
+    for (int signal = SIGNAL_FIRST_FROM_HOST; signal < SIGNAL_COUNT; signal++)
+        gpu->readings[signal] = (struct reading){.state = READING_UNSUPPORTED};
+    if (!gpu->slot.on_bus)
+        return;
+    read_error_counters(root, gpu, now_ms);
+
+    /* The limits come from configuration space, and reading that wakes a sleeping port. */
+    if (gpu->slot.port_count > 0 && gpu->state == GPU_ANSWERING)
+        read_port_limits(root, gpu, now_ms);
+}

@@ -1,0 +1,34 @@
+/* host.h - what sysfs and procfs say about the node. `root` is an open directory that holds the
+ * host's sys, proc and dev. Nothing here reads a file that a stuck driver can block, or that wakes
+ * a sleeping GPU, and whatever cannot be read stays unknown. */
+#pragma once
+
+#include "model/node.h"
+
+/* Name, kernel, boot, and the kind of machine. */
+void host_read_machine(int root, struct node *node);
+
+/* Search the PCI bus: add its GPUs to the node, and list its NVSwitches. */
+void host_find_devices(int root, struct node *node);
+
+/* Refresh a known GPU's slot: whether it is on the bus, its driver and its power state. */
+void host_read_slot(int root, struct gpu *gpu);
+
+/* The limits of the GPU's port, and the PCIe error counters on its way to the CPU. */
+void host_read_link(int root, struct gpu *gpu, int64_t now_ms);
+
+/* The kernel module: loaded, installed, and in which versions. `stamp` starts at 0 and spares
+ * reading the installed module again while it is unchanged. */
+void host_read_module(int root, struct node *node, int64_t *stamp);
+
+/* The version of the library that `path` leads to now. */
+void host_read_library(const char *path, struct driver *driver);
+
+/* Fabric Manager and DCGM's host engine. */
+void host_read_services(int root, struct host *host);
+
+/* The name and user of a process, or that it is gone. */
+void host_read_process(int root, struct process *process);
+
+/* The PID of a process that runs this program, or 0. */
+int32_t host_find_process(int root, const char *program);

@@ -1,0 +1,75 @@
+/* machine.c - which machine this is, and which boot. */
+#include "source/host/host.h"
+
+#include "base/file.h"
+
+#include <fcntl.h>
+#include <sys/utsname.h>
+
+#define PROC_STAT_MAX (4 << 20)
+
+static bool exists(int root, const char *path)
+{
+    return faccessat(root, path, F_OK, 0) == 0;
+}
+
+static int64_t read_boot_time_ms(int root)
+{
+    AUTO_BUFFER struct buffer stat = {0};
+    struct error ignored;
+
+    if (file_read_all(root, "proc/stat", PROC_STAT_MAX, &stat, &ignored) < 0)
+        return 0;
+    const char *line = strstr(buffer_text(&stat), "btime ");
+    int64_t seconds = line ? strtoll(line + strlen("btime "), NULL, 10) : 0;
+    return seconds > 0 && seconds < INT64_MAX / SECOND_MS ? seconds * SECOND_MS : 0;
+}
+
+static bool firmware_names_a_hypervisor(int root)
+{
+    static const char *const files[] = {"sys/class/dmi/id/sys_vendor",
+                                        "sys/class/dmi/id/product_name"};
+    static const char *const marks[] = {
+        "QEMU",
+        "KVM",
+        "VMware",
+        "Xen",
+        "Virtual Machine",
+        "Amazon EC2",
+        "OpenStack",
+        "Alibaba Cloud",
+        "Compute Engine",
+        "Cloud Hypervisor",
+    };
+    char text[128];
+
+    FOR_EACH(file, files) {
+        if (file_read_at(root, *file, text, sizeof(text)) < 0)
+            continue;
+        FOR_EACH(mark, marks)
+            if (strstr(text, *mark))
+                return true;
+    }
+    return false;
+}
+
+void host_read_machine(int root, struct node *node)
+{
+    struct host *host = &node->host;
+    struct utsname own;
+
+    if (file_read_at(root, "proc/sys/kernel/hostname", node->name, sizeof(node->name)) < 0)
+        TEXT_COPY(node->name, uname(&own) == 0 ? own.nodename : "");
+    if (file_read_at(root, "proc/sys/kernel/osrelease", host->kernel, sizeof(host->kernel)) < 0)
+        host->kernel[0] = '\0';
+    if (file_read_at(root, "proc/sys/kernel/random/boot_id", host->boot_id, sizeof(host->boot_id)) <
+        0)
+        host->boot_id[0] = '\0';
+    host->boot_wall_ms = read_boot_time_ms(root);
+
+    host->wsl = strcasestr(host->kernel, "microsoft") != NULL;
+    host->tegra = strstr(host->kernel, "tegra") || exists(root, "etc/nv_tegra_release");
+    host->virtual_machine = firmware_names_a_hypervisor(root);
+    host->container = exists(root, ".dockerenv") || exists(root, "run/.containerenv") ||
+                      exists(root, "run/secrets/kubernetes.io");
+}

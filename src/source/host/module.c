@@ -1,0 +1,152 @@
+/* module.c - the versions of the kernel module and the library, loaded and on disk. */
+#include "source/host/host.h"
+
+#include "base/file.h"
+#include "base/memory.h"
+
+#include <ctype.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <sys/stat.h>
+
+/* Copy "580.65.06" from the start of `text`; "" if no version stands there. */
+static void copy_version(char version[VERSION_MAX], const char *text, size_t length)
+{
+    size_t used = 0;
+
+    while (used < MIN(length, VERSION_MAX - 1) &&
+           (isdigit((unsigned char)text[used]) || text[used] == '.'))
+        used++;
+    if (!memchr(text, '.', used))
+        used = 0;
+    memcpy(version, text, used);
+    version[used] = '\0';
+}
+
+/* Distributions rename the module: nvidia-current.ko on Debian. */
+static bool is_driver_module(const char *name)
+{
+    return text_after(name, "nvidia.ko") || text_after(name, "nvidia-current.ko") ||
+           text_after(name, "nvidia-current-open.ko");
+}
+
+/* Look for the module in a kernel's modules.dep. */
+static enum answer find_module(int root, const char *kernel, char ret_path[PATH_MAX])
+{
+    AUTO_FREE char *index_path = xasprintf("lib/modules/%s/modules.dep", kernel);
+    AUTO_FILE FILE *index = file_open_at(root, index_path);
+    AUTO_FREE char *line = NULL;
+    size_t capacity = 0;
+
+    if (!index)
+        return ANSWER_UNKNOWN;
+    while (getline(&line, &capacity, index) > 0) {
+        line[strcspn(line, ":")] = '\0';
+        if (is_driver_module(basename(line))) {
+            text_format(ret_path, PATH_MAX, "lib/modules/%s/%s", kernel, line);
+            return ANSWER_YES;
+        }
+    }
+    return ANSWER_NO;
+}
+
+/* An uncompressed module holds "version=…" among the strings of its .modinfo section. */
+static void read_module_version(int root, const char *path, char version[VERSION_MAX])
+{
+    static const char mark[] = "\0version=";
+    AUTO_FD int fd = openat(root, path, O_RDONLY | O_CLOEXEC);
+    char block[16384];
+    const off_t step = sizeof(block) - sizeof(mark) - VERSION_MAX;
+
+    for (off_t offset = 0; fd >= 0 && !version[0]; offset += step) {
+        ssize_t length = pread(fd, block, sizeof(block), offset);
+        if (length <= 0)
+            return;
+        const char *found = memmem(block, (size_t)length, mark, sizeof(mark) - 1);
+        if (found && found - block < step) {
+            found += sizeof(mark) - 1;
+            copy_version(version, found, (size_t)(block + length - found));
+        }
+    }
+}
+
+/* For a compressed one, ask DKMS: its link kernel-RELEASE-ARCH leads to VERSION/RELEASE/ARCH. */
+static void read_dkms_version(int root, const char *kernel, char version[VERSION_MAX])
+{
+    static const char *const trees[] = {"var/lib/dkms/nvidia", "var/lib/dkms/nvidia-open",
+                                        "var/lib/dkms/nvidia-current"};
+    AUTO_FREE char *prefix = xasprintf("kernel-%s-", kernel);
+    char target[PATH_MAX];
+
+    FOR_EACH(tree, trees) {
+        AUTO_DIR DIR *builds = directory_open_at(root, *tree);
+        for (const struct dirent *entry; builds && (entry = readdir(builds));) {
+            ssize_t length = readlinkat(dirfd(builds), entry->d_name, target, sizeof(target));
+            if (length > 0 && text_after(entry->d_name, prefix))
+                copy_version(version, target, (size_t)length);
+        }
+    }
+}
+
+static void find_other_kernel(int root, struct driver *driver)
+{
+    AUTO_DIR DIR *kernels = directory_open_at(root, "lib/modules");
+    char path[PATH_MAX];
+
+    for (const struct dirent *entry; kernels && (entry = readdir(kernels));)
+        if (strverscmp(entry->d_name, driver->other_kernel) > 0 &&
+            find_module(root, entry->d_name, path) == ANSWER_YES)
+            TEXT_COPY(driver->other_kernel, entry->d_name);
+}
+
+static void read_installed_module(int root, const char *kernel, struct driver *driver)
+{
+    char path[PATH_MAX];
+
+    driver->disk_version[0] = driver->other_kernel[0] = '\0';
+    driver->module_installed = find_module(root, kernel, path);
+    if (driver->module_installed != ANSWER_YES)
+        find_other_kernel(root, driver);
+    else if (text_ends_with(path, ".ko"))
+        read_module_version(root, path, driver->disk_version);
+    else
+        read_dkms_version(root, kernel, driver->disk_version);
+}
+
+void host_read_module(int root, struct node *node, int64_t *stamp)
+{
+    struct driver *driver = &node->driver;
+    AUTO_FREE char *index = xasprintf("lib/modules/%s/modules.dep", node->host.kernel);
+    char version[VERSION_MAX];
+    struct stat status;
+
+    if (file_read_at(root, "sys/module/nvidia/version", version, sizeof(version)) == 0) {
+        driver->module_loaded = ANSWER_YES;
+        TEXT_COPY(driver->version, version);
+    } else if (driver->state != DRIVER_UP) {
+        driver->module_loaded =
+            faccessat(root, "sys/module", F_OK, 0) == 0 ? ANSWER_NO : ANSWER_UNKNOWN;
+        driver->version[0] = '\0';
+    }
+
+    /* Installing a module runs depmod, which writes the index anew. */
+    int64_t changed = 1;
+    if (fstatat(root, index, &status, 0) == 0)
+        changed = (int64_t)status.st_ctim.tv_sec * 1000000000 + status.st_ctim.tv_nsec;
+    if (changed != *stamp)
+        read_installed_module(root, node->host.kernel, driver);
+    *stamp = changed;
+}
+
+void host_read_library(const char *path, struct driver *driver)
+{
+    AUTO_FREE char *target = realpath(path, NULL);
+    const char *suffix = target ? strstr(basename(target), ".so.") : NULL;
+    const char *version = suffix ? suffix + strlen(".so.") : "";
+
+    copy_version(driver->library_version, version, strlen(version));
+
+    /* Driver versions start with three digits; libnvidia-ml.so.1.0 names no driver. */
+    if (strcspn(driver->library_version, ".") < 3)
+        driver->library_version[0] = '\0';
+}

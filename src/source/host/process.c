@@ -1,0 +1,110 @@
+/* process.c - other processes, known by comm and user only: their command lines can hang a reader
+ * and hold their secrets. */
+#include "source/host/host.h"
+
+#include "base/file.h"
+
+#include <fcntl.h>
+
+#define FABRIC_MANAGER_LOG_TAIL (256 * 1024)
+#define WANTED_AT_BOOT "etc/systemd/system/multi-user.target.wants/"
+
+static int read_name(int root, int32_t pid, char name[16])
+{
+    return file_read_at(root, phrase_format("proc/%d/comm", pid).text, name, 16);
+}
+
+/* A container's own /proc lacks the kernel's threads, and hidepid hides them too. */
+static bool sees_all_processes(int root)
+{
+    char name[16];
+
+    return read_name(root, 2, name) == 0 && text_equal(name, "kthreadd");
+}
+
+void host_read_process(int root, struct process *process)
+{
+    char status[1024];
+
+    process->uid = -1;
+    int r = read_name(root, process->pid, process->name);
+    if (r < 0)
+        process->name[0] = '\0';
+    process->gone = r == -ENOENT && sees_all_processes(root);
+
+    if (file_read_at(root, phrase_format("proc/%d/status", process->pid).text, status,
+                     sizeof(status)) < 0)
+        return;
+    const char *uid = strstr(status, "\nUid:");
+    if (uid)
+        process->uid = (int32_t)strtol(uid + strlen("\nUid:"), NULL, 10);
+}
+
+static bool is_named(int root, int32_t pid, const char *program)
+{
+    char name[16];
+
+    return read_name(root, pid, name) == 0 && strncmp(name, program, sizeof(name) - 1) == 0;
+}
+
+int32_t host_find_process(int root, const char *program)
+{
+    AUTO_DIR DIR *processes = directory_open_at(root, "proc");
+    int64_t pid;
+
+    for (const struct dirent *entry; processes && (entry = readdir(processes));)
+        if (text_to_integer(entry->d_name, 10, &pid) == 0 && is_named(root, (int32_t)pid, program))
+            return (int32_t)pid;
+    return 0;
+}
+
+static enum answer exists(int root, const char *path)
+{
+    return faccessat(root, path, F_OK, AT_SYMLINK_NOFOLLOW) == 0 ? ANSWER_YES : ANSWER_NO;
+}
+
+static void find_service(int root, const char *program, struct service *service)
+{
+    if (!service->pid || !is_named(root, service->pid, program))
+        service->pid = host_find_process(root, program);
+    if (service->pid)
+        service->running = ANSWER_YES;
+    else
+        service->running = sees_all_processes(root) ? ANSWER_NO : ANSWER_UNKNOWN;
+}
+
+/* Asking the program would mean running it, but it logs its version whenever it starts. */
+static void read_fabric_manager_version(int root, struct service *service)
+{
+    AUTO_FILE FILE *log = file_open_at(root, "var/log/fabricmanager.log");
+    char line[512];
+
+    if (!log)
+        return;
+    (void)fseek(log, -FABRIC_MANAGER_LOG_TAIL, SEEK_END); /* fails on a shorter file */
+    while (fgets(line, sizeof(line), log)) {
+        const char *mark = strstr(line, "Fabric Manager version ");
+        if (mark)
+            (void)sscanf(mark, "Fabric Manager version %31[0-9.]", service->version);
+    }
+}
+
+void host_read_services(int root, struct host *host)
+{
+    struct service *manager = &host->fabric_manager, *dcgm = &host->dcgm;
+
+    manager->installed = exists(root, "usr/bin/nv-fabricmanager");
+    if (host->nvswitch_count > 0 || manager->installed == ANSWER_YES) {
+        int32_t earlier_pid = manager->pid;
+        find_service(root, "nv-fabricmanager", manager);
+        if (!manager->pid || manager->pid != earlier_pid)
+            read_fabric_manager_version(root, manager);
+    }
+
+    dcgm->installed = exists(root, "usr/bin/nv-hostengine");
+    if (dcgm->installed == ANSWER_YES) {
+        dcgm->enabled = MAX(exists(root, WANTED_AT_BOOT "nvidia-dcgm.service"),
+                            exists(root, WANTED_AT_BOOT "dcgm.service"));
+        find_service(root, "nv-hostengine", dcgm);
+    }
+}

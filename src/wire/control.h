@@ -1,0 +1,16 @@
+/* control.h - the client's side of the agent's control socket: one HTTP request, JSON both ways. */
+#pragma once
+
+#include "base/error.h"
+#include "base/json.h"
+
+#include <sys/un.h>
+
+MUST_CHECK int control_address(const char *path, struct sockaddr_un *ret_address,
+                               struct error *err);
+
+/* GET `route`, or POST `body` to it if there is one. Fails with -ENOENT or -ECONNREFUSED when no
+ * agent listens, -ETIMEDOUT when it does not answer, and -EREMOTEIO, with the agent's own words,
+ * when it refuses. */
+MUST_CHECK int control_request(const char *socket_path, const char *route, const json_t *body,
+                               int timeout_ms, json_t **ret_reply, struct error *err);
