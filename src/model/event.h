@@ -1,39 +1,148 @@
 /* event.h - what the kernel log reports, and a bounded tally of it. */
 #pragma once
 
+#include "base/clock.h"
 #include "model/pci.h"
 
+#define EVENT_TALLIES_MAX 256
+#define EVENT_TOTALS_MAX 2048
+#define EVENT_PROCESSES_MAX 4
+
+/* The silence that ends a burst, as in NVIDIA's Fleet Intelligence. */
+#define EVENT_BURST_GAP_MS (3 * MINUTE_MS)
+
+struct node;
+
+/* The comments say what an event's `detail` and `note` hold. */
 enum event_kind {
-    EVENT_XID,
-    EVENT_SXID,
-    EVENT_OFF_BUS,
-    EVENT_API_MISMATCH,
-    EVENT_INIT_FAILED,
-    EVENT_AER,
+    EVENT_XID,          /* 45: the Xid that caused it; 144-150: enum link_fault, and the unit and
+                           link; 154: the new enum recovery_action */
+    EVENT_SXID,         /* enum link_fault; the driver's words */
+    EVENT_OFF_BUS,      /* each Xid 79 gives one too */
+    EVENT_API_MISMATCH, /* note: both versions */
+    EVENT_INIT_FAILED,  /* enum init_failure */
+    EVENT_AER,          /* enum aer_severity; the device's driver */
     EVENT_PERSISTENCE_DEPRECATED,
-    EVENT_DRIVER_LOADED,
+    EVENT_DRIVER_LOADED,  /* note: its version */
+    EVENT_INIT_OBSTACLE,  /* enum init_failure; the other driver */
+    EVENT_RESET_REQUIRED, /* said without an Xid */
+    EVENT_POWER_CABLE,
+    EVENT_INJECTED, /* one of the above, but written by a program and not by the kernel */
     EVENT_KIND_COUNT,
 };
 
-struct event {
-    enum event_kind kind;
-    struct pci_address pci;
-    int code;        /* of an Xid or SXid; otherwise 0 */
-    int64_t wall_ms; /* 0 if the log does not say */
-    char line[320];  /* as logged, and untrusted */
+#define DETAIL_UNKNOWN (-1)
+
+enum link_fault {
+    LINK_FAULT_NONFATAL,
+    LINK_FAULT_FATAL,
 };
 
-/* Events that differ only in when they happened. */
+enum aer_severity {
+    AER_SEVERITY_CORRECTED,
+    AER_SEVERITY_NONFATAL,
+    AER_SEVERITY_FATAL,
+};
+
+enum init_failure {
+    /* What failed. */
+    INIT_ADAPTER,
+    INIT_PROBE,
+    INIT_NOT_PROBED,
+    /* What stood in the way. */
+    INIT_BAD_BAR,
+    INIT_NO_FIRMWARE,
+    INIT_FIRMWARE_RUNNING,
+    INIT_UNSUPPORTED,
+    INIT_OTHER_DRIVER,
+    INIT_VFIO,
+    INIT_FAILURE_COUNT,
+};
+
+/* One occurrence can be told several times: by the log and by NVML, or by an SXid's three lines.
+ * Each way of telling is counted apart, and the highest count is the number of occurrences. */
+enum telling {
+    TELLING_MAIN,
+    TELLING_SECOND,
+    TELLING_THIRD,
+    TELLING_COUNT,
+};
+
+/* Whoever was using the GPU, which need not be who caused the event. */
+struct event_process {
+    int32_t pid; /* 0 if none is named */
+    int32_t uid; /* -1 if unknown */
+    char name[16];
+};
+
+/* All text is untrusted. */
+struct event {
+    enum event_kind kind;
+    struct pci_address pci; /* unknown if the message has none */
+    int code;               /* of an Xid or SXid; otherwise 0 */
+    int detail;
+    enum telling telling;
+    bool while_probing; /* logged while the module loads, before the line that announces the load */
+    bool nvidia_device; /* an AER line shows that the device is NVIDIA's */
+    bool earlier_boot;  /* the log goes on to a later boot */
+    struct event_process process;
+
+    int64_t wall_ms;     /* 0 unless the log gives the year and the zone */
+    int64_t timeline_ms; /* only for distances between events */
+    char stamp[48];      /* the time as the log has it, or "" */
+    char note[80];
+    char line[320]; /* as logged */
+};
+
+/* A burst of events that differ only in when they happened, and to whom. */
 struct event_tally {
     struct event first;
     int64_t last_wall_ms;
+    int64_t last_timeline_ms;
+    uint64_t first_order, last_order; /* places in the order of arrival, from 1 */
+    uint64_t count;
+    uint64_t told[TELLING_COUNT];
+
+    struct event_process processes[EVENT_PROCESSES_MAX];
+    size_t process_count;
+    bool more_processes;
+    int32_t uid; /* of the first process whose user is known, or -1 */
+    bool several_users;
+};
+
+/* Never falls and never goes away. Beyond EVENT_TOTALS_MAX, a kind's new addresses and codes share
+ * one total that has neither. */
+struct event_total {
+    enum event_kind kind;
+    struct pci_address pci;
+    int code;
     uint64_t count;
 };
 
+/* A zeroed log is empty and ready. */
 struct event_log {
-    struct event_tally *tallies;
+    struct event_tally *tallies; /* oldest first; when full, the least grave makes room */
     size_t tally_count;
-    uint64_t lost_records; /* overwritten in the kernel's ring before they were read */
+    struct event_total *totals; /* for reports and metrics; oldest first */
+    size_t total_count;
+    uint64_t order;             /* of the latest event */
+    uint64_t driver_load_order; /* of the latest driver load, or 0 */
+    uint64_t lost_records;      /* overwritten in the kernel's ring before they were read */
+    int64_t lost_wall_ms;       /* when that was last noticed */
 };
 
 void event_log_free(struct event_log *log);
+
+/* Count an event that happened `times` times over. */
+void event_log_add(struct event_log *log, const struct event *event, uint64_t times);
+
+/* Count an Xid that NVML reported at node->now, unless the kernel log reports it too. */
+void event_log_note_nvml_xid(struct node *node, struct pci_address pci, int code);
+
+/* The tally that holds the latest event of this kind at this address, or NULL. An unknown address
+ * stands for any. The pointer is good until the next event is added. */
+const struct event_tally *event_log_latest(const struct event_log *log, enum event_kind kind,
+                                           struct pci_address pci);
+
+/* "xid", "off-bus", ... */
+const char *event_kind_name(enum event_kind kind);
