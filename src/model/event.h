@@ -65,6 +65,7 @@ enum telling {
     TELLING_MAIN,
     TELLING_SECOND,
     TELLING_THIRD,
+    TELLING_FABRIC_MANAGER,
     TELLING_COUNT,
 };
 
