@@ -1,0 +1,93 @@
+/* reader.h - what the readers of the several formats share. */
+#pragma once
+
+#include "source/saved/saved.h"
+#include "source/saved/sketch.h"
+
+/* A file is a run of outputs, each in one format, with anything at all between them. */
+enum output_kind {
+    OUTPUT_QUERY,
+    OUTPUT_TABLE,
+    OUTPUT_CSV,
+    OUTPUT_DMON,
+    OUTPUT_LINK_STATES,
+    OUTPUT_LINK_ERRORS,
+    OUTPUT_REPORT,
+    OUTPUT_LOSS,
+    OUTPUT_ASIDE, /* adds to a sample, however often it comes */
+};
+
+/* How a GPU of the node has been described so far. */
+struct gpu_trace {
+    unsigned kinds;  /* a bit for each kind of output in this sample */
+    uint64_t output; /* the last one that had it */
+    int index;       /* its sketch's index there */
+    bool indexed, numbered;
+};
+
+struct reader {
+    const struct saved_options *options;
+    struct field_index fields;
+
+    struct node *node;
+    struct node logged; /* what logs say, apart so that their GPUs do not disturb the order */
+    struct gpu_trace traces[GPUS_MAX];
+    int64_t sample_time_ms; /* as from value_time() */
+    bool sample_timed;      /* that is this sample's own time, and not an earlier one's */
+    uint64_t output;        /* counts them */
+
+    const char *path;
+    size_t line_number;
+    size_t patience;     /* lines in a row that the open output can pass over before it has ended */
+    bool recognised;     /* something in this file was understood */
+    bool in_bug_report;  /* between its first line and its last */
+    size_t bare_row_end; /* the last line that looked like a row with no header, or 0 */
+    int failure;         /* a negative errno that ends this file, explained in `err` */
+    struct error err;
+};
+
+/* Never blank, and without the quoting and the white space around it. */
+struct line {
+    const char *text;
+    size_t indent;
+    bool unterminated; /* the file ends here without a line feed, so it may be half written */
+    bool after_brace;  /* the line before was a lone '{' */
+};
+
+struct format {
+    size_t state_size; /* each output gets this much, zeroed */
+    bool (*starts)(struct reader *reader, const struct line *line);
+    /* Returns whether the line belongs to the output, as the one that started it does. */
+    bool (*read)(struct reader *reader, void *state, const struct line *line);
+    void (*end)(struct reader *reader, void *state);
+};
+
+extern const struct format query_text_format, query_xml_format, table_format, links_format,
+    rows_format, report_format;
+
+/* Lines that stand alone: nvidia-smi's complaints, and Fabric Manager's log. */
+bool message_read(struct reader *reader, const struct line *line);
+enum driver_state message_driver_state(const char *text); /* DRIVER_UNSEEN for any other line */
+bool fabric_log_matches(const char *line, size_t length);
+void fabric_log_read(struct reader *reader, const char *line);
+
+/* Check --columns before any file is read. */
+MUST_CHECK int rows_check_columns(const struct field_index *fields, const char *columns,
+                                  struct error *err);
+
+/* Give up on this file, unless that has happened already. */
+void reader_refuse(struct reader *reader, int code, const char *format, ...) PRINTF_LIKE(3);
+
+/* Note that `what`, such as "the XML", breaks off at the current line. */
+void reader_cut_off(struct reader *reader, const char *what);
+
+/* Join a sketch to the node, in a new sample if it would replace its like. Returns its GPU, or NULL
+ * after a refusal. */
+struct gpu *reader_merge(struct reader *reader, enum output_kind kind,
+                         const struct heading *heading, struct sketch *sketch);
+
+/* A change of the driver's state starts a new sample. */
+void reader_set_driver(struct reader *reader, enum driver_state state, const char *detail);
+
+/* Join what the logs said to the node, and give each GPU an index of its own. */
+void reader_finish(struct reader *reader);
