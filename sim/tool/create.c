@@ -1,0 +1,136 @@
+/* Making a node. Clients may run as any user or without capabilities, so what they write to is
+ * open to all; the directory around the node is what keeps others out. */
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "sim/tool/host.h"
+#include "sim/tool/lifecycle.h"
+#include "sim/tool/models.h"
+
+#define DEFAULT_UPTIME_SECONDS 86400
+/* For a capture that names no version. */
+#define FALLBACK_DRIVER "580.105.08"
+
+static int describe(const struct request *request, struct state *state, struct error *err)
+{
+    int64_t gpu_count = 0;
+    if (request->capture && (request->profile || request->gpus))
+        return error_set(err, USAGE_ERROR,
+                         "--capture decides the GPUs; leave out --profile and --gpus");
+    int r = read_number(request->gpus, "--gpus", 1, MAX_GPUS, &gpu_count, err);
+    if (r < 0)
+        return r;
+    state->next_pid = FIRST_INVENTED_PID;
+    r = request->capture ? capture_build(state, request->capture, err)
+                         : profile_build(state, request->profile ? request->profile : "hgx-h100",
+                                         (unsigned)gpu_count, err);
+    if (r < 0)
+        return r;
+    if (read_driver(state->driver, &state->driver_number, err) < 0)
+        TEXT_COPY(state->driver, FALLBACK_DRIVER);
+    r = read_driver(request->driver ? request->driver : state->driver, &state->driver_number, err);
+    if (r == 0 && request->driver)
+        TEXT_COPY(state->driver, request->driver);
+    return r;
+}
+
+static void finish_gpu(struct gpu *gpu)
+{
+    for (enum property property = AER_CORRECTABLE; property < PROPERTY_COUNT; property++)
+        gpu_set(gpu, property, gpu_get(gpu, property));
+    memcpy(gpu->rest, gpu->now, sizeof gpu->rest);
+    gpu->generation = 1;
+    gpu->counted_ns = wall_clock_ns();
+    gpu->initialised = gpu_get(gpu, PERSISTENCE);
+}
+
+static void finish(struct state *state)
+{
+    TEXT_COPY(state->installed, state->driver);
+    TEXT_COPY(state->vendor, "gpukeel-sim");
+    state->owner = geteuid();
+    state->generation = 1;
+    FOR_EACH_OF(gpu, state->gpus, state->gpu_count) {
+        finish_gpu(gpu);
+        if (gpu_get(gpu, PERSISTENCE))
+            state->persistenced = state->persistenced_at_rest = PERSISTENCED_RUNNING;
+    }
+}
+
+static int claim_directory(const char *directory, struct error *err)
+{
+    int r = directory_create(directory, 0755, err);
+    if (r < 0)
+        return r;
+    AUTO_DIR DIR *listing = opendir(directory);
+    if (!listing)
+        return error_set(err, -errno, "open %s: %m", directory);
+    for (struct dirent *entry; (entry = readdir(listing));)
+        if (!text_equal(entry->d_name, ".") && !text_equal(entry->d_name, ".."))
+            return error_set(err, -ENOTEMPTY,
+                             "%s is not empty; a node needs a directory of its own", directory);
+    return 0;
+}
+
+static int lay_out(const struct node *node, struct error *err)
+{
+    struct tree tree = {node, err};
+    tree_enter(&tree, "dev");
+    tree_enter(&tree, "proc");
+    tree_enter(&tree, "var/log");
+    tree_enter(&tree, "../state");
+    tree_enter(&tree, "..");
+    tree_put(&tree, "gpukeel.conf", "%s", "");
+    tree_set_mode(&tree, ".", 01777); /* for the agent's socket */
+    tree_set_mode(&tree, "state", 0777);
+    tree_set_mode(&tree, "root/proc", 01777);
+    return tree.status;
+}
+
+static int populate(struct node *node, int64_t uptime, struct error *err)
+{
+    int r = lay_out(node, err);
+    if (r == 0)
+        r = boot_begin(node, uptime, err);
+    if (r < 0)
+        return r;
+    fabric_manager_start(node);
+    FOR_EACH_OF(gpu, node->state->gpus, node->state->gpu_count)
+        FOR_EACH_OF(process, gpu->processes, gpu->process_count)
+            if ((r = process_show(node, gpu, process, NULL, err)) < 0)
+                return r;
+    return host_show(node, err);
+}
+
+/* All but the magic and the lock, and only the GPUs in use, so that the file stays sparse. */
+static void copy_state(struct state *target, const struct state *source)
+{
+    size_t start = offsetof(struct state, hostname), end = offsetof(struct state, event_count);
+    memcpy((char *)target + start, (const char *)source + start, end - start);
+    memcpy(target->gpus, source->gpus, source->gpu_count * sizeof *source->gpus);
+}
+
+int create_node(const struct request *request, const char *directory, struct node *node,
+                struct error *err)
+{
+    /* Described first, so that a mistake leaves nothing behind. */
+    AUTO_FREE struct state *draft = NEW(struct state);
+    int64_t uptime = DEFAULT_UPTIME_SECONDS;
+    int r = read_number(request->uptime, "--uptime", 0, MAX_UPTIME_SECONDS, &uptime, err);
+    if (r < 0 || (r = describe(request, draft, err)) < 0 ||
+        (r = claim_directory(directory, err)) < 0)
+        return r;
+    draft->charge_costs = request->charge_costs;
+    finish(draft);
+    r = node_create(node, directory);
+    if (r < 0)
+        return error_set(err, r, "create a node in %s: %m", directory);
+    copy_state(node->state, draft);
+    return populate(node, uptime, err);
+}
+
+int command_create(const struct request *request, struct node *node, struct error *err)
+{
+    return create_node(request, request->operands.words[0], node, err);
+}
