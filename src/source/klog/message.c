@@ -1,0 +1,368 @@
+#include "source/klog/message.h"
+
+#include "model/catalogue.h"
+#include "source/klog/scan.h"
+#include "source/klog/wrapper.h"
+
+#include <inttypes.h>
+
+#define PROCESS_NAME_MAX 15
+
+/* The last `part` in `text`, or NULL. A process's name stands to the left of what the driver says,
+ * so whatever decides anything is read from the right. */
+static const char *find_last(const char *text, const char *part)
+{
+    const char *last = NULL;
+
+    for (; (text = strstr(text, part)); text++)
+        last = text;
+    return last;
+}
+
+static const char *after_last(const char *text, const char *part)
+{
+    const char *last = find_last(text, part);
+
+    return last ? last + strlen(part) : NULL;
+}
+
+/* "pid=1786606, name=python, " */
+static void read_process(const char *text, struct event_process *process)
+{
+    int64_t pid;
+
+    if (!scan_text(&text, "pid=") || !scan_number(&text, 9, &pid))
+        return;
+    *process = (struct event_process){.pid = (int32_t)pid, .uid = -1};
+    if (scan_text(&text, ", name=") && !text_after(text, "<unknown>")) {
+        const char *end = strstr(text, ", ");
+        SPAN_COPY(process->name, text, end ? end : text + strnlen(text, PROCESS_NAME_MAX));
+    }
+}
+
+/* "RLW_RXPIPE Nonfatal XC0 i0 Link 13 (0x0409a0c2 0x00000008 ..." */
+static void read_nvlink5(const char *text, struct event *event)
+{
+    const char *comma = find_last(text, ", "), *words = after_last(text, "(0x");
+    char unit[32], severity[16], injected[2], link[4], *end;
+
+    event->detail = DETAIL_UNKNOWN;
+    if (!words || sscanf(comma ? comma + 2 : text, "%31s %15s XC%*1[01] i%1[01] Link %3[-0-9]",
+                         unit, severity, injected, link) != 4)
+        return;
+
+    uint32_t interrupt = (uint32_t)strtoul(words, &end, 16);
+    event->detail = catalogue_nvlink5(event->code, interrupt, (uint32_t)strtoul(end, NULL, 16));
+    if (event->detail == DETAIL_UNKNOWN)
+        event->detail = text_equal(severity, "Fatal") ? LINK_FAULT_FATAL : LINK_FAULT_NONFATAL;
+    TEXT_FORMAT(event->note, "%s, link %s, subcode %" PRIu32 "%s", unit, link,
+                interrupt >> 20 & 0x3f, injected[0] == '1' ? ", injected as a test" : "");
+}
+
+/* "GPU recovery action changed from 0x0 (None) to 0x1 (GPU Reset Required)" */
+static int read_recovery(const char *text)
+{
+    const char *change = after_last(text, "recovery action changed from ");
+    const char *value = change ? after_last(change, " to 0x") : NULL;
+
+    return value ? (int)MIN(strtoul(value, NULL, 16), UINT8_MAX) : DETAIL_UNKNOWN;
+}
+
+static enum message_type read_xid(const char *text, struct event *event)
+{
+    const char *cause = after_last(text, " caused by previous Xid ");
+    int64_t code;
+
+    (void)scan_text(&text, ",");
+    scan_spaces(&text);
+    read_process(text, &event->process);
+    if (event->code == XID_CHANNEL_REMOVED && cause && scan_number(&cause, 6, &code))
+        event->detail = (int)code;
+    else if (event->code == XID_RECOVERY_ACTION)
+        event->detail = read_recovery(text);
+    else if (xid_is_nvlink5(event->code))
+        read_nvlink5(text, event);
+    return MESSAGE_EVENT;
+}
+
+static enum message_type read_sxid(const char *text, struct event *event)
+{
+    event->detail = DETAIL_UNKNOWN;
+    if (scan_text(&text, "Severity "))
+        event->telling = TELLING_SECOND;
+    else if (scan_text(&text, "Data "))
+        event->telling = TELLING_THIRD;
+    else if (scan_text(&text, "Fatal, "))
+        event->detail = LINK_FAULT_FATAL;
+    else if (scan_text(&text, "Non-fatal, "))
+        event->detail = LINK_FAULT_NONFATAL;
+    if (event->telling == TELLING_MAIN)
+        TEXT_COPY(event->note, text);
+    return MESSAGE_EVENT;
+}
+
+static int aer_severity_of(const char *text)
+{
+    if (text_after(text, "Correct"))
+        return AER_SEVERITY_CORRECTED;
+    if (!text_after(text, "Uncorrect"))
+        return DETAIL_UNKNOWN;
+    return strstr(text, "(Fatal)") ? AER_SEVERITY_FATAL : AER_SEVERITY_NONFATAL;
+}
+
+/* What follows "DRIVER ADDRESS: ". A port announces an error, then the device describes it. */
+static enum message_type read_aer(const char *text, struct event *event)
+{
+    bool marked = scan_text(&text, "AER:");
+
+    scan_spaces(&text);
+    event->nvidia_device = text_equal(event->note, "nvidia");
+    if (scan_text(&text, "device [10de:") && strstr(text, "error status/mask")) {
+        event->nvidia_device = true;
+        event->telling = TELLING_THIRD;
+        event->detail = DETAIL_UNKNOWN;
+        return MESSAGE_EVENT;
+    }
+    if (!scan_text(&text, "PCIe Bus Error: severity=")) {
+        const char *source = after_last(text, " ");
+        struct pci_address port = event->pci;
+
+        if (!marked || !strstr(text, " received"))
+            return MESSAGE_OTHER;
+        (void)scan_text(&text, "Multiple ");
+        if (pci_parse(source, &event->pci) && !pci_equal(port, event->pci))
+            event->note[0] = '\0';
+        event->telling = TELLING_SECOND;
+    }
+    event->detail = aer_severity_of(text);
+    return event->detail == DETAIL_UNKNOWN ? MESSAGE_OTHER : MESSAGE_EVENT;
+}
+
+/* Join the lines of a message, however their breaks were written. */
+static void join_lines(const char *text, char joined[LOG_LINE_MAX])
+{
+    size_t length = 0;
+
+    while (*text && length < LOG_LINE_MAX - 1) {
+        if (scan_text(&text, "\n") || scan_text(&text, "\\x0a") || scan_text(&text, "#012") ||
+            scan_text(&text, "\\n")) {
+            scan_spaces(&text);
+            (void)scan_text(&text, "NVRM: ");
+            joined[length++] = ' ';
+        } else {
+            joined[length++] = *text++;
+        }
+    }
+    joined[length] = '\0';
+}
+
+static void read_version(const char *text, char version[VERSION_MAX])
+{
+    const char *end = text + strspn(text, "0123456789.");
+
+    span_copy(version, VERSION_MAX, text, end > text && end[-1] == '.' ? end - 1 : end);
+}
+
+static enum message_type read_mismatch(const char *text, struct event *event)
+{
+    char joined[LOG_LINE_MAX], client[VERSION_MAX], module[VERSION_MAX];
+
+    join_lines(text, joined);
+    const char *second = find_last(joined, "kernel module has the version ");
+    if (!second)
+        return MESSAGE_UNFINISHED;
+    read_version(after_last(second, "has the version "), module);
+    joined[second - joined] = '\0';
+
+    const char *first = after_last(joined, "has the version ");
+    read_version(first ? first : "", client);
+    TEXT_FORMAT(event->note, "library %s, kernel module %s", client, module);
+    return MESSAGE_EVENT;
+}
+
+static enum message_type read_probe_complaint(const char *text, struct event *event)
+{
+    char joined[LOG_LINE_MAX];
+
+    join_lines(text, joined);
+    if (strstr(joined, "fallen off the bus"))
+        return MESSAGE_EVENT;
+    event->kind = EVENT_INIT_OBSTACLE;
+    event->detail = INIT_UNSUPPORTED;
+    return strstr(joined, "not supported by") ? MESSAGE_EVENT : MESSAGE_UNFINISHED;
+}
+
+static enum message_type read_bad_bar(const char *text, struct event *event)
+{
+    const char *address = after_last(text, "(PCI:");
+
+    return address && pci_parse(address, &event->pci) ? MESSAGE_EVENT : MESSAGE_UNFINISHED;
+}
+
+static void drop_full_stop(char *word)
+{
+    if (text_ends_with(word, "."))
+        word[strlen(word) - 1] = '\0';
+}
+
+static enum message_type read_other_driver(const char *text, struct event *event)
+{
+    drop_full_stop(event->note);
+    if (strstr(event->note, "vfio") || text_equal(event->note, "pci-stub"))
+        event->detail = INIT_VFIO;
+    return MESSAGE_EVENT;
+}
+
+static enum message_type read_load(const char *text, struct event *event)
+{
+    for (; (text = strchr(text, ' ')) && !strchr(event->note, '.'); text++)
+        read_version(text + 1, event->note);
+    return MESSAGE_EVENT;
+}
+
+static enum message_type read_uuid(const char *text, struct event *event)
+{
+    return text_after(event->note, "GPU-") ? MESSAGE_UUID : MESSAGE_OTHER;
+}
+
+static enum message_type read_serial(const char *text, struct event *event)
+{
+    drop_full_stop(event->note);
+    return event->note[strspn(event->note, "0")] ? MESSAGE_SERIAL : MESSAGE_OTHER;
+}
+
+static enum message_type read_boot(const char *text, struct event *event)
+{
+    return MESSAGE_BOOT;
+}
+
+/* In a pattern, %p is the PCI address, %c the code and %n a word for the note; %d is any number, %w
+ * any word and %~ anything up to the next character. A process can put 15 characters of its own
+ * name at the start of a message, so every pattern asks for more than that. */
+struct form {
+    const char *pattern;
+    enum event_kind kind;
+    int detail;
+    enum message_type (*read_rest)(const char *text, struct event *event);
+    enum telling telling;
+    bool while_probing;
+};
+
+#define PROBING .while_probing = true
+
+/* clang-format off */
+static const struct form driver_forms[] = {
+    {"Xid (%p%~): %c", EVENT_XID, .read_rest = read_xid},
+    {"GPU at %p: %n", .read_rest = read_uuid},
+    {"GPU Board Serial Number: %n", .read_rest = read_serial},
+    {"GPU %p: GPU serial number is %n", .read_rest = read_serial},
+    {"loading NVIDIA UNIX", EVENT_DRIVER_LOADED, .read_rest = read_load},
+    {"Persistence mode is deprecated", EVENT_PERSISTENCE_DEPRECATED},
+    {"API mismatch: ", EVENT_API_MISMATCH, .read_rest = read_mismatch},
+
+    {"GPU %p: GPU has fallen off the bus", EVENT_OFF_BUS},
+    {"GPU at %p has fallen off the bus", EVENT_OFF_BUS},
+    {"The NVIDIA GPU %p", EVENT_OFF_BUS, .read_rest = read_probe_complaint, PROBING},
+    {"fallen off the bus and is not responding", EVENT_OFF_BUS, PROBING},
+
+    {"GPU %p: RmInitAdapter failed", EVENT_INIT_FAILED, INIT_ADAPTER},
+    {"RmInitAdapter failed", EVENT_INIT_FAILED, INIT_ADAPTER},
+    {"GPU %p: rm_init_adapter failed", EVENT_INIT_FAILED, INIT_ADAPTER, .telling = TELLING_SECOND},
+    {"rm_init_adapter%w failed", EVENT_INIT_FAILED, INIT_ADAPTER, .telling = TELLING_SECOND},
+    {"The NVIDIA probe routine failed", EVENT_INIT_FAILED, INIT_PROBE, PROBING},
+    {"The NVIDIA probe routine was not called", EVENT_INIT_FAILED, INIT_NOT_PROBED, PROBING},
+
+    {"This PCI I/O region assigned to your", EVENT_INIT_OBSTACLE, INIT_BAD_BAR, read_bad_bar, PROBING},
+    {"GPU %p is already bound to %n", EVENT_INIT_OBSTACLE, INIT_OTHER_DRIVER, read_other_driver, PROBING},
+    {"%w No firmware image found", EVENT_INIT_OBSTACLE, INIT_NO_FIRMWARE},
+    {"%w unexpected WPR2 already up", EVENT_INIT_OBSTACLE, INIT_FIRMWARE_RUNNING},
+    {"GPU %p: GPU does not have the necessary power cables", EVENT_POWER_CABLE},
+    {"GPU does not have the necessary power cables", EVENT_POWER_CABLE},
+
+    {"Rate limiting GSP RPC error prints for GPU at %p", EVENT_RESET_REQUIRED},
+    {"%w Assertion failed: Back to back GSP RPC timeout", EVENT_RESET_REQUIRED},
+    {"%w %w failed: Reset required [NV_ERR_RESET_REQUIRED]", EVENT_RESET_REQUIRED},
+    {0},
+};
+
+static const struct form other_forms[] = {
+    {"nvidia-nvswitch%d: SXid (%p): %c, ", EVENT_SXID, .read_rest = read_sxid},
+    {"nvidia: probe of %p failed", EVENT_INIT_FAILED, INIT_PROBE, PROBING},
+    {"nvidia %p: probe with driver nvidia failed", EVENT_INIT_FAILED, INIT_PROBE, PROBING},
+    {"Linux version %d.", .read_rest = read_boot},
+    {"%n %p: ", EVENT_AER, .read_rest = read_aer},
+    {0},
+};
+/* clang-format on */
+
+static bool scan_field(const char **cursor, const char *field, struct event *event)
+{
+    const char *start = *cursor;
+    int64_t number;
+
+    switch (*field) {
+    case 'p':
+        (void)scan_text(cursor, "PCI:");
+        start = *cursor;
+        *cursor += pci_parse(start, &event->pci);
+        return *cursor > start;
+    case 'c':
+    case 'd':
+        if (!scan_number(cursor, 9, &number))
+            return false;
+        event->code = *field == 'c' ? (int)number : event->code;
+        return true;
+    case '~':
+        *cursor = strchrnul(start, field[1]);
+        return true;
+    default:
+        *cursor += strcspn(start, " \n\\#");
+        if (*field == 'n')
+            SPAN_COPY(event->note, start, *cursor);
+        return true;
+    }
+}
+
+/* What follows the pattern, or NULL if the text does not start with it. */
+static const char *match(const char *text, const char *pattern, struct event *event)
+{
+    for (; *pattern; pattern++)
+        if (*pattern == '%' ? !scan_field(&text, ++pattern, event) : *text++ != *pattern)
+            return NULL;
+    return text;
+}
+
+/* From driver 595 on, "GPU6 " can stand before a function's name. */
+static void scan_gpu_number(const char **cursor)
+{
+    const char *next = *cursor;
+    int64_t number;
+
+    if (scan_text(&next, "GPU") && scan_number(&next, 3, &number) && scan_text(&next, " "))
+        *cursor = next;
+}
+
+enum message_type message_parse(const char *text, struct event *ret_event)
+{
+    const struct form *form = other_forms;
+
+    if (scan_text(&text, "NVRM: ")) {
+        form = driver_forms;
+        scan_gpu_number(&text);
+    }
+    for (; form->pattern; form++) {
+        if (form->pattern[0] != '%' && form->pattern[0] != text[0])
+            continue;
+        *ret_event = (struct event){
+            .kind = form->kind,
+            .detail = form->detail,
+            .telling = form->telling,
+            .while_probing = form->while_probing,
+        };
+        const char *rest = match(text, form->pattern, ret_event);
+        if (rest)
+            return form->read_rest ? form->read_rest(rest, ret_event) : MESSAGE_EVENT;
+    }
+    *ret_event = (struct event){0};
+    return MESSAGE_OTHER;
+}
