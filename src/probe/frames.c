@@ -1,0 +1,59 @@
+#include "probe/frames.h"
+
+void frames_add_driver(struct buffer *out, const struct nv_session *session,
+                       enum driver_state state, const char *detail)
+{
+    struct probe_driver driver = {.state = state};
+
+    TEXT_COPY(driver.detail, detail);
+    TEXT_COPY(driver.version, session->driver_version);
+    TEXT_COPY(driver.library, session->library.path);
+    frame_append(out, PROBE_DRIVER, &driver, sizeof(driver));
+}
+
+void frames_add_identity(struct buffer *out, const struct nv_device *device)
+{
+    struct probe_gpu gpu = {device->id, device->index, GPU_WAITING};
+
+    frame_append(out, PROBE_GPU, &gpu, sizeof(gpu));
+}
+
+static void add_device(struct buffer *out, const struct nv_device *device)
+{
+    struct probe_gpu gpu = {device->id, device->index, device->state, device->failure};
+
+    memcpy(gpu.readings, device->readings, sizeof(gpu.readings));
+    frame_append(out, PROBE_GPU, &gpu, sizeof(gpu));
+    frame_append(out, PROBE_LINKS, device->links, device->link_count * sizeof(device->links[0]));
+    frame_append(out, PROBE_PROCESSES, device->processes,
+                 device->process_count * sizeof(device->processes[0]));
+}
+
+static void add_costs(struct buffer *out, const struct nv_library *library)
+{
+    struct probe_call_cost costs[NV_FUNCTION_COUNT];
+    size_t count = 0;
+
+    for (enum nv_function function = 0; function < NV_FUNCTION_COUNT; function++) {
+        const struct nv_entry *entry = &library->entries[function];
+        if (entry->calls == 0)
+            continue;
+        costs[count] = (struct probe_call_cost){.calls = entry->calls, .spent_ns = entry->spent_ns};
+        TEXT_COPY(costs[count].name, nv_function_name(function));
+        count++;
+    }
+    frame_append(out, PROBE_CALLS, costs, count * sizeof(costs[0]));
+}
+
+void frames_add_cycle(struct buffer *out, const struct nv_session *session, bool with_costs)
+{
+    FOR_EACH_OF(device, session->devices, session->device_count)
+        if (!device->avoided)
+            add_device(out, device);
+    FOR_EACH_OF(xid, session->xids, session->xid_count)
+        frame_append(out, PROBE_XID, &(struct probe_xid){xid->pci, xid->code},
+                     sizeof(struct probe_xid));
+    if (with_costs)
+        add_costs(out, &session->library);
+    frame_append(out, PROBE_CYCLE_END, "", 0);
+}

@@ -1,0 +1,68 @@
+/* device.h - one GPU as NVML shows it: its handle, its identity and its latest readings. */
+#pragma once
+
+#include "model/gpu.h"
+#include "source/nvml/library.h"
+#include "source/nvml/schedule.h"
+
+#define NV_QUERIES_MAX 80
+
+/* How a call ended. */
+struct nv_attempt {
+    enum nv_function function;
+    nv_return result;
+};
+
+struct nv_device {
+    struct nv_library *library;
+    nv_event_set events; /* borrowed; NULL if there is none */
+    bool by_address;     /* its handle is taken by id.pci, not by index */
+    bool avoided;        /* to be neither asked nor reported */
+    bool attached;
+    bool tegra; /* Jetson, whose library answers with success and made-up values */
+    nv_handle handle;
+    int index; /* NVML's, or -1 */
+
+    struct gpu_identity id;
+    enum gpu_state state;
+    struct failed_call failure;
+    struct reading readings[SIGNAL_FIRST_FROM_HOST];
+    struct reading links[NVLINKS_MAX][LINK_SIGNAL_COUNT];
+    size_t link_count;
+    struct process processes[PROCESSES_MAX];
+    size_t process_count;
+
+    struct nv_task *tasks; /* borrowed; one for each query, like `attempts` */
+    struct nv_attempt attempts[NV_QUERIES_MAX];
+    struct nv_attempt presence; /* of the question that opens each turn */
+    struct nv_pause pause;
+    int64_t lists_rest_until_ms[3]; /* for each kind of process list */
+    void *records;                  /* owned; room for a process list */
+    unsigned record_capacity;
+};
+
+static inline struct nv_subject nv_device_subject(const struct nv_device *device)
+{
+    return (struct nv_subject){device->id.pci, device->index};
+}
+
+/* NV_CALL and NV_CALL_AS for the functions that take a handle first. */
+#define NV_ASK(device, name, ...) NV_ASK_AS(nv_##name, device, NV_##name, __VA_ARGS__)
+#define NV_ASK_AS(type, device, function, ...)                                                 \
+    NV_CALL_AS(type, (device)->library, nv_device_subject(device), function, (device)->handle, \
+               __VA_ARGS__)
+
+/* Take the handle. If that is refused, `state` and `failure` say why. */
+bool nv_device_attach(struct nv_device *device);
+
+/* Read the address, which is all that should be asked of a GPU that may have to be avoided. */
+void nv_device_locate(struct nv_device *device);
+
+/* Read the rest of the identity, subscribe to Xids, and start afresh with every query due. */
+void nv_device_identify(struct nv_device *device);
+
+/* Replace all readings by one reason for their absence. */
+void nv_device_forget(struct nv_device *device, enum reading_state why);
+
+/* Note a fault; its start is kept for as long as it is the same one. */
+void nv_device_fail(struct nv_device *device, struct nv_attempt attempt);

@@ -1,0 +1,148 @@
+#include "source/nvml/library.h"
+
+#include <dlfcn.h>
+#include <link.h>
+
+#define SONAME "libnvidia-ml.so.1"
+
+static const struct {
+    const char *name;
+    enum nv_patience patience;
+} functions[NV_FUNCTION_COUNT] = {
+#define FUNCTION(name, since, patience, ...) {"nvml" #name, NV_##patience},
+#include "source/nvml/functions.def"
+#undef FUNCTION
+};
+
+static const struct result {
+    nv_return value;
+    enum reading_state state;
+    const char *name, *meaning;
+} results[] = {
+#define RESULT(name, value, since, state, meaning) {value, state, "NVML_" #name, meaning},
+#include "source/nvml/results.def"
+#undef RESULT
+};
+
+/* Beyond the loader's search: WSL, and the GPU Operator's driver container. */
+static const char *const usual_places[] = {
+    SONAME,
+    "/usr/lib/wsl/lib/" SONAME,
+    "/run/nvidia/driver/usr/lib/x86_64-linux-gnu/" SONAME,
+    "/run/nvidia/driver/usr/lib/aarch64-linux-gnu/" SONAME,
+    "/run/nvidia/driver/usr/lib64/" SONAME,
+};
+
+static void announce(struct nv_library *library, struct nv_call call)
+{
+    library->entered_ns = library->observer.clock_ns();
+    call.entered_ms = library->entered_ns / 1000000;
+    library->observer.entering(library->observer.context, &call);
+}
+
+/* Returns the time that the announced call took. */
+static int64_t conclude(struct nv_library *library)
+{
+    int64_t now_ns = library->observer.clock_ns();
+    int64_t spent_ns = now_ns - library->entered_ns;
+
+    library->now_ms = now_ns / 1000000;
+    library->spent_ns += spent_ns;
+    if (!library->observer.returned(library->observer.context, spent_ns))
+        library->halted = true;
+    return spent_ns;
+}
+
+/* Explains the first failure, since the later places are long shots. */
+static void *open_first(const char *const paths[], size_t count, struct error *err)
+{
+    for (size_t i = 0; i < count; i++) {
+        void *object = dlopen(paths[i], RTLD_LAZY | RTLD_LOCAL);
+        if (object)
+            return object;
+        if (i == 0)
+            error_format(err, -ENOENT, "%s", dlerror());
+    }
+    return NULL;
+}
+
+int nv_library_load(struct nv_library *library, const char *path, struct error *err)
+{
+    announce(library, (struct nv_call){"dlopen", NV_SLOW, NV_NO_GPU});
+    void *object =
+        *path ? open_first(&path, 1, err) : open_first(usual_places, ARRAY_LEN(usual_places), err);
+    conclude(library);
+    if (!object)
+        return -ENOENT;
+
+    struct link_map *map = NULL;
+    TEXT_COPY(library->path, dlinfo(object, RTLD_DI_LINKMAP, &map) == 0 ? map->l_name : path);
+    for (size_t i = 0; i < NV_FUNCTION_COUNT; i++)
+        library->entries[i].address = (void (*)(void))dlsym(object, functions[i].name);
+    return 0;
+}
+
+bool nv_enter(struct nv_library *library, enum nv_function function, struct nv_subject subject)
+{
+    library->last = function;
+    if (library->halted || !nv_library_has(library, function))
+        return false;
+    announce(library,
+             (struct nv_call){functions[function].name, functions[function].patience, subject});
+    return true;
+}
+
+nv_return nv_leave(struct nv_library *library, nv_return result)
+{
+    struct nv_entry *entry = &library->entries[library->last];
+    bool driver_gone = result == NV_ERROR_UNINITIALIZED || result == NV_ERROR_DRIVER_NOT_LOADED ||
+                       result == NV_ERROR_LIB_RM_VERSION_MISMATCH;
+
+    entry->calls++;
+    entry->spent_ns += (uint64_t)conclude(library);
+    if (driver_gone && library->settled)
+        library->halted = true;
+    return result;
+}
+
+nv_return nv_refusal(const struct nv_library *library)
+{
+    return library->halted ? NV_ERROR_UNINITIALIZED : NV_ERROR_FUNCTION_NOT_FOUND;
+}
+
+const char *nv_function_name(enum nv_function function)
+{
+    return functions[function].name;
+}
+
+static const struct result *find_result(nv_return value)
+{
+    static const struct result unknown = {.state = READING_FAILED, .meaning = "an unknown error"};
+
+    FOR_EACH(result, results)
+        if (result->value == value)
+            return result;
+    return &unknown;
+}
+
+struct phrase nv_result_name(nv_return result)
+{
+    const char *name = find_result(result)->name;
+    return name ? phrase_format("%s", name) : phrase_format("NVML error %u", result);
+}
+
+const char *nv_result_meaning(nv_return result)
+{
+    return find_result(result)->meaning;
+}
+
+enum reading_state nv_result_state(nv_return result)
+{
+    return find_result(result)->state;
+}
+
+bool nv_result_is_fault(nv_return result)
+{
+    enum reading_state state = nv_result_state(result);
+    return state != READING_VALID && state != READING_UNSUPPORTED && state != READING_DENIED;
+}

@@ -1,0 +1,241 @@
+/* Readers for the NVLinks and the fabric. */
+#include "source/nvml/decode.h"
+#include "source/nvml/query.h"
+
+#include <math.h>
+
+/* A counter of each link, and the signal that it adds to. */
+struct link_counter {
+    unsigned id;
+    enum link_signal signal;
+};
+
+/* The older fields with one id for each link are never used: on Hopper they always read zero. */
+static const struct link_counter link_fields[] = {
+    {NV_FIELD_LINK_CRC_ERRORS, LINK_CRC_ERRORS},
+    {NV_FIELD_LINK_REPLAYS, LINK_REPLAYS},
+    {NV_FIELD_LINK_RECOVERIES, LINK_RECOVERIES},
+};
+
+static const struct link_counter link5_fields[] = {
+    {NV_FIELD_LINK5_RECOVERIES, LINK_RECOVERIES},
+    {NV_FIELD_LINK5_MALFORMED, LINK_PACKET_ERRORS},
+    {NV_FIELD_LINK5_OVERRUNS, LINK_PACKET_ERRORS},
+    {NV_FIELD_LINK5_RECEIVE_ERRORS, LINK_PACKET_ERRORS},
+    {NV_FIELD_LINK5_REMOTE_ERRORS, LINK_PACKET_ERRORS},
+    {NV_FIELD_LINK5_HEADER_ERRORS, LINK_PACKET_ERRORS},
+    {NV_FIELD_LINK5_INTEGRITY_ERRORS, LINK_PACKET_ERRORS},
+    {NV_FIELD_LINK5_DISCARDS, LINK_PACKET_ERRORS},
+    {NV_FIELD_LINK5_SYMBOL_ERRORS, LINK_SYMBOL_ERRORS},
+    {NV_FIELD_LINK5_BIT_ERRORS, LINK_BIT_ERRORS},
+};
+
+static const struct link_counter link_calls[] = {
+    {NV_LINK_CRC_ERRORS, LINK_CRC_ERRORS},
+    {NV_LINK_REPLAYS, LINK_REPLAYS},
+    {NV_LINK_RECOVERIES, LINK_RECOVERIES},
+};
+
+/* Fills in fields whose id and link are set, whether in one call or in many. */
+typedef void link_fetcher(struct nv_device *device, nv_field *fields, size_t count);
+
+static nv_return ask_singly(struct nv_device *device, nv_field *field)
+{
+    if (field->id == NV_FIELD_LINK_STATE) {
+        field->type = NV_TYPE_U32;
+        return NV_ASK(device, DeviceGetNvLinkState, field->scope, &field->value.u32);
+    }
+    field->type = NV_TYPE_U64;
+    return NV_ASK(device, DeviceGetNvLinkErrorCounter, field->scope, field->id, &field->value.u64);
+}
+
+/* It stops at a fault, since each further call may take as long to fail. */
+static void fetch_singly(struct nv_device *device, nv_field *fields, size_t count)
+{
+    nv_return result = NV_SUCCESS;
+
+    FOR_EACH_OF(field, fields, count) {
+        if (!nv_result_is_fault(result))
+            result = nv_result_of_selection(ask_singly(device, field));
+        field->result = result;
+    }
+}
+
+static nv_return adopt_link_count(struct nv_device *device, nv_return result)
+{
+    struct reading links = device->readings[SIGNAL_NVLINKS];
+
+    if (reading_valid(links))
+        device->link_count = (size_t)links.value;
+    return result;
+}
+
+nv_return nv_read_link_count(struct nv_device *device, const struct nv_query *query)
+{
+    return adopt_link_count(device, nv_read_fields(device, query));
+}
+
+/* Unsupported links may lie between supported ones; only an invalid index ends the search. */
+nv_return nv_read_link_count_by_trial(struct nv_device *device, const struct nv_query *query)
+{
+    nv_return merged = NV_ERROR_NOT_SUPPORTED;
+    unsigned count = 0, state;
+
+    for (unsigned link = 0; link < NVLINKS_MAX && !nv_result_is_fault(merged); link++) {
+        nv_return result = NV_ASK(device, DeviceGetNvLinkState, link, &state);
+        if (result == NV_ERROR_INVALID_ARGUMENT)
+            break;
+        if (result == NV_SUCCESS)
+            count = link + 1;
+        merged = nv_result_merge(merged, result);
+    }
+    return adopt_link_count(device, nv_record(device, query, merged, (double[]){count}));
+}
+
+nv_return nv_read_switch_links(struct nv_device *device, const struct nv_query *query)
+{
+    nv_return merged = NV_ERROR_NOT_SUPPORTED;
+    unsigned count = 0;
+
+    for (unsigned link = 0; link < device->link_count && !nv_result_is_fault(merged); link++) {
+        unsigned type = 0;
+        nv_return result = NV_ASK(device, DeviceGetNvLinkRemoteDeviceType, link, &type);
+        count += result == NV_SUCCESS && type == NV_LINK_TO_SWITCH;
+        merged = nv_result_merge(merged, nv_result_of_selection(result));
+    }
+    return nv_record(device, query, merged, (double[]){count});
+}
+
+static nv_return read_states(struct nv_device *device, const struct nv_query *query,
+                             link_fetcher *fetch)
+{
+    nv_field fields[NVLINKS_MAX];
+    nv_return merged = NV_ERROR_NOT_SUPPORTED;
+    double up_count = 0;
+
+    for (unsigned link = 0; link < device->link_count; link++)
+        fields[link] = (nv_field){NV_FIELD_LINK_STATE, link, .result = NV_ERROR_NOT_SUPPORTED};
+    if (!reading_set(device->readings[SIGNAL_MIG_ENABLED])) /* MIG makes sound links read down */
+        fetch(device, fields, device->link_count);
+
+    FOR_EACH_OF(field, fields, device->link_count) {
+        double state = nv_decode_field(field);
+        double up = isnan(state) ? state : state != NV_LINK_DOWN; /* asleep is not down */
+        device->links[field->scope][LINK_UP] =
+            nv_reading(device, &link_signals[LINK_UP], field->result, up);
+        up_count += field->result == NV_SUCCESS ? up : 0;
+        merged = nv_result_merge(merged, field->result);
+    }
+    return nv_record(device, query, merged, &up_count);
+}
+
+nv_return nv_read_link_states(struct nv_device *device, const struct nv_query *query)
+{
+    return read_states(device, query, nv_fetch_fields);
+}
+
+nv_return nv_read_link_states_singly(struct nv_device *device, const struct nv_query *query)
+{
+    return read_states(device, query, fetch_singly);
+}
+
+/* Support differs from port to port, so each link is judged by its own fields. */
+static nv_return record_errors(struct nv_device *device, size_t link, const nv_field *fields,
+                               const struct link_counter *counters, size_t count)
+{
+    nv_return merged = NV_ERROR_NOT_SUPPORTED;
+
+    for (enum link_signal signal = LINK_UP + 1; signal < LINK_SIGNAL_COUNT; signal++) {
+        nv_return result = NV_ERROR_NOT_SUPPORTED;
+        double sum = 0;
+        for (size_t i = 0; i < count; i++) {
+            if (counters[i].signal != signal)
+                continue;
+            result = nv_result_merge(result, fields[i].result);
+            sum += fields[i].result == NV_SUCCESS ? nv_decode_field(&fields[i]) : 0;
+        }
+        device->links[link][signal] =
+            nv_reading(device, &link_signals[signal], result,
+                       signal == LINK_BIT_ERRORS ? nv_decode_bit_errors(sum) : sum);
+        merged = nv_result_merge(merged, result);
+    }
+    return merged;
+}
+
+static nv_return read_errors(struct nv_device *device, const struct link_counter *counters,
+                             size_t count, link_fetcher *fetch)
+{
+    nv_field fields[NVLINKS_MAX * ARRAY_LEN(link5_fields)];
+    nv_return merged = NV_ERROR_NOT_SUPPORTED;
+    size_t field_count = 0;
+
+    for (unsigned link = 0; link < device->link_count; link++)
+        FOR_EACH_OF(counter, counters, count)
+            fields[field_count++] = (nv_field){counter->id, link};
+    fetch(device, fields, field_count);
+    for (size_t link = 0; link < device->link_count; link++)
+        merged = nv_result_merge(
+            merged, record_errors(device, link, &fields[link * count], counters, count));
+    return merged;
+}
+
+/* How many of the counters of NVLink 4 and older to ask for: on NVLink 5 a zero would be a lie. */
+static size_t unless_link5(const struct nv_device *device, size_t count)
+{
+    return device->id.architecture >= ARCHITECTURE_BLACKWELL ? 0 : count;
+}
+
+nv_return nv_read_link_errors(struct nv_device *device, const struct nv_query *query)
+{
+    return read_errors(device, link_fields, unless_link5(device, ARRAY_LEN(link_fields)),
+                       nv_fetch_fields);
+}
+
+nv_return nv_read_link5_errors(struct nv_device *device, const struct nv_query *query)
+{
+    return read_errors(device, link5_fields, ARRAY_LEN(link5_fields), nv_fetch_fields);
+}
+
+nv_return nv_read_link_errors_singly(struct nv_device *device, const struct nv_query *query)
+{
+    return read_errors(device, link_calls, unless_link5(device, ARRAY_LEN(link_calls)),
+                       fetch_singly);
+}
+
+static void record_answer(struct nv_device *device, enum signal signal, enum answer answer)
+{
+    nv_return result = answer == ANSWER_UNKNOWN ? NV_ERROR_NOT_SUPPORTED : NV_SUCCESS;
+    device->readings[signal] = nv_reading(device, &signals[signal], result, answer == ANSWER_YES);
+}
+
+static nv_return record_fabric(struct nv_device *device, const struct nv_query *query,
+                               nv_return result, const nv_fabric *fabric)
+{
+    if (result == NV_SUCCESS && fabric->state == NV_FABRIC_ABSENT)
+        result = NV_ERROR_NOT_SUPPORTED;
+    if (nv_record(device, query, result, (double[4]){fabric->state}) != NV_SUCCESS)
+        return result;
+
+    struct nv_fabric_health health = nv_decode_fabric(fabric);
+    record_answer(device, SIGNAL_FABRIC_FAILED, health.failed);
+    record_answer(device, SIGNAL_FABRIC_DEGRADED, health.degraded);
+    record_answer(device, SIGNAL_FABRIC_UNHEALTHY, health.unhealthy);
+    return NV_SUCCESS;
+}
+
+nv_return nv_read_fabric(struct nv_device *device, const struct nv_query *query)
+{
+    nv_fabric fabric = {.version = query->arguments[0]};
+    nv_return result = NV_ASK(device, DeviceGetGpuFabricInfoV, &fabric);
+
+    return record_fabric(device, query, nv_result_of_selection(result), &fabric);
+}
+
+nv_return nv_read_fabric_v1(struct nv_device *device, const struct nv_query *query)
+{
+    nv_fabric_v1 old = {0};
+    nv_return result = NV_ASK(device, DeviceGetGpuFabricInfo, &old);
+
+    return record_fabric(device, query, result,
+                         &(nv_fabric){.status = old.status, .state = old.state});
+}

@@ -1,0 +1,110 @@
+/* The reader for the processes on a GPU, which NVML keeps in three lists. */
+#include "base/memory.h"
+#include "source/nvml/decode.h"
+#include "source/nvml/query.h"
+
+#define LIST_VERSIONS 3
+#define RECORDS_AT_FIRST 32
+#define RECORDS_MAX 100000
+#define GROWTH_TRIES 3
+
+/* Each list's functions, from version 1 on. */
+static const enum nv_function lists[][LIST_VERSIONS] = {
+    {NV_DeviceGetComputeRunningProcesses, NV_DeviceGetComputeRunningProcesses_v2,
+     NV_DeviceGetComputeRunningProcesses_v3},
+    {NV_DeviceGetGraphicsRunningProcesses, NV_DeviceGetGraphicsRunningProcesses_v2,
+     NV_DeviceGetGraphicsRunningProcesses_v3},
+    {NV_DeviceGetMPSComputeRunningProcesses, NV_DeviceGetMPSComputeRunningProcesses_v2,
+     NV_DeviceGetMPSComputeRunningProcesses_v3},
+};
+
+/* Room is made for the largest record that any driver has written, whatever this one should. */
+static void make_room(struct nv_device *device, unsigned count)
+{
+    if (count <= device->record_capacity)
+        return;
+    device->records = xreallocarray(device->records, count, NV_PROCESS_STRIDE_MAX);
+    device->record_capacity = count;
+}
+
+static nv_return call_list(struct nv_device *device, enum nv_function function, int version,
+                           unsigned *count)
+{
+    if (version == 1)
+        return NV_ASK_AS(nv_DeviceGetComputeRunningProcesses, device, function, count,
+                         device->records);
+    return NV_ASK_AS(nv_DeviceGetComputeRunningProcesses_v3, device, function, count,
+                     device->records);
+}
+
+static nv_return fetch_list(struct nv_device *device, enum nv_function function, int version,
+                            unsigned *ret_count)
+{
+    nv_return result = NV_ERROR_INSUFFICIENT_SIZE;
+    unsigned count = 0;
+
+    for (int try = 0; try < GROWTH_TRIES && result == NV_ERROR_INSUFFICIENT_SIZE; try++) {
+        if (count > RECORDS_MAX)
+            break;
+        make_room(device, count + RECORDS_AT_FIRST); /* more may start in the meantime */
+        count = device->record_capacity;
+        result = call_list(device, function, version, &count);
+    }
+    *ret_count = result == NV_SUCCESS ? MIN(count, device->record_capacity) : 0;
+    return result;
+}
+
+/* Returns false for a process that an earlier list had too. */
+static bool add_process(struct nv_device *device, const struct process *process)
+{
+    FOR_EACH_OF(known, device->processes, device->process_count)
+        if (known->pid == process->pid) {
+            known->memory_bytes = MAX(known->memory_bytes, process->memory_bytes);
+            return false;
+        }
+    if (device->process_count < PROCESSES_MAX)
+        device->processes[device->process_count++] = *process;
+    return true;
+}
+
+static nv_return read_list(struct nv_device *device, const enum nv_function functions[],
+                           double *total)
+{
+    int version = LIST_VERSIONS;
+    unsigned count = 0;
+    nv_return result;
+
+    while ((result = fetch_list(device, functions[version - 1], version, &count)) ==
+               NV_ERROR_FUNCTION_NOT_FOUND &&
+           version > 1)
+        version--;
+
+    size_t stride = nv_process_stride(device->library->release, version);
+    struct process process;
+    for (size_t i = 0; i < count; i++)
+        if (nv_decode_process((const char *)device->records + i * stride, &process))
+            *total += add_process(device, &process);
+    return result;
+}
+
+nv_return nv_read_processes(struct nv_device *device, const struct nv_query *query)
+{
+    double total = 0;
+
+    /* Without the compute list, a count would pass a busy GPU off as idle. */
+    device->process_count = 0;
+    nv_return result = read_list(device, lists[0], &total);
+
+    for (size_t list = 1; list < ARRAY_LEN(lists) && result == NV_SUCCESS; list++) {
+        if (device->library->now_ms < device->lists_rest_until_ms[list])
+            continue;
+        nv_return other = read_list(device, lists[list], &total);
+        if (nv_result_is_fault(other))
+            result = other;
+        else if (other != NV_SUCCESS)
+            device->lists_rest_until_ms[list] = device->library->now_ms + NV_REST_MS;
+    }
+    if (result != NV_SUCCESS)
+        device->process_count = 0;
+    return nv_record(device, query, result, &total);
+}

@@ -1,0 +1,64 @@
+/* query.h - the table of what is asked of each GPU, and the readers that its rows name. */
+#pragma once
+
+#include "source/nvml/device.h"
+
+enum nv_query_flag {
+    NV_FALLBACK = 1 << 0,    /* asked only while the row above it is unsupported */
+    NV_PHYSICAL = 1 << 1,    /* never asked in a vGPU guest, whose kernel would log each refusal */
+    NV_WHEN_IDLE = 1 << 2,   /* slow under load: asked at start, and later only of an idle GPU */
+    NV_LINK_STATES = 1 << 3, /* also fills LINK_UP */
+    NV_LINK_ERRORS = 1 << 4, /* fills the links' other signals */
+};
+
+struct nv_query;
+
+/* Fills all the query's readings, each with a value or the reason for its absence. Returns the
+ * gravest fault, else success if anything was answered, else the refusal. */
+typedef nv_return nv_reader(struct nv_device *device, const struct nv_query *query);
+
+struct nv_query {
+    int64_t period_ms;
+    enum signal signal; /* the first of `count` neighbours */
+    unsigned count;
+    nv_reader *read;
+    enum nv_function function; /* for the readers that serve several */
+    double scale;              /* from NVML's unit to ours */
+    unsigned arguments[2];
+    unsigned flags;
+};
+
+extern const struct nv_query nv_queries[];
+extern const size_t nv_query_count;
+
+/* A reading from the call that just returned; `value` counts only if that was a success. */
+struct reading nv_reading(const struct nv_device *device, const struct signal_info *signal,
+                          nv_return result, double value);
+
+/* Record the query's readings from `values`, which may be NULL after an error; returns `result`. */
+nv_return nv_record(struct nv_device *device, const struct nv_query *query, nv_return result,
+                    const double *values);
+
+/* The result that speaks for both, as a reader returns it. Start from NV_ERROR_NOT_SUPPORTED. */
+nv_return nv_result_merge(nv_return so_far, nv_return result);
+
+/* Ask for all fields in one call; whatever happens to it, each then holds its own result. */
+void nv_fetch_fields(struct nv_device *device, nv_field *fields, size_t count);
+
+/* readers.c: by the shape of the function, and for the structures that hold plain figures */
+nv_reader nv_read_number, nv_read_selected, nv_read_pair, nv_read_long, nv_read_fields;
+nv_reader nv_read_temperature, nv_read_margin, nv_read_memory, nv_read_memory_v1;
+nv_reader nv_read_utilization, nv_read_reasons, nv_read_throttle_times, nv_read_violation;
+
+/* health.c */
+nv_reader nv_read_ecc, nv_read_sram, nv_read_retired, nv_read_remapped, nv_read_spare_rows;
+nv_reader nv_read_repair, nv_read_unrepairable, nv_read_inforom;
+
+/* links.c */
+nv_reader nv_read_link_count, nv_read_link_count_by_trial, nv_read_switch_links;
+nv_reader nv_read_link_states, nv_read_link_states_singly;
+nv_reader nv_read_link_errors, nv_read_link5_errors, nv_read_link_errors_singly;
+nv_reader nv_read_fabric, nv_read_fabric_v1;
+
+/* processes.c */
+nv_reader nv_read_processes;

@@ -1,0 +1,159 @@
+/* Readers for functions that return plain numbers, and for heat, memory use and clocks. */
+#include "source/nvml/decode.h"
+#include "source/nvml/query.h"
+
+#include <math.h>
+
+nv_return nv_read_number(struct nv_device *device, const struct nv_query *query)
+{
+    unsigned value = 0;
+    nv_return result = NV_ASK_AS(nv_DeviceGetFanSpeed, device, query->function, &value);
+
+    return nv_record(device, query, result, (double[]){nv_decode_u32(value)});
+}
+
+nv_return nv_read_selected(struct nv_device *device, const struct nv_query *query)
+{
+    unsigned value = 0;
+    nv_return result =
+        NV_ASK_AS(nv_DeviceGetClockInfo, device, query->function, query->arguments[0], &value);
+
+    return nv_record(device, query, nv_result_of_selection(result),
+                     (double[]){nv_decode_u32(value)});
+}
+
+nv_return nv_read_pair(struct nv_device *device, const struct nv_query *query)
+{
+    unsigned first = 0, second = 0;
+    nv_return result = NV_ASK_AS(nv_DeviceGetEccMode, device, query->function, &first, &second);
+
+    return nv_record(device, query, result,
+                     (double[]){nv_decode_u32(first), nv_decode_u32(second)});
+}
+
+nv_return nv_read_long(struct nv_device *device, const struct nv_query *query)
+{
+    unsigned long long value = 0;
+    nv_return result =
+        NV_ASK_AS(nv_DeviceGetTotalEnergyConsumption, device, query->function, &value);
+
+    return nv_record(device, query, result, (double[]){nv_decode_u64(value)});
+}
+
+/* One field for each of the query's signals; the ids of 0, for "there is none", come last. */
+static nv_return read_fields(struct nv_device *device, const struct nv_query *query,
+                             const unsigned ids[])
+{
+    nv_field fields[NV_THROTTLE_TIMES] = {0};
+    nv_return merged = NV_ERROR_NOT_SUPPORTED;
+    unsigned count = 0;
+
+    for (; count < query->count && ids[count] != 0; count++)
+        fields[count].id = ids[count];
+    nv_fetch_fields(device, fields, count);
+    for (unsigned i = 0; i < query->count; i++) {
+        nv_return result = i < count ? fields[i].result : NV_ERROR_NOT_SUPPORTED;
+        device->readings[query->signal + i] =
+            nv_reading(device, &signals[query->signal + i], result,
+                       nv_decode_field(&fields[i]) * query->scale);
+        merged = nv_result_merge(merged, result);
+    }
+    return merged;
+}
+
+nv_return nv_read_fields(struct nv_device *device, const struct nv_query *query)
+{
+    return read_fields(device, query, query->arguments);
+}
+
+nv_return nv_read_throttle_times(struct nv_device *device, const struct nv_query *query)
+{
+    unsigned ids[NV_THROTTLE_TIMES];
+
+    nv_throttle_time_fields(device->library->release, ids);
+    return read_fields(device, query, ids);
+}
+
+nv_return nv_read_violation(struct nv_device *device, const struct nv_query *query)
+{
+    nv_violation violation = {0};
+    nv_return result = NV_ASK(device, DeviceGetViolationStatus, query->arguments[0], &violation);
+
+    return nv_record(device, query, nv_result_of_selection(result),
+                     (double[]){nv_decode_u64(violation.violation_ns)});
+}
+
+nv_return nv_read_temperature(struct nv_device *device, const struct nv_query *query)
+{
+    nv_temperature die = {NV_STRUCT_VERSION(nv_temperature, 1), NV_SENSOR_DIE};
+    nv_return result = NV_ASK(device, DeviceGetTemperatureV, &die);
+
+    return nv_record(device, query, nv_result_of_selection(result), (double[]){die.celsius});
+}
+
+nv_return nv_read_margin(struct nv_device *device, const struct nv_query *query)
+{
+    nv_margin margin = {NV_STRUCT_VERSION(nv_margin, 1)};
+    nv_return result = NV_ASK(device, DeviceGetMarginTemperature, &margin);
+
+    return nv_record(device, query, result, (double[]){margin.celsius});
+}
+
+static nv_return record_memory(struct nv_device *device, const struct nv_query *query,
+                               nv_return result, const nv_memory_v2 *memory)
+{
+    double sizes[] = {nv_decode_u64(memory->total), nv_decode_u64(memory->used),
+                      nv_decode_u64(memory->reserved), nv_decode_u64(memory->free)};
+
+    if (result == NV_SUCCESS && memory->total == 0) /* a GPU that shares the host's memory */
+        result = NV_ERROR_NOT_SUPPORTED;
+    FOR_EACH(size, sizes)
+        if (*size > sizes[0])
+            *size = NAN;
+    return nv_record(device, query, result, sizes);
+}
+
+nv_return nv_read_memory(struct nv_device *device, const struct nv_query *query)
+{
+    nv_memory_v2 memory = {NV_STRUCT_VERSION(nv_memory_v2, 2)};
+    nv_return result = NV_ASK(device, DeviceGetMemoryInfo_v2, &memory);
+
+    return record_memory(device, query, result, &memory);
+}
+
+nv_return nv_read_memory_v1(struct nv_device *device, const struct nv_query *query)
+{
+    nv_memory_v1 old = {0};
+    nv_return result = NV_ASK(device, DeviceGetMemoryInfo, &old);
+
+    result = record_memory(device, query, result,
+                           &(nv_memory_v2){.total = old.total, .free = old.free, .used = old.used});
+    if (result == NV_SUCCESS)
+        device->readings[SIGNAL_MEMORY_RESERVED].state = READING_UNSUPPORTED;
+    return result;
+}
+
+nv_return nv_read_utilization(struct nv_device *device, const struct nv_query *query)
+{
+    nv_utilization percent = {0};
+    nv_return result = NV_ASK(device, DeviceGetUtilizationRates, &percent);
+
+    return nv_record(device, query, result, (double[]){percent.gpu, percent.memory});
+}
+
+nv_return nv_read_reasons(struct nv_device *device, const struct nv_query *query)
+{
+    static const unsigned bits[] = {
+        NV_REASON_IDLE,       NV_REASON_CLOCK_SETTING, NV_REASON_POWER_CAP,  NV_REASON_SYNC_BOOST,
+        NV_REASON_SW_THERMAL, NV_REASON_HW_SLOWDOWN,   NV_REASON_HW_THERMAL, NV_REASON_POWER_BRAKE,
+    };
+    double flags[ARRAY_LEN(bits)];
+    unsigned long long mask = 0;
+    nv_return result =
+        NV_ASK_AS(nv_DeviceGetCurrentClocksEventReasons, device, query->function, &mask);
+    bool sentinel = isnan(nv_decode_u64(mask)) || mask == UINT32_MAX; /* not a power brake */
+
+    for (size_t i = 0; i < ARRAY_LEN(bits); i++)
+        flags[i] = sentinel ? (double)NAN : (mask & bits[i]) != 0;
+    return nv_record(device, query, result, flags);
+}

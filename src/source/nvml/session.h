@@ -1,0 +1,57 @@
+/* session.h - from initialising NVML to shutting it down: the GPUs, their cycles and their Xids.
+ *
+ * A session does not outlive its driver. Once `library.halted` is set, what it holds means nothing
+ * any more, and all that is left is to close it and end the process. */
+#pragma once
+
+#include "model/node.h"
+#include "source/nvml/device.h"
+
+#define NV_XIDS_MAX 256 /* in one cycle; the rest wait in the library */
+
+/* The arrays are borrowed for the life of the session. */
+struct nv_options {
+    int64_t interval_ms; /* 0 for one cycle that reads everything */
+    const struct nv_subject *avoid;
+    size_t avoid_count;
+    const struct pci_address *on_bus; /* with `avoid`, the GPUs are opened by these addresses */
+    size_t on_bus_count;
+};
+
+struct nv_xid {
+    struct pci_address pci;
+    int code;
+};
+
+/* Start with all zero but `library.observer`. */
+struct nv_session {
+    struct nv_library library;
+    struct nv_options options;
+    char driver_version[VERSION_MAX];
+    bool initialised;
+    unsigned driver_count; /* of GPUs, when the session began */
+
+    struct nv_device *devices;
+    size_t device_count;
+    struct nv_schedule schedule;
+    struct nv_task *tasks; /* of all devices */
+
+    nv_event_set events;
+    struct nv_xid xids[NV_XIDS_MAX]; /* those that the last cycle found */
+    size_t xid_count;
+};
+
+/* Initialise the loaded library and list the GPUs. Any state but DRIVER_UP is explained in `err`.
+ */
+enum driver_state nv_session_open(struct nv_session *session, const struct nv_options *options,
+                                  struct error *err);
+
+/* Open and identify one of the session's GPUs; false if it is avoided or cannot be opened. Each
+ * cycle does this for those that are not open yet. */
+bool nv_session_attach(struct nv_session *session, struct nv_device *device);
+
+/* Run the cycle that is due at `cycle_ms`. */
+void nv_session_cycle(struct nv_session *session, int64_t cycle_ms);
+
+/* Release the GPUs. Any session may be closed, even one that was never opened. */
+void nv_session_close(struct nv_session *session);
