@@ -100,7 +100,9 @@ struct fixture *fixture_new(void)
         .host = {.boot_wall_ms = now.wall_ms - DAY_MS,
                  .bus_readable = true,
                  .nvswitch_count = 4,
-                 .fabric_manager = {ANSWER_YES, ANSWER_YES, ANSWER_UNKNOWN, "580.105.08"},
+                 .fabric_manager = {.installed = ANSWER_YES,
+                                    .running = ANSWER_YES,
+                                    .version = "580.105.08"},
                  .dcgm = {ANSWER_NO, ANSWER_NO}},
         .log_read = true,
         .remembered_since_wall_ms = now.wall_ms - DAY_MS,
@@ -165,7 +167,7 @@ void fixture_become(struct fixture *fixture, size_t count, const char *model)
     while (node->gpu_count > count)
         node_remove_gpu(node, &node->gpus[count]);
     node->host.nvswitch_count = 0;
-    node->host.fabric_manager = (struct service){ANSWER_NO, ANSWER_NO};
+    node->host.fabric_manager = (struct service){.installed = ANSWER_NO, .running = ANSWER_NO};
     FOR_EACH_OF(gpu, node->gpus, node->gpu_count) {
         TEXT_COPY(gpu->id.model, model);
         gpu->link_count = 0;
