@@ -3,8 +3,6 @@
 #include <limits.h>
 #include <math.h>
 
-#define PID_MAX (1 << 22) /* the kernel's PID_MAX_LIMIT */
-
 /* "No value" is all ones, or one of the few values below the greatest signed number. */
 #define BLANK_32 0x7ffffff0
 #define BLANK_64 0x7ffffffffffffff0
@@ -128,7 +126,7 @@ bool nv_decode_process(const void *record, struct process *ret_process)
     nv_process_v1 head;
 
     memcpy(&head, record, sizeof(head));
-    if (head.pid == 0 || head.pid > PID_MAX)
+    if (head.pid == 0 || head.pid > INT32_MAX)
         return false;
 
     bool possible = (double)head.memory_bytes <= signals[SIGNAL_MEMORY_USED].most;

@@ -6,27 +6,27 @@
 
 #define ATTACH_RETRY_MS (3 * SECOND_MS)
 
-static nv_return take_handle(struct nv_device *device)
+static nv_return take_handle(struct nv_device *device, nv_handle *ret_handle)
 {
     struct nv_library *library = device->library;
     struct nv_subject subject = nv_device_subject(device);
 
     if (device->by_address)
         return NV_CALL(library, subject, DeviceGetHandleByPciBusId_v2, pci_text(subject.pci).text,
-                       &device->handle);
+                       ret_handle);
 
     enum nv_function function = nv_library_has(library, NV_DeviceGetHandleByIndex_v2)
                                     ? NV_DeviceGetHandleByIndex_v2
                                     : NV_DeviceGetHandleByIndex;
     return NV_CALL_AS(nv_DeviceGetHandleByIndex, library, subject, function,
-                      (unsigned)device->index, &device->handle);
+                      (unsigned)device->index, ret_handle);
 }
 
 bool nv_device_attach(struct nv_device *device)
 {
     struct nv_library *library = device->library;
     int64_t before_ns = library->spent_ns;
-    nv_return result = take_handle(device);
+    nv_return result = take_handle(device, &device->handle);
 
     device->attached = result == NV_SUCCESS;
     if (device->attached)
@@ -43,6 +43,12 @@ bool nv_device_attach(struct nv_device *device)
     device->pause.until_ms =
         library->now_ms + MAX(ATTACH_RETRY_MS, MIN((int64_t)affordable_ms, NV_STRETCH_MAX_MS));
     return false;
+}
+
+bool nv_device_has_new_handle(struct nv_device *device)
+{
+    nv_handle handle = NULL;
+    return take_handle(device, &handle) == NV_SUCCESS && handle != device->handle;
 }
 
 void nv_device_locate(struct nv_device *device)

@@ -55,6 +55,9 @@ static inline struct nv_subject nv_device_subject(const struct nv_device *device
 /* Take the handle. If that is refused, `state` and `failure` say why. */
 bool nv_device_attach(struct nv_device *device);
 
+/* Would the library now give this GPU another handle than the one that it has? */
+bool nv_device_has_new_handle(struct nv_device *device);
+
 /* Read the address, which is all that should be asked of a GPU that may have to be avoided. */
 void nv_device_locate(struct nv_device *device);
 

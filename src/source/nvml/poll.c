@@ -150,6 +150,14 @@ static bool has_returned(struct nv_device *device)
     return true;
 }
 
+/* A reset or a reload of the driver ends a handle. A faulty GPU gives errors too, but keeps its. */
+static bool is_handle_dead(struct nv_device *device, nv_return uuid_result)
+{
+    if (uuid_result == NV_ERROR_INVALID_ARGUMENT && device->id.uuid[0])
+        return true;
+    return nv_result_state(uuid_result) == READING_FAILED && nv_device_has_new_handle(device);
+}
+
 /* Is the handle still good, and still this GPU's? Returns false if no query is to follow. */
 static bool is_still_there(struct nv_device *device, const struct nv_schedule *schedule)
 {
@@ -158,8 +166,8 @@ static bool is_still_there(struct nv_device *device, const struct nv_schedule *s
     nv_return result = NV_ASK(device, DeviceGetUUID, uuid, NV_TEXT_MAX);
 
     device->presence = (struct nv_attempt){NV_DeviceGetUUID, result};
-    if (result == NV_ERROR_INVALID_ARGUMENT && device->id.uuid[0] && device->library->settled)
-        device->library->halted = true; /* the driver was reloaded */
+    if (device->library->settled && is_handle_dead(device, result))
+        device->library->halted = true;
     if (result == NV_ERROR_GPU_IS_LOST) {
         declare_lost(device, device->presence);
         return false;

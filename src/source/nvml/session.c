@@ -195,13 +195,21 @@ static void drain_events(struct nv_session *session)
     }
 }
 
+/* Counting worked when the session began, and concerns no one GPU. */
+static bool has_driver_changed(struct nv_session *session)
+{
+    unsigned count = 0;
+    nv_return result = count_gpus(&session->library, &count);
+
+    return result == NV_SUCCESS ? count != session->driver_count
+                                : nv_result_state(result) == READING_FAILED;
+}
+
 void nv_session_cycle(struct nv_session *session, int64_t cycle_ms)
 {
     struct nv_library *library = &session->library;
-    unsigned count = 0;
 
-    if (library->settled && count_gpus(library, &count) == NV_SUCCESS &&
-        count != session->driver_count)
+    if (library->settled && has_driver_changed(session))
         library->halted = true;
 
     nv_schedule_begin(&session->schedule, cycle_ms, session->tasks,
