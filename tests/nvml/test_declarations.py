@@ -50,7 +50,7 @@ def test_at_least_three_generations_are_checked():
     assert max(drivers) == max(LANDMARKS), "no header is new enough to prove every declaration"
 
 
-@pytest.mark.parametrize("headers", HEADERS, ids=lambda headers: str(driver_of(headers)))
+@pytest.mark.parametrize("headers", HEADERS, ids=str)
 def test_declarations_agree_with_the_header(headers):
     result = check(headers)
     assert result.returncode == 0, result.stderr
