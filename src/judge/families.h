@@ -8,3 +8,13 @@
 /* The driver and presence */
 
 /* Readings */
+extern const struct rule recovery_rules[];
+extern const struct rule ecc_rules[];
+extern const struct rule repair_rules[];
+extern const struct rule framebuffer_rules[];
+extern const struct rule heat_rules[];
+extern const struct rule power_rules[];
+extern const struct rule pcie_rules[];
+extern const struct rule nvlink_rules[];
+extern const struct rule fabric_rules[];
+extern const struct rule board_rules[];

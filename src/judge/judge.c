@@ -8,6 +8,16 @@ const struct rule_family rule_families[] = {
     /* The driver and presence */
 
     /* Readings */
+    {"Recovery and resets", recovery_rules},
+    {"Memory errors", ecc_rules},
+    {"Memory repairs", repair_rules},
+    {"Memory use", framebuffer_rules},
+    {"Heat", heat_rules},
+    {"Power and clocks", power_rules},
+    {"PCIe", pcie_rules},
+    {"NVLink", nvlink_rules},
+    {"The fabric", fabric_rules},
+    {"The board", board_rules},
 
     {0},
 };

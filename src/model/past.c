@@ -2,8 +2,244 @@
 
 #include "model/gpu.h"
 
+#define PEAK_LASTS_MS (30 * SECOND_MS)
+#define GROWTH_PERIOD_MS (20 * MINUTE_MS)
+
+_Static_assert(sizeof(struct gpu_past) <= 2304, "a past is copied and kept for every GPU");
+
+const enum signal rated_signals[RATED_COUNT] = {
+    [RATED_ECC_CORRECTED] = SIGNAL_ECC_CORRECTED, [RATED_REPLAYS] = SIGNAL_PCIE_REPLAYS,
+    [RATED_AER_CORRECTED] = SIGNAL_AER_CORRECTED, [RATED_AER_NONFATAL] = SIGNAL_AER_NONFATAL,
+    [RATED_AER_FATAL] = SIGNAL_AER_FATAL,
+};
+
+const enum signal daily_signals[DAILY_COUNT] = {
+    [DAILY_ECC_CORRECTED] = SIGNAL_ECC_CORRECTED,
+    [DAILY_PAGES_CORRECTED] = SIGNAL_RETIRED_PAGES_CORRECTED,
+    [DAILY_PAGES_UNCORRECTED] = SIGNAL_RETIRED_PAGES_UNCORRECTED,
+    [DAILY_ROWS_CORRECTED] = SIGNAL_REMAPPED_ROWS_CORRECTED,
+    [DAILY_ROWS_UNCORRECTED] = SIGNAL_REMAPPED_ROWS_UNCORRECTED,
+};
+
+const enum signal witness_signals[WITNESS_COUNT] = {
+    [WITNESS_ENERGY] = SIGNAL_ENERGY,
+    [WITNESS_ECC_CORRECTED] = SIGNAL_ECC_CORRECTED,
+    [WITNESS_ECC_UNCORRECTED] = SIGNAL_ECC_UNCORRECTED,
+};
+
+/* Some signals are read seldom, so for a while after a reset they still show the time before it. */
+static struct reading since_reset(const struct gpu *gpu, enum signal signal)
+{
+    struct reading reading = gpu->readings[signal];
+
+    return reading.taken_ms >= gpu->past.reset_ms ? reading : (struct reading){0};
+}
+
+static bool is_reset(double action)
+{
+    return action == RECOVERY_RESET || action == RECOVERY_REBOOT ||
+           action == RECOVERY_DRAIN_AND_RESET;
+}
+
+static bool was_reset(const struct gpu *gpu)
+{
+    for (enum witness witness = 0; witness < WITNESS_COUNT; witness++) {
+        struct reading before = gpu->past.witnesses[witness];
+        struct reading now = gpu->readings[witness_signals[witness]];
+
+        if (reading_valid(before) && reading_valid(now) && now.value < before.value)
+            return true;
+    }
+    return gpu->past.asked_for_reset && reading_clear(gpu->readings[SIGNAL_RECOVERY_ACTION]);
+}
+
+/* Without persistence the driver lets go of an idle GPU; a change of MIG mode takes a reset; and
+ * what happened while nobody watched may have been any reboot. */
+static bool reset_was_routine(const struct gpu *gpu)
+{
+    struct reading mig = gpu->readings[SIGNAL_MIG_ENABLED];
+
+    return !gpu->past.first_sampled_ms || !reading_set(gpu->readings[SIGNAL_PERSISTENCE]) ||
+           (reading_valid(mig) && mig.value != gpu->past.mig_enabled.value);
+}
+
+static void note_reset(struct gpu *gpu, struct instant now)
+{
+    struct gpu_past *past = &gpu->past;
+    bool needed = past->asked_for_reset || past->had_fault;
+
+    if (needed || !reset_was_routine(gpu)) {
+        memmove(past->resets + 1, past->resets, sizeof(past->resets) - sizeof(*past->resets));
+        past->resets[0] = (struct past_reset){now.wall_ms, needed};
+    }
+    past->reset_wall_ms = now.wall_ms;
+    past->reset_ms = now.steady_ms;
+    past->asked_for_reset = past->had_fault = false;
+    memset(past->witnesses, 0, sizeof(past->witnesses));
+
+    /* A reset takes the links down and up, and the errors that this causes are no fault. */
+    memset(past->rates, 0, sizeof(past->rates));
+    memset(past->link_rates, 0, sizeof(past->link_rates));
+}
+
+static void update_resets(struct gpu *gpu, struct instant now)
+{
+    static const enum signal faults[] = {SIGNAL_ECC_UNCORRECTED, SIGNAL_REMAP_PENDING,
+                                         SIGNAL_RETIREMENT_PENDING, SIGNAL_REPAIR_PENDING};
+    struct gpu_past *past = &gpu->past;
+
+    if (was_reset(gpu))
+        note_reset(gpu, now);
+    for (enum witness witness = 0; witness < WITNESS_COUNT; witness++)
+        if (reading_valid(since_reset(gpu, witness_signals[witness])))
+            past->witnesses[witness] = gpu->readings[witness_signals[witness]];
+    FOR_EACH(fault, faults)
+        past->had_fault |= reading_set(since_reset(gpu, *fault));
+
+    struct reading action = since_reset(gpu, SIGNAL_RECOVERY_ACTION);
+    past->asked_for_reset |= reading_valid(action) && is_reset(action.value);
+    past->mig_enabled = gpu->readings[SIGNAL_MIG_ENABLED];
+}
+
+static void update_link_rate(struct gpu *gpu, enum link_signal counter)
+{
+    struct rate *rate = &gpu->past.link_rates[counter - LINK_CRC_ERRORS];
+    uint8_t *summed_before = &gpu->past.links_summed[counter - LINK_CRC_ERRORS];
+    struct reading sum = {0};
+    uint8_t summed = 0;
+
+    for (size_t link = 0; link < gpu->link_count; link++) {
+        struct reading count = gpu->links[link][counter];
+
+        if (!reading_valid(count))
+            continue;
+        sum = (struct reading){sum.value + count.value, MAX(sum.taken_ms, count.taken_ms),
+                               READING_VALID};
+        summed++;
+    }
+    /* A link that becomes readable brings its old errors with it. */
+    if (summed != *summed_before)
+        rate->last = sum.value;
+    *summed_before = summed;
+    rate_update(rate, sum);
+}
+
+static void update_rates(struct gpu *gpu)
+{
+    for (enum rated rated = 0; rated < RATED_COUNT; rated++)
+        rate_update(&gpu->past.rates[rated], since_reset(gpu, rated_signals[rated]));
+    for (enum link_signal counter = LINK_CRC_ERRORS; counter <= LINK_SYMBOL_ERRORS; counter++)
+        update_link_rate(gpu, counter);
+}
+
+static void update_days(struct gpu *gpu, int64_t wall_ms)
+{
+    int64_t number = wall_ms / DAY_MS;
+    struct past_day *today = &gpu->past.days[(uint64_t)number % PAST_DAYS];
+
+    if (today->number != number)
+        *today = (struct past_day){.number = number};
+    for (enum daily count = 0; count < DAILY_COUNT; count++) {
+        struct reading now = gpu->readings[daily_signals[count]];
+        struct reading *last = &gpu->past.daily_last[count];
+
+        if (!reading_valid(now))
+            continue;
+        if (reading_valid(*last) && now.value > last->value)
+            today->new[count] += now.value - last->value;
+        *last = now;
+    }
+}
+
+static void raise_to(double *best, struct reading reading)
+{
+    if (reading_valid(reading))
+        *best = MAX(*best, reading.value);
+}
+
+static void update_best_links(struct gpu *gpu)
+{
+    struct best_links *best = &gpu->past.best;
+
+    if (pci_compare(best->slot, gpu->id.pci) != 0)
+        *best = (struct best_links){.slot = gpu->id.pci};
+    raise_to(&best->width, gpu->readings[SIGNAL_PCIE_WIDTH]);
+    raise_to(&best->generation, gpu->readings[SIGNAL_PCIE_GENERATION]);
+    raise_to(&best->nvlinks, gpu->readings[SIGNAL_NVLINKS_UP]);
+}
+
+static void update_heat_and_load(struct gpu *gpu, int64_t now_ms)
+{
+    struct reading utilization = gpu->readings[SIGNAL_UTILIZATION];
+    struct reading *peak = &gpu->past.peak_utilization;
+
+    if (reading_set(gpu->readings[SIGNAL_THROTTLE_SW_THERMAL]))
+        gpu->past.sw_thermal_ms = now_ms;
+    if (reading_set(gpu->readings[SIGNAL_THROTTLE_HW_THERMAL]))
+        gpu->past.hw_thermal_ms = now_ms;
+    if (utilization.value >= peak->value || now_ms - peak->taken_ms > PEAK_LASTS_MS)
+        *peak = utilization;
+}
+
+static void end_growth_period(struct growth *growth, double used_bytes, int64_t now_ms)
+{
+    if (growth->to_bytes > 0 && growth->period_lowest_bytes > growth->to_bytes) {
+        growth->span_ms += now_ms - growth->period_started_ms;
+    } else {
+        growth->span_ms = 0;
+        growth->from_bytes = growth->period_lowest_bytes;
+    }
+    growth->to_bytes = growth->period_lowest_bytes;
+    growth->period_started_ms = now_ms;
+    growth->period_lowest_bytes = used_bytes;
+}
+
+static void update_growth(struct gpu *gpu, int64_t now_ms)
+{
+    struct reading used = gpu->readings[SIGNAL_MEMORY_USED];
+    struct growth *growth = &gpu->past.growth;
+    int64_t pid_sum = 0;
+
+    if (!reading_valid(used))
+        return;
+    FOR_EACH_OF(process, gpu->processes, gpu->process_count)
+        pid_sum += process->pid;
+
+    if (!growth->period_started_ms || pid_sum != growth->pid_sum || used.value < growth->from_bytes)
+        *growth = (struct growth){
+            .period_started_ms = now_ms, .period_lowest_bytes = used.value, .pid_sum = pid_sum};
+    else if (now_ms - growth->period_started_ms >= GROWTH_PERIOD_MS)
+        end_growth_period(growth, used.value, now_ms);
+    growth->period_lowest_bytes = MIN(growth->period_lowest_bytes, used.value);
+}
+
 void gpu_past_update(struct gpu *gpu, struct instant now)
 {
+    update_resets(gpu, now);
+    update_rates(gpu);
+    update_days(gpu, now.wall_ms);
+    update_best_links(gpu);
+    update_heat_and_load(gpu, now.steady_ms);
+    update_growth(gpu, now.steady_ms);
     if (!gpu->past.first_sampled_ms)
         gpu->past.first_sampled_ms = now.steady_ms;
+}
+
+double gpu_past_on_day(const struct gpu_past *past, enum daily count, int64_t wall_ms)
+{
+    int64_t number = wall_ms / DAY_MS;
+    const struct past_day *day = &past->days[(uint64_t)number % PAST_DAYS];
+
+    return number > 0 && day->number == number ? day->new[count] : -1;
+}
+
+double gpu_past_in_week(const struct gpu_past *past, enum daily count, int64_t wall_ms)
+{
+    int64_t today = wall_ms / DAY_MS;
+    double sum = 0;
+
+    FOR_EACH(day, past->days)
+        if (day->number <= today && day->number > today - PAST_DAYS)
+            sum += day->new[count];
+    return sum;
 }

@@ -1,15 +1,113 @@
 /* past.h - what a GPU's earlier samples say, in bounded memory, so that rules can judge rates and
- * changes and still be pure. */
+ * changes and still be pure. A zeroed past is that of a card never seen before. */
 #pragma once
 
-#include "base/clock.h"
+#include "base/json.h"
+#include "model/pci.h"
+#include "model/rate.h"
+
+#define PAST_DAYS 8 /* today and a whole week */
+#define PAST_RESETS 8
 
 struct gpu;
+
+/* The counters that are judged by the minute. */
+enum rated {
+    RATED_ECC_CORRECTED,
+    RATED_REPLAYS,
+    RATED_AER_CORRECTED,
+    RATED_AER_NONFATAL,
+    RATED_AER_FATAL,
+    RATED_COUNT,
+};
+
+/* The counts that are judged by the day. */
+enum daily {
+    DAILY_ECC_CORRECTED,
+    DAILY_PAGES_CORRECTED,
+    DAILY_PAGES_UNCORRECTED,
+    DAILY_ROWS_CORRECTED,
+    DAILY_ROWS_UNCORRECTED,
+    DAILY_COUNT,
+};
+
+/* The counters that start again when a GPU is initialised. */
+enum witness {
+    WITNESS_ENERGY,
+    WITNESS_ECC_CORRECTED,
+    WITNESS_ECC_UNCORRECTED,
+    WITNESS_COUNT,
+};
+
+extern const enum signal rated_signals[RATED_COUNT];
+extern const enum signal daily_signals[DAILY_COUNT];
+extern const enum signal witness_signals[WITNESS_COUNT];
+
+#define LINK_COUNTERS (LINK_SYMBOL_ERRORS - LINK_CRC_ERRORS + 1)
+
+/* The best that this card's links have been in this slot; 0 where never seen. */
+struct best_links {
+    struct pci_address slot;
+    double width, generation, nvlinks;
+};
+
+/* Framebuffer use whose lowest point has risen in each period, under the same processes. */
+struct growth {
+    int64_t span_ms; /* 0 if it is not growing */
+    double from_bytes, to_bytes;
+    int64_t period_started_ms;
+    double period_lowest_bytes;
+    int64_t pid_sum;
+};
+
+struct past_day {
+    int64_t number; /* since 1970 */
+    double new[DAILY_COUNT];
+};
+
+struct past_reset {
+    int64_t wall_ms; /* 0 in an unused entry */
+    bool needed;     /* the GPU had a fault that called for it */
+};
 
 struct gpu_past {
     int64_t first_sampled_ms;
     int64_t reset_wall_ms; /* when it was last seen to be reset or initialised anew; 0 if never */
+
+    /* Of the last minutes. Heat and load come and go between samples, so they are kept a while. */
+    struct rate rates[RATED_COUNT];
+    struct rate link_rates[LINK_COUNTERS]; /* each summed over the links */
+    uint8_t links_summed[LINK_COUNTERS];
+    int64_t sw_thermal_ms, hw_thermal_ms; /* when the flag was last set */
+    struct reading peak_utilization;      /* of the last half minute */
+    struct growth growth;
+    int64_t reset_ms;
+    struct reading mig_enabled;
+
+    /* The rest outlives a restart. */
+    struct best_links best;
+    struct past_day days[PAST_DAYS];
+    struct reading daily_last[DAILY_COUNT];
+    struct reading witnesses[WITNESS_COUNT];
+    bool asked_for_reset, had_fault;
+    struct past_reset resets[PAST_RESETS]; /* newest first, without the routine ones */
 };
 
 /* Fold the GPU's current readings into its past. Called once for each sample. */
 void gpu_past_update(struct gpu *gpu, struct instant now);
+
+/* The rise of a counter from LINK_CRC_ERRORS to LINK_SYMBOL_ERRORS, over all links. */
+static inline struct rise gpu_past_link_rise(const struct gpu_past *past, enum link_signal counter)
+{
+    return rate_rise(&past->link_rates[counter - LINK_CRC_ERRORS]);
+}
+
+/* How much a count rose on one day (UTC), or -1 if the GPU was not watched then. */
+double gpu_past_on_day(const struct gpu_past *past, enum daily count, int64_t wall_ms);
+/* The same over today and the week before, as far as they were watched. */
+double gpu_past_in_week(const struct gpu_past *past, enum daily count, int64_t wall_ms);
+
+/* The part that outlives a restart, to be kept under the card's UUID. It changes with each sample,
+ * and an older copy does no harm. Reading replaces the whole past, and skips what is damaged. */
+json_t *gpu_past_to_json(const struct gpu_past *past);
+void gpu_past_from_json(struct gpu_past *past, const json_t *json);

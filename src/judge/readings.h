@@ -1,0 +1,73 @@
+/* readings.h - what the rules about readings share: load, peers, evidence and advice. */
+#pragma once
+
+#include "judge/rule.h"
+#include "model/platform.h"
+
+/* A reading's value, or NAN if there is none, so that every comparison with it is false. */
+double gpu_value(const struct gpu *gpu, enum signal signal);
+
+static inline bool gpu_has(const struct gpu *gpu, enum signal signal)
+{
+    return reading_valid(gpu->readings[signal]);
+}
+
+static inline bool gpu_flag(const struct gpu *gpu, enum signal signal)
+{
+    return reading_set(gpu->readings[signal]);
+}
+
+/* Known to be under load. MIG hides utilisation, so there the power drawn stands in for it. */
+bool gpu_is_busy(const struct gpu *gpu, const struct policy *policy);
+
+/* Like rule_needs(), for what only the physical GPU knows: a vGPU guest lists all that as one. */
+bool rule_needs_hardware(struct judgement *judgement, const struct gpu *gpu, enum signal signal,
+                         const char *what);
+
+/* Like rule_needs(), for what many GPUs and files lack: listed only if reading it went wrong. */
+bool rule_may_use(struct judgement *judgement, const struct gpu *gpu, enum signal signal,
+                  const char *what);
+
+/* Whether there is a rise to judge. If not, `what` is listed as unchecked. */
+bool rule_needs_rise(struct judgement *judgement, const struct gpu *gpu, struct rise rise,
+                     const char *what);
+
+/* A GPU's peers are the others of its model that answer. */
+bool gpu_is_peer(const struct gpu *gpu, const struct gpu *other);
+
+/* One figure over the peers that have it. */
+struct peers {
+    size_t count;
+    size_t above; /* the GPU's own figure */
+    double least, most;
+};
+
+struct peers peers_reading(const struct node *node, const struct gpu *gpu, enum signal signal);
+
+/* "; its 7 peers: 31 to 36 C", or "" without peers. `unit` follows the figures as it is. */
+struct phrase peers_text(struct peers peers, const char *unit);
+
+/* "340 in 60 s; its 7 peers: 0" */
+struct phrase rise_text(const struct node *node, const struct gpu *gpu, enum rated counter);
+
+/* "1.5 GiB" */
+struct phrase bytes_text(double bytes);
+
+/* Cite those of these readings that the GPU has, on one line, by their names in the report. */
+#define CITE_READINGS(finding, gpu, ...)                            \
+    cite_readings(finding, gpu, (const enum signal[]){__VA_ARGS__}, \
+                  ARRAY_LEN(((const enum signal[]){__VA_ARGS__})))
+void cite_readings(struct finding *finding, const struct gpu *gpu, const enum signal *cited,
+                   size_t count);
+
+/* Make the next step `lead`, then the command that resets this GPU. */
+void advise_reset(struct finding *finding, const struct gpu *gpu, const char *lead);
+
+/* For a next step that takes hands on the hardware: a tenant can only report it. */
+void advise_provider(const struct judgement *judgement, struct finding *finding,
+                     const struct gpu *gpu);
+
+/* Whether links and fabric may still be training: after a boot, a driver load or this GPU's reset.
+ * What is not ready by then is raised as "starting". `gpu` may be NULL. */
+bool rule_may_be_starting(const struct judgement *judgement, const struct gpu *gpu);
+void raise_starting(struct judgement *judgement, const struct gpu *gpu, const char *state);
