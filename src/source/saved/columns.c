@@ -5,18 +5,12 @@
 #include <ctype.h>
 #include <strings.h>
 
-bool columns_have(const struct columns *columns, enum field_kind kind)
+static bool columns_have(const struct columns *columns, enum field_kind kind)
 {
     FOR_EACH_OF(field, columns->fields, columns->count)
         if (*field && (*field)->kind == kind)
             return true;
     return false;
-}
-
-static bool has_readings(const struct columns *columns)
-{
-    return columns_have(columns, FIELD_READING) || columns_have(columns, FIELD_PART) ||
-           columns_have(columns, FIELD_BITS);
 }
 
 static const struct field *find_dmon(const struct field_index *index, const char *name)
@@ -44,6 +38,8 @@ static void name_columns(const struct field_index *index, const struct cells *na
         columns->fields[i] = field ? field : field_find(index, names->values[i]);
     }
     columns->dmon = dmon && names_dmon_gpu(names);
+    columns->has_readings = columns_have(columns, FIELD_READING) ||
+                            columns_have(columns, FIELD_PART) || columns_have(columns, FIELD_BITS);
     columns->of_processes = columns_have(columns, FIELD_PID);
 }
 
@@ -71,7 +67,7 @@ bool columns_from_header(const struct field_index *index, const char *line, stru
     /* The names of --query-gpu are single words, and those that we know are not rare among them. */
     if (known * 10 < ret->count || (known == 1 && ret->count > 2))
         return false;
-    return has_readings(ret) || columns_have(ret, FIELD_PCI) || columns_have(ret, FIELD_UUID) ||
+    return ret->has_readings || columns_have(ret, FIELD_PCI) || columns_have(ret, FIELD_UUID) ||
            columns_have(ret, FIELD_DRIVER) || (ret->of_processes && strchr(line, '_'));
 }
 
@@ -83,7 +79,7 @@ bool columns_from_list(const struct field_index *index, const char *list, const 
     cells_split(&cells, list, cells_separator(list));
     name_columns(index, &cells, true, ret);
     if (!row)
-        return has_readings(ret);
+        return ret->has_readings;
     ret->separator = cells_separator(row);
     if (ret->count == 1)
         ret->separator = ';';

@@ -9,6 +9,7 @@ struct columns {
     size_t count;
     char separator;
     bool dmon;
+    bool has_readings;
     bool of_processes; /* --query-compute-apps or pmon, whose rows say nothing of a GPU's health */
 };
 
@@ -20,5 +21,3 @@ bool columns_from_dmon_row(const struct field_index *index, const char *row, str
 
 /* Whether a line is mostly figures, set apart as in a row. */
 bool columns_look_likely(const char *line);
-
-bool columns_have(const struct columns *columns, enum field_kind kind);

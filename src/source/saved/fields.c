@@ -146,7 +146,8 @@ static int word_value(const struct word *words, const char *text, double *ret_va
 {
     while (words->word && strcasecmp(words->word, text) != 0)
         words++;
-    if (words->value < 0)
+    /* Any other word is an error's name, and those are capitalised. */
+    if (words->value < 0 || (!words->word && !isupper((unsigned char)*text)))
         return -EINVAL;
     *ret_value = words->value;
     return 0;

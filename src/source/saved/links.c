@@ -149,6 +149,10 @@ static bool read_line(struct reader *reader, void *state, const struct line *lin
     int number;
     const char *rest = after_number(line->text, "Link ", &number);
 
+    if (message_names_lost_gpu(line->text)) {
+        end_gpu(reader, list);
+        return message_read(reader, line);
+    }
     if (starts(reader, line)) {
         end_gpu(reader, list);
         start_gpu(reader, list, line->text);

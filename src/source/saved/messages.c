@@ -6,6 +6,7 @@
 
 #include <ctype.h>
 
+#define NO_HANDLE "Unable to determine the device handle for "
 #define NVML_FAILED "Failed to initialize NVML: "
 
 enum driver_state message_driver_state(const char *text)
@@ -78,13 +79,17 @@ static void read_corrupt_inforom(struct reader *reader, const char *address)
         reader_merge(reader, OUTPUT_ASIDE, &(struct heading){0}, &sketch);
 }
 
+bool message_names_lost_gpu(const char *text)
+{
+    return *text == 'U' && strncasecmp(text, NO_HANDLE "GPU", strlen(NO_HANDLE "GPU")) == 0;
+}
+
 bool message_read(struct reader *reader, const struct line *line)
 {
     const char *text = line->text, *rest;
 
-    if ((rest = text_after(text, "Unable to determine the device handle for ")) &&
-        strncasecmp(rest, "GPU", 3) == 0) {
-        read_failed_handle(reader, text, rest + 3);
+    if (message_names_lost_gpu(text)) {
+        read_failed_handle(reader, text, text + strlen(NO_HANDLE "GPU"));
     } else if ((rest = text_after(text, "WARNING: infoROM is corrupted at gpu "))) {
         read_corrupt_inforom(reader, rest);
     } else if ((rest = text_after(text, "NVML library version: "))) {

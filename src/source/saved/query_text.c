@@ -9,7 +9,7 @@
 struct query {
     struct heading heading;
     struct sketch sketch;
-    bool titled;
+    bool titled, in_gpu;
     int gpu_count; /* so far */
     size_t gpu_indent;
 
@@ -103,7 +103,7 @@ static void read_field(struct reader *reader, struct query *query, const struct 
 
 static void end_gpu(struct reader *reader, struct query *query)
 {
-    if (query->gpu_count > 0)
+    if (TAKE_AS(query->in_gpu, false))
         reader_merge(reader, OUTPUT_QUERY, &query->heading, &query->sketch);
 }
 
@@ -111,6 +111,7 @@ static void start_gpu(struct query *query, struct pci_address pci, size_t indent
 {
     sketch_start(&query->sketch, query->gpu_count++);
     query->sketch.id.pci = pci;
+    query->in_gpu = true;
     query->gpu_indent = indent;
     query->depth = 0;
     query->has_fields = query->has_product = query->has_processes = false;
@@ -136,11 +137,18 @@ static bool read_line(struct reader *reader, void *state, const struct line *lin
         return query->gpu_count == 0 && !TAKE_AS(query->titled, true);
     if (parse_gpu_line(line->text, &pci)) {
         /* A loop prints its title each time, but an excerpt of one may not. */
-        if (!query->titled && query->gpu_count > 0 && pci_compare(pci, query->sketch.id.pci) <= 0)
+        if (!query->titled && query->in_gpu && pci_compare(pci, query->sketch.id.pci) <= 0)
             return false;
         end_gpu(reader, query);
         start_gpu(query, pci, line->indent);
         return true;
+    }
+    if (message_names_lost_gpu(line->text) && !query->awaits_child) {
+        end_gpu(reader, query);
+        start_gpu(query, (struct pci_address){0}, SIZE_MAX);
+        query->in_gpu = false;
+        query->has_fields = true;
+        return message_read(reader, line);
     }
     if (query->gpu_count == 0)
         return read_heading(reader, query, line->text);

@@ -1,6 +1,7 @@
 /* nvidia-smi -q -x: the same tree as -q, in XML. */
 #include "source/saved/reader.h"
 
+#include <ctype.h>
 #include <expat.h>
 
 #define DEPTH_MAX 32
@@ -134,6 +135,15 @@ static bool read_process_name(struct document *document, const char *text)
     return true;
 }
 
+/* Whether a line is another output's, and not a value that an editor put on a line of its own. */
+static bool follows_cut(const struct document *document, const char *text)
+{
+    if (text[0] == '<')
+        return isdigit((unsigned char)text[1]); /* dmesg -r */
+    return !strstr(text, "</") && !text_ends_with(text, "\">") &&
+           (document->text_length > 1 || !field_find(&document->reader->fields, document->path));
+}
+
 static bool read_line(struct reader *reader, void *state, const struct line *line)
 {
     struct document *document = state;
@@ -145,9 +155,7 @@ static bool read_line(struct reader *reader, void *state, const struct line *lin
         return true;
     if (message_read(reader, line) || read_process_name(document, text))
         return true;
-    /* Text outside a value is another output that follows a cut. */
-    if (text[0] != '<' && !strchr(text, '<') && document->text_length <= 1 && document->depth > 0 &&
-        !field_find(&reader->fields, document->path))
+    if (follows_cut(document, text))
         return false;
 
     if (XML_Parse(document->parser, text, (int)strlen(text), false) == XML_STATUS_OK &&

@@ -1,11 +1,15 @@
 #include "source/saved/reader.h"
 
 #include "base/clock.h"
+#include "base/memory.h"
 
 #include <stdarg.h>
 
 /* Different outputs that were taken this close together are one look at the node. */
 #define SAME_SAMPLE_MS MINUTE_MS
+
+/* A greater rise in utilisation is a new load, and not noise. */
+#define LOAD_STEP 0.1
 
 void reader_refuse(struct reader *reader, int code, const char *format, ...)
 {
@@ -81,7 +85,8 @@ static int likeness(const struct reader *reader, const struct gpu *gpu, const st
     int same_index = trace->indexed && gpu->index == sketch->index;
 
     /* One output lists a GPU once, even if masking has made addresses or UUIDs alike. */
-    if (trace->output == reader->output && trace->index != sketch->index)
+    if (trace->output == reader->output && trace->index != sketch->index && trace->index >= 0 &&
+        sketch->index >= 0)
         return 0;
     if (gpu->id.pci.known && sketch->id.pci.known)
         return pci_equal(gpu->id.pci, sketch->id.pci) ? 4 + same_index : 0;
@@ -118,7 +123,9 @@ static void merge_readings(struct gpu *gpu, const struct sketch *sketch, int64_t
 {
     /* An idle link's generation must not be held against a load that came later. */
     struct reading *generation = &gpu->readings[SIGNAL_PCIE_GENERATION];
-    if (sketch->readings[SIGNAL_UTILIZATION].state && generation->taken_ms != now_ms)
+    double rise =
+        sketch->readings[SIGNAL_UTILIZATION].value - gpu->readings[SIGNAL_UTILIZATION].value;
+    if (rise > LOAD_STEP && generation->taken_ms != now_ms)
         *generation = (struct reading){0};
 
     for (int signal = 0; signal < SIGNAL_COUNT; signal++) {
@@ -184,8 +191,8 @@ struct gpu *reader_merge(struct reader *reader, enum output_kind kind,
     merge_processes(gpu, sketch, node->now.steady_ms);
     merge_state(gpu, trace, sketch->lost, node->now.steady_ms);
     trace->kinds |= 1U << kind;
-    trace->output = reader->output;
-    trace->index = sketch->index;
+    if (TAKE_AS(trace->output, reader->output) != reader->output || sketch->index >= 0)
+        trace->index = sketch->index;
     return gpu;
 }
 
@@ -225,6 +232,25 @@ static void number_gpus(struct reader *reader, bool indexed)
     }
 }
 
+void reader_note_total(struct reader *reader, const struct event_total *total)
+{
+    if (reader->reported_count < EVENT_TOTALS_MAX)
+        *APPEND(reader->reported, reader->reported_count) = *total;
+}
+
+/* A report and a log of one node count the same events. */
+static void merge_total(struct event_log *log, const struct event_total *reported)
+{
+    FOR_EACH_OF(total, log->totals, log->total_count) {
+        if (total->kind == reported->kind && total->code == reported->code &&
+            pci_compare(total->pci, reported->pci) == 0) {
+            total->count = MAX(total->count, reported->count);
+            return;
+        }
+    }
+    *APPEND(log->totals, log->total_count) = *reported;
+}
+
 void reader_finish(struct reader *reader)
 {
     struct node *node = reader->node, *logged = &reader->logged;
@@ -234,6 +260,9 @@ void reader_finish(struct reader *reader)
     number_gpus(reader, true);
     number_gpus(reader, false);
     node->events = TAKE_AS(logged->events, (struct event_log){0});
+    FOR_EACH_OF(total, reader->reported, reader->reported_count)
+        merge_total(&node->events, total);
+    free(TAKE(reader->reported));
     node->log_read = logged->log_read;
     if (!node->name[0])
         TEXT_COPY(node->name, logged->name);

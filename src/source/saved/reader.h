@@ -31,6 +31,8 @@ struct reader {
 
     struct node *node;
     struct node logged; /* what logs say, apart so that their GPUs do not disturb the order */
+    struct event_total *reported; /* the events that JSON reports count */
+    size_t reported_count;
     struct gpu_trace traces[GPUS_MAX];
     int64_t sample_time_ms; /* as from value_time() */
     bool sample_timed;      /* that is this sample's own time, and not an earlier one's */
@@ -38,11 +40,11 @@ struct reader {
 
     const char *path;
     size_t line_number;
-    size_t patience;     /* lines in a row that the open output can pass over before it has ended */
-    bool recognised;     /* something in this file was understood */
-    bool in_bug_report;  /* between its first line and its last */
-    size_t bare_row_end; /* the last line that looked like a row with no header, or 0 */
-    int failure;         /* a negative errno that ends this file, explained in `err` */
+    size_t patience;    /* lines in a row that the open output can pass over before it has ended */
+    bool recognised;    /* something in this file was understood */
+    bool in_bug_report; /* between its first line and its last */
+    size_t first_bare_row, bare_rows; /* lines that look like rows, but have no header */
+    int failure;                      /* a negative errno that ends this file, explained in `err` */
     struct error err;
 };
 
@@ -68,6 +70,7 @@ extern const struct format query_text_format, query_xml_format, table_format, li
 /* Lines that stand alone: nvidia-smi's complaints, and Fabric Manager's log. */
 bool message_read(struct reader *reader, const struct line *line);
 enum driver_state message_driver_state(const char *text); /* DRIVER_UNSEEN for any other line */
+bool message_names_lost_gpu(const char *text);
 bool fabric_log_matches(const char *line, size_t length);
 void fabric_log_read(struct reader *reader, const char *line);
 
@@ -88,6 +91,9 @@ struct gpu *reader_merge(struct reader *reader, enum output_kind kind,
 
 /* A change of the driver's state starts a new sample. */
 void reader_set_driver(struct reader *reader, enum driver_state state, const char *detail);
+
+/* Count events that are not to be judged again. */
+void reader_note_total(struct reader *reader, const struct event_total *total);
 
 /* Join what the logs said to the node, and give each GPU an index of its own. */
 void reader_finish(struct reader *reader);

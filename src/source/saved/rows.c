@@ -57,8 +57,9 @@ static bool starts(struct reader *reader, const struct line *line)
 
     if (columns_from_header(&reader->fields, line->text, &columns))
         return true;
-    if (!reader->recognised && columns_look_likely(line->text))
-        reader->bare_row_end = reader->line_number;
+    if (!reader->recognised && !reader->logged.log_read && columns_look_likely(line->text) &&
+        reader->bare_rows++ == 0)
+        reader->first_bare_row = reader->line_number;
     return find_headless_columns(reader, line->text, &columns);
 }
 
@@ -110,7 +111,9 @@ static bool take_cells(struct rows *rows, size_t count)
 
 static void merge(struct reader *reader, struct rows *rows, struct sketch *sketch)
 {
-    reader_merge(reader, rows->columns.dmon ? OUTPUT_DMON : OUTPUT_CSV, &rows->heading, sketch);
+    enum output_kind kind = rows->columns.dmon ? OUTPUT_DMON : OUTPUT_CSV;
+
+    reader_merge(reader, rows->columns.has_readings ? kind : OUTPUT_ASIDE, &rows->heading, sketch);
 }
 
 static void release_held(struct reader *reader, struct rows *rows, bool as_gpus)

@@ -16,7 +16,8 @@
 #define TAB_WIDTH 8
 
 static const struct format *const formats[] = {
-    &query_text_format, &query_xml_format, &table_format, &links_format, &rows_format,
+    &query_text_format, &query_xml_format, &table_format,
+    &links_format,      &report_format,    &rows_format,
 };
 
 struct walk {
@@ -110,7 +111,10 @@ static bool is_stamped(const char *text, size_t length)
         return false;
     if (text[0] == '[')
         return !fabric_log_matches(text, length);
-    return (text[6] == ' ' && text[9] == ':' && text[12] == ':') || /* syslog, journalctl */
+    if (isdigit((unsigned char)text[0]) && text[1] == ',' && memchr(text, ';', length))
+        return true;                                                /* /dev/kmsg */
+    return (text[0] == '<' && text[2] == '>') ||                    /* dmesg -r */
+           (text[6] == ' ' && text[9] == ':' && text[12] == ':') || /* syslog, journalctl */
            (text[4] == '-' && text[10] == 'T') ||                   /* RFC 3339 */
            (text[0] == '{' && text[1] == '"' &&
             (text[2] == '_' || isupper((unsigned char)text[2])));
@@ -140,19 +144,20 @@ static void read_block(struct walk *walk, const struct block *block)
 static void refuse_unrecognised(struct walk *walk)
 {
     struct reader *reader = &walk->reader;
+    bool has_rows = reader->bare_rows * 4 > reader->line_number;
 
     if (!walk->has_text)
         reader_refuse(reader, -ENODATA, "empty; the command that wrote it may have failed");
-    else if (reader->bare_row_end && reader->options->columns)
+    else if (has_rows && reader->options->columns)
         reader_refuse(reader, -EBADMSG,
                       "rows such as line %zu do not fit --columns; name every column, in order, "
                       "with - for one to skip",
-                      reader->bare_row_end);
-    else if (reader->bare_row_end)
+                      reader->first_bare_row);
+    else if (has_rows)
         reader_refuse(reader, -EBADMSG,
                       "rows such as line %zu have no header that gpukeel knows; name their fields, "
                       "as in --columns timestamp,index,temperature.gpu",
-                      reader->bare_row_end);
+                      reader->first_bare_row);
     else
         reader_refuse(reader, -EBADMSG,
                       "no kernel log and no GPU's readings in it; give the output of dmesg, "
@@ -186,7 +191,7 @@ static int read_file(struct walk *walk, const char *path)
     AUTO(input_close) struct input *input = NULL;
 
     reader->path = text_equal(path, "-") ? "standard input" : path;
-    reader->line_number = reader->bare_row_end = 0;
+    reader->line_number = reader->bare_rows = 0;
     reader->recognised = reader->in_bug_report = walk->is_log = walk->has_text = false;
     if ((reader->failure = input_open(path, &input, &reader->err)) < 0)
         return reader->failure;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "model/node.h"
+#include "model/finding.h"
 
 struct saved_options {
     const char *columns; /* the --query-gpu fields of a CSV that has no header, or NULL */
@@ -11,6 +11,9 @@ struct saved_options {
      * replace. The last sample stays in the node, with no call. */
     void (*on_sample)(void *context);
     void *context;
+
+    /* Called for each finding of a saved JSON report; the callee may take over its contents. */
+    void (*on_finding)(void *context, struct finding *finding);
 };
 
 /* Read all files into `node`, which starts zeroed; "-" is standard input. Fails if one cannot be
