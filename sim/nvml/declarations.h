@@ -36,7 +36,6 @@ enum {
 };
 
 enum {
-    NVML_INIT_FLAG_NO_GPUS = 1,
     NVML_INIT_FLAG_NO_ATTACH = 2,
 
     NVML_DEVICE_ARCH_KEPLER = 2,
