@@ -4,6 +4,8 @@
 #include "judge/rule.h"
 
 /* The kernel log */
+extern const struct rule logged_fault_rules[];
+extern const struct rule log_notice_rules[];
 
 /* The driver and presence */
 

@@ -4,6 +4,8 @@
 
 const struct rule_family rule_families[] = {
     /* The kernel log */
+    {"Faults in the kernel log", logged_fault_rules},
+    {"Notices in the kernel log", log_notice_rules},
 
     /* The driver and presence */
 

@@ -120,14 +120,14 @@ static const struct entry aer_faults[] = {
 
 static const struct entry init_failures[INIT_FAILURE_COUNT] = {
     [INIT_ADAPTER] = {"the driver could not initialise it", BLAME_UNCLEAR, REMEDY_POWER_CYCLE},
-    [INIT_PROBE] = {"the driver could not attach to it", BLAME_UNCLEAR, REMEDY_POWER_CYCLE},
-    [INIT_NOT_PROBED] = {"another driver, such as nouveau, holds it", BLAME_CONFIGURATION, REMEDY_UNBIND},
-    [INIT_BAD_BAR] = {"the system gave it no valid address range (BAR)", BLAME_CONFIGURATION, REMEDY_BAR},
+    [INIT_PROBE] = {"the driver's probe failed", BLAME_UNCLEAR, REMEDY_POWER_CYCLE},
+    [INIT_NOT_PROBED] = {"held by another driver, such as nouveau", BLAME_CONFIGURATION, REMEDY_UNBIND},
+    [INIT_BAD_BAR] = {"no valid address range (BAR) was assigned", BLAME_CONFIGURATION, REMEDY_BAR},
     [INIT_NO_FIRMWARE] = {"the driver's GSP firmware is not installed", BLAME_DRIVER, REMEDY_REINSTALL},
     [INIT_FIRMWARE_RUNNING] = {"its firmware was left running and cannot be started anew", BLAME_UNCLEAR, REMEDY_POWER_CYCLE},
-    [INIT_UNSUPPORTED] = {"the installed driver does not support it", BLAME_DRIVER, REMEDY_REINSTALL},
-    [INIT_OTHER_DRIVER] = {"another driver holds it", BLAME_CONFIGURATION, REMEDY_UNBIND},
-    [INIT_VFIO] = {"it is reserved for a virtual machine", BLAME_CONFIGURATION, REMEDY_VFIO},
+    [INIT_UNSUPPORTED] = {"not supported by the installed driver", BLAME_DRIVER, REMEDY_REINSTALL},
+    [INIT_OTHER_DRIVER] = {"held by another driver", BLAME_CONFIGURATION, REMEDY_UNBIND},
+    [INIT_VFIO] = {"reserved for a virtual machine", BLAME_CONFIGURATION, REMEDY_VFIO},
 };
 
 /* The kinds that have neither code nor detail. */
@@ -209,7 +209,8 @@ struct fault catalogue_event(const struct event *event)
     case EVENT_OFF_BUS:
         return catalogue_xid(XID_OFF_BUS);
     case EVENT_AER:
-        return fault_of(aer_faults[MAX(event->detail, AER_SEVERITY_CORRECTED)]);
+        fault = fault_of(aer_faults[MAX(event->detail, AER_SEVERITY_CORRECTED)]);
+        break;
     case EVENT_INIT_FAILED:
     case EVENT_INIT_OBSTACLE:
         fault = fault_of(init_failures[event->detail]);
@@ -217,7 +218,8 @@ struct fault catalogue_event(const struct event *event)
     default:
         fault = fault_of(plain_kinds[event->kind]);
     }
-    fault.secondary = event->kind == EVENT_INIT_FAILED || event->kind == EVENT_RESET_REQUIRED;
+    fault.secondary = event->kind == EVENT_INIT_FAILED || event->kind == EVENT_RESET_REQUIRED ||
+                      event->kind == EVENT_AER;
     return fault;
 }
 

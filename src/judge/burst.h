@@ -1,0 +1,52 @@
+/* burst.h - sort the logged events into causes and what came with them, one finding for each. */
+#pragma once
+
+#include "judge/rule.h"
+#include "model/catalogue.h"
+
+/* A tally, and where it stands among the others. */
+struct logged {
+    const struct event_tally *tally;
+    const struct event *event;  /* its first */
+    const struct gpu *gpu;      /* NULL if it is tied to none */
+    const struct logged *cause; /* itself, if it is one */
+    struct fault fault;
+    int gravity;
+    bool over; /* live: recovered from, or harmless and old */
+};
+
+struct bursts {
+    struct logged *all; /* gravest first */
+    size_t count;
+};
+
+/* Leaves `ret_bursts` empty unless the log has an event of a kind in `kinds`, a mask of KIND(). */
+#define KIND(kind) (1U << (kind))
+void bursts_find(const struct judgement *judgement, unsigned kinds, struct bursts *ret_bursts);
+void bursts_free(struct bursts *bursts);
+#define AUTO_BURSTS AUTO(bursts_free)
+
+/* Whether it is a cause that still stands, of one of these kinds. */
+static inline bool logged_is_cause(const struct logged *logged, unsigned kinds)
+{
+    return logged->cause == logged && !logged->over && kinds & KIND(logged->event->kind);
+}
+
+static inline bool logged_is_xid(const struct logged *logged, int code)
+{
+    return logged->event->kind == EVENT_XID && logged->event->code == code;
+}
+
+/* Live: whether the driver was loaded after it, and whether it is too old to matter if harmless. */
+bool tally_predates_driver(const struct node *node, const struct event_tally *tally);
+bool tally_has_aged(const struct judgement *judgement, const struct event_tally *tally);
+
+/* Raise the finding for a cause and all that it explains. */
+struct finding *burst_raise(struct judgement *judgement, const struct bursts *bursts,
+                            const struct logged *cause);
+
+/* Give a finding a tally's line and times. */
+void burst_cite(struct finding *finding, const struct event_tally *tally);
+
+/* On a rented machine, replace a next step that only the hardware's owner can take. */
+void burst_advise_renter(const struct node *node, const struct gpu *gpu, struct finding *finding);
