@@ -2,11 +2,13 @@
 #include "judge/families.h"
 #include "judge/readings.h"
 
+/* The version comes from the host's log, which says nothing of one that runs in a container. */
 static bool versions_differ(const struct node *node)
 {
     const char *manager = node->host.fabric_manager.version, *driver = node->driver.version;
 
-    return manager[0] && driver[0] && !text_equal(manager, driver);
+    return node->host.fabric_manager.installed != ANSWER_NO && manager[0] && driver[0] &&
+           !text_equal(manager, driver);
 }
 
 static bool any_gpu_joined(const struct node *node)
@@ -55,10 +57,10 @@ static void raise_manager_down(struct judgement *judgement)
 static void raise_other_version(struct judgement *judgement)
 {
     const struct node *node = judgement->node;
-    struct finding *finding = rule_raise(
-        judgement, NULL, SEVERITY_WARN, BLAME_DRIVER, ACTION_FIX_DRIVER,
-        "The installed Fabric Manager is %s, but the driver is %s, so it cannot start again",
-        node->host.fabric_manager.version, node->driver.version);
+    struct finding *finding =
+        rule_raise(judgement, NULL, SEVERITY_WARN, BLAME_DRIVER, ACTION_FIX_DRIVER,
+                   "Fabric Manager last started as version %s, but the driver's is %s",
+                   node->host.fabric_manager.version, node->driver.version);
 
     finding_write(&finding->next, "Bring Fabric Manager and the driver to the same version.");
 }

@@ -86,37 +86,40 @@ static bool needs_link_states(struct judgement *judgement, const struct gpu *gpu
     return !platform_is_mig(gpu);
 }
 
-static void judge_links_down(struct judgement *judgement, const struct gpu *gpu)
+static void raise_links_down(struct judgement *judgement, const struct gpu *gpu,
+                             struct shortfall shortfall)
 {
-    const struct node *node = judgement->node;
     double up = gpu_value(gpu, SIGNAL_NVLINKS_UP);
+    bool fails = shortfall.severity == SEVERITY_FAIL;
+    struct finding *finding = rule_raise(
+        judgement, gpu, shortfall.severity, BLAME_HARDWARE,
+        fails ? ACTION_RESET_GPU : ACTION_INSPECT, "%s has %.0f NVLink%s up, but %s %.0f",
+        gpu_name(gpu).text, up, text_plural((uint64_t)up), shortfall.witness, shortfall.links);
 
-    if (!needs_link_states(judgement, gpu))
-        return;
-
-    struct shortfall shortfall = find_shortfall(node, gpu);
-    if (!shortfall.witness)
-        return;
-    if (far_end_may_be_off(node, gpu)) {
-        rule_skip(judgement, gpu, "NVLinks", "a GPU that they may lead to is out of use");
-        return;
-    }
-    if (rule_may_be_starting(judgement, gpu)) {
-        raise_starting(judgement, gpu,
-                       phrase_format("%.0f of %.0f NVLinks are up", up, shortfall.links).text);
-        return;
-    }
-
-    struct finding *finding =
-        rule_raise(judgement, gpu, shortfall.severity, BLAME_HARDWARE,
-                   shortfall.severity == SEVERITY_FAIL ? ACTION_RESET_GPU : ACTION_INSPECT,
-                   "%s has %.0f NVLink%s up, but %s %.0f", gpu_name(gpu).text, up,
-                   text_plural((uint64_t)up), shortfall.witness, shortfall.links);
     cite_links_down(finding, gpu);
-    if (shortfall.severity == SEVERITY_FAIL)
+    if (fails)
         advise_reset(finding, gpu, "Drain the node, then reset the GPU to retrain its links");
     else
         advise_provider(judgement, finding, gpu);
+}
+
+static void judge_links_down(struct judgement *judgement, const struct gpu *gpu)
+{
+    if (!needs_link_states(judgement, gpu))
+        return;
+
+    struct shortfall shortfall = find_shortfall(judgement->node, gpu);
+    if (!shortfall.witness)
+        return;
+    if (far_end_may_be_off(judgement->node, gpu))
+        rule_skip(judgement, gpu, "NVLinks", "a GPU that they may lead to is out of use");
+    else if (rule_may_be_starting(judgement, gpu))
+        raise_starting(judgement, gpu,
+                       phrase_format("%.0f of %.0f NVLinks are up",
+                                     gpu_value(gpu, SIGNAL_NVLINKS_UP), shortfall.links)
+                           .text);
+    else
+        raise_links_down(judgement, gpu, shortfall);
 }
 
 /* The link with the highest reading of this signal, or -1. */

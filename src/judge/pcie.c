@@ -65,6 +65,22 @@ static void raise_narrow(struct judgement *judgement, const struct gpu *gpu, enu
         finding_write(&finding->next, "Nothing, if the slot or riser is wired that way.");
 }
 
+/* A port can claim lanes that are not wired: in desktops, and wherever all slots are alike. */
+static void judge_width_by_port(struct judgement *judgement, const struct gpu *gpu, double port)
+{
+    const struct node *node = judgement->node;
+    bool may_be_wired_so =
+        platform_product(node, gpu) == PRODUCT_DESKTOP ||
+        peers_reading(node, gpu, SIGNAL_PCIE_WIDTH).most == gpu_value(gpu, SIGNAL_PCIE_WIDTH);
+
+    if (isnan(port))
+        rule_skip(judgement, gpu, "PCIe width", "the link is narrow, but the slot may be too");
+    else
+        raise_narrow(judgement, gpu, may_be_wired_so ? SEVERITY_INFO : SEVERITY_WARN,
+                     "card and port both support",
+                     fmin(port, gpu_value(gpu, SIGNAL_PCIE_WIDTH_MAX)));
+}
+
 static void judge_width(struct judgement *judgement, const struct gpu *gpu)
 {
     const struct node *node = judgement->node;
@@ -74,7 +90,7 @@ static void judge_width(struct judgement *judgement, const struct gpu *gpu)
 
     double width = gpu_value(gpu, SIGNAL_PCIE_WIDTH);
     double port = port_limit(node, gpu, SIGNAL_PORT_WIDTH_MAX);
-    double possible = fmin(port, gpu_value(gpu, SIGNAL_PCIE_WIDTH_MAX));
+
     /* The driver's maximum can sink with the link, so only the port excuses a narrow one. */
     if (width >= port)
         return;
@@ -88,14 +104,8 @@ static void judge_width(struct judgement *judgement, const struct gpu *gpu)
         raise_narrow(judgement, gpu, SEVERITY_WARN, "it has been", gpu->past.best.width);
     else if (peers > 0)
         raise_narrow(judgement, gpu, SEVERITY_WARN, "its peers have", peers);
-    else if (width < possible && !isnan(port) && gpu_has(gpu, SIGNAL_PCIE_WIDTH_MAX))
-        raise_narrow(judgement, gpu,
-                     desktop || peers_reading(node, gpu, SIGNAL_PCIE_WIDTH).most == width
-                         ? SEVERITY_INFO
-                         : SEVERITY_WARN,
-                     "card and port both support", possible);
-    else if (width < possible)
-        rule_skip(judgement, gpu, "PCIe width", "it is below the card's, but so may the slot's be");
+    else if (width < gpu_value(gpu, SIGNAL_PCIE_WIDTH_MAX))
+        judge_width_by_port(judgement, gpu, port);
 }
 
 /* Utilisation dips between the steps of a job, but the performance state does not. */

@@ -66,14 +66,15 @@ static void judge_recovery_action(struct judgement *judgement, const struct gpu 
         advise_reset(finding, gpu, "Stop its jobs and reset it");
 }
 
-/* A driver reload starts all GPUs anew at once, and says nothing about any one of them. */
-static bool another_was_reset(const struct node *node, const struct gpu *gpu, int64_t wall_ms)
+/* A driver reload or a resume starts all GPUs anew at once, and says nothing about any one of them.
+ * With a single GPU it cannot be told from a reset. */
+static bool may_be_reload(const struct node *node, const struct gpu *gpu, int64_t wall_ms)
 {
     FOR_EACH_OF(other, node->gpus, node->gpu_count)
         FOR_EACH(reset, other->past.resets)
             if (other != gpu && llabs(reset->wall_ms - wall_ms) < TOGETHER_MS)
                 return true;
-    return false;
+    return node->gpu_count == 1;
 }
 
 static bool reset_counts(const struct judgement *judgement, const struct gpu *gpu,
@@ -84,7 +85,7 @@ static bool reset_counts(const struct judgement *judgement, const struct gpu *gp
     return reset->wall_ms &&
            llabs(node->now.wall_ms - reset->wall_ms) <
                rule_threshold_ms(judgement, THRESHOLD_RESETS_WITHIN) &&
-           (reset->needed || !another_was_reset(node, gpu, reset->wall_ms));
+           (reset->needed || !may_be_reload(node, gpu, reset->wall_ms));
 }
 
 static void judge_resets(struct judgement *judgement, const struct gpu *gpu)

@@ -280,7 +280,7 @@ static void test_b5_a_fabric_manager_in_a_container_passes(void **state)
     struct fixture *fixture = *state;
 
     fixture->node.host.fabric_manager =
-        (struct service){.installed = ANSWER_NO, .running = ANSWER_YES};
+        (struct service){.installed = ANSWER_NO, .running = ANSWER_YES, .version = "535.183.01"};
     fixture_judge(fixture);
     assert_no_findings(fixture);
 

@@ -79,6 +79,21 @@ static void test_routine_restarts_are_no_sign_of_ill_health(void **state)
     assert_no_findings(fixture);
 }
 
+static void test_resets_without_a_fault_count_only_beside_a_gpu_that_had_none(void **state)
+{
+    struct fixture *fixture = *state;
+
+    for (int time = 0; time < 3; time++)
+        reset(fixture, 0);
+    assert_int_equal(
+        assert_finding(fixture, "frequent-resets", 0, SEVERITY_WARN, ACTION_INSPECT)->blame,
+        BLAME_UNCLEAR);
+
+    fixture_become(fixture, 1, "NVIDIA GeForce RTX 4090");
+    fixture_judge(fixture);
+    assert_no_findings(fixture);
+}
+
 static void test_resets_are_not_counted_without_a_history(void **state)
 {
     struct fixture *fixture = *state;
@@ -106,6 +121,7 @@ int main(void)
         FIXTURE_TEST(test_an_old_driver_asks_for_a_reset_by_refusing_calls),
         FIXTURE_TEST(test_three_resets_in_a_week_warn),
         FIXTURE_TEST(test_routine_restarts_are_no_sign_of_ill_health),
+        FIXTURE_TEST(test_resets_without_a_fault_count_only_beside_a_gpu_that_had_none),
         FIXTURE_TEST(test_resets_are_not_counted_without_a_history),
         FIXTURE_TEST(test_g6_a_jetson_is_never_called_healthy),
     };
