@@ -15,9 +15,7 @@ static const struct request {
     [RECOVERY_RESET] = {SEVERITY_FAIL, ACTION_RESET_GPU, "a reset"},
     [RECOVERY_REBOOT] = {SEVERITY_FAIL, ACTION_REBOOT, "a reboot of the node",
                          "Drain the node and reboot it."},
-    [RECOVERY_DRAIN_P2P] = {SEVERITY_WARN, ACTION_RESTART_APP, "its peer-to-peer traffic stopped",
-                            "Stop the jobs that span several GPUs; the driver then says whether "
-                            "more is needed."},
+    [RECOVERY_DRAIN_P2P] = {SEVERITY_FAIL, ACTION_RESET_GPU, "its peer-to-peer traffic stopped"},
     [RECOVERY_DRAIN_AND_RESET] = {SEVERITY_FAIL, ACTION_RESET_GPU, "to be drained and reset"},
     [RECOVERY_IMEX] = {SEVERITY_WARN, ACTION_INSPECT, "its IMEX domain recovered",
                        "Restart nvidia-imex on the nodes of this NVLink domain."},
@@ -118,9 +116,9 @@ static void judge_resets(struct judgement *judgement, const struct gpu *gpu)
 const struct rule recovery_rules[] = {
     {
         .name = "recovery-action",
-        .meaning = "The driver asks for a reset or a reboot, or refuses calls until it gets one, "
-                   "which fails the GPU. Its other requests warn.",
-        .source = "NVML's recovery action, with DCGM's severities",
+        .meaning = "The driver asks for a drain, a reset or a reboot, or refuses calls until it "
+                   "gets one, which fails the GPU. Its other requests warn.",
+        .source = "NVML's recovery action; DCGM agrees, but only warns of a peer-to-peer drain",
         .next = "Do what the driver asks.",
         .runbook = "The Xid before it in the kernel log names the cause. Save the evidence first, "
                    "because a reset erases the counters. Where a reset is refused, reboot.",
