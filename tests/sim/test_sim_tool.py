@@ -55,7 +55,7 @@ def test_capture_gives_its_values_gaps_and_errors(simulate, tmp_path):
     assert {question: nvml(question) for question in expected} == expected
 
 
-@pytest.mark.parametrize("path", CAPTURES, ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", CAPTURES, ids=[path.stem for path in CAPTURES])
 def test_real_capture_reads_back(simulate, path):
     questions = {
         "temperature/gpu_temp": "GetTemperature(g, 0)",
