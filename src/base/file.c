@@ -58,18 +58,22 @@ int file_read_all(int dir_fd, const char *path, size_t limit, struct buffer *con
     AUTO_FD int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return error_set(err, -errno, "open %s: %m", path);
+    return fd_read_all(fd, path, limit, content, err);
+}
 
+int fd_read_all(int fd, const char *name, size_t limit, struct buffer *content, struct error *err)
+{
     for (size_t total = 0; total <= limit;) {
         char block[8192];
         ssize_t length = TEMP_FAILURE_RETRY(read(fd, block, sizeof(block)));
         if (length < 0)
-            return error_set(err, -errno, "read %s: %m", path);
+            return error_set(err, -errno, "read %s: %m", name);
         buffer_add_bytes(content, block, (size_t)length);
         if (length == 0)
             return 0;
         total += (size_t)length;
     }
-    return error_set(err, -EFBIG, "%s is larger than the limit of %zu bytes", path, limit);
+    return error_set(err, -EFBIG, "%s is larger than the limit of %zu bytes", name, limit);
 }
 
 int fd_write_all(int fd, const void *bytes, size_t length)

@@ -18,6 +18,8 @@ DIR *directory_open_at(int dir_fd, const char *path);
 /* Add a whole file to `content`; -EFBIG if it holds more than `limit` bytes. */
 MUST_CHECK int file_read_all(int dir_fd, const char *path, size_t limit, struct buffer *content,
                              struct error *err);
+MUST_CHECK int fd_read_all(int fd, const char *name, size_t limit, struct buffer *content,
+                           struct error *err);
 
 /* Write everything, whatever interrupts. */
 MUST_CHECK int fd_write_all(int fd, const void *bytes, size_t length);

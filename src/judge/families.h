@@ -8,6 +8,9 @@ extern const struct rule logged_fault_rules[];
 extern const struct rule log_notice_rules[];
 
 /* The driver and presence */
+extern const struct rule driver_rules[];
+extern const struct rule presence_rules[];
+extern const struct rule telemetry_rules[];
 
 /* Readings */
 extern const struct rule recovery_rules[];

@@ -8,6 +8,9 @@ const struct rule_family rule_families[] = {
     {"Notices in the kernel log", log_notice_rules},
 
     /* The driver and presence */
+    {"The driver", driver_rules},
+    {"Presence", presence_rules},
+    {"Telemetry", telemetry_rules},
 
     /* Readings */
     {"Recovery and resets", recovery_rules},
@@ -31,6 +34,39 @@ const struct rule *judge_find_rule(const char *name)
             if (text_equal(rule->name, name))
                 return rule;
     return NULL;
+}
+
+const char *judge_suggest_rule(const char *typed)
+{
+    struct suggestion suggestion = {.typed = typed};
+
+    for (const struct rule_family *family = rule_families; family->rules; family++)
+        for (const struct rule *rule = family->rules; rule->name; rule++)
+            suggestion_offer(&suggestion, rule->name);
+    return suggestion.best;
+}
+
+static json_t *threshold_json(enum threshold threshold, const struct policy *policy)
+{
+    const struct threshold_info *info = &thresholds[threshold];
+
+    return json_pack("{ss ss ss ss}", "key", info->key, "value",
+                     policy_text(policy, threshold).text, "meaning", info->meaning, "source",
+                     info->source);
+}
+
+json_t *rule_to_json(const struct rule *rule, const struct policy *policy)
+{
+    AUTO_FREE char *usual_clears = clearing_describe(rule->clearing, policy);
+    json_t *used = json_array();
+
+    FOR_EACH(threshold, rule->thresholds)
+        if (*threshold != THRESHOLD_NONE)
+            json_push(used, threshold_json(*threshold, policy));
+    return json_pack("{ss ss ss ss ss? ss ss so}", "kind", "rule", "title", rule->name, "meaning",
+                     rule->meaning, "next", rule->next, "runbook", rule->runbook, "clears",
+                     rule->clears ? rule->clears : usual_clears, "source", rule->source,
+                     "thresholds", used);
 }
 
 static void apply_rule(struct judgement *judgement)

@@ -1,6 +1,7 @@
 /* judge.h - apply every rule to a node. */
 #pragma once
 
+#include "base/json.h"
 #include "judge/rule.h"
 
 struct rule_family {
@@ -13,6 +14,12 @@ extern const struct rule_family rule_families[];
 
 /* The rule of this name, or NULL. */
 const struct rule *judge_find_rule(const char *name);
+
+/* The name of the rule that `typed` is a slip for, or NULL. */
+const char *judge_suggest_rule(const char *typed);
+
+/* All that is said of a rule, with its thresholds as the policy has them. */
+json_t *rule_to_json(const struct rule *rule, const struct policy *policy);
 
 /* Add all findings, and all that could not be checked, to an empty assessment. */
 void judge_node(const struct node *node, const struct policy *policy,

@@ -40,6 +40,12 @@ struct finding finding_copy(const struct finding *finding)
     return copy;
 }
 
+bool finding_same(const struct finding *a, const struct finding *b)
+{
+    return a->code == b->code && text_equal(a->rule, b->rule) &&
+           memcmp(&a->gpus, &b->gpus, sizeof(a->gpus)) == 0;
+}
+
 void finding_write(char **text, const char *format, ...)
 {
     char written[TEXT_MAX];

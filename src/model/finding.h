@@ -85,6 +85,9 @@ struct finding {
 void finding_free(struct finding *finding);
 struct finding finding_copy(const struct finding *finding);
 
+/* Whether both are of one rule and code, about the same GPUs. */
+bool finding_same(const struct finding *a, const struct finding *b);
+
 /* Replace one of a finding's texts, as in finding_write(&finding->next, ...). */
 void finding_write(char **text, const char *format, ...) PRINTF_LIKE(2);
 

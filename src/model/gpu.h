@@ -61,7 +61,8 @@ struct process {
     int32_t uid;          /* -1 if unknown */
     int64_t memory_bytes; /* -1 if unknown */
     char name[16];        /* comm, which the process chooses itself; "" if unknown */
-    uint8_t gone;         /* the PID is known not to exist on the host */
+    uint8_t looked_up;
+    uint8_t gone; /* the PID is known not to exist on the host */
 };
 
 /* A driver call that failed or does not return. */
@@ -73,12 +74,20 @@ struct failed_call {
 
 /* What sysfs says of a GPU. */
 struct gpu_slot {
-    bool on_bus;
-    bool may_suspend; /* runtime power management is allowed */
+    bool on_bus, was_on_bus;
+    bool out_of_reach; /* this process may open only some of the driver's GPUs */
+    bool may_suspend;  /* runtime power management is allowed */
     bool suspended;
     char driver[32];                     /* the driver that is bound to it, or "" */
     struct pci_address ports[PORTS_MAX]; /* the bridges above it, nearest first */
     size_t port_count;
+};
+
+/* Being read keeps a GPU awake, so an idle one that could sleep is let go for a while. */
+struct gpu_rest {
+    int64_t idle_since_ms;
+    int64_t let_go_ms; /* 0 while it is being read */
+    unsigned refusals; /* times in a row that it stayed awake all the same */
 };
 
 struct gpu {
@@ -86,6 +95,10 @@ struct gpu {
     struct gpu_identity id;
     enum gpu_state state;
     struct gpu_slot slot;
+    struct gpu_rest rest;
+    int64_t state_since_ms;
+    int nvml_index_plus_one;
+    bool listed;                /* by the driver, in the cycle that is being read */
     struct failed_call failure; /* the call that hangs, or else the last one that failed */
 
     int64_t sampled_ms; /* when it last answered; 0 if it never has */

@@ -71,7 +71,6 @@ struct host {
     char boot_id[40];
     int64_t boot_wall_ms; /* 0 if unknown */
     bool bus_readable;    /* sysfs lists PCI devices, so a GPU that it lacks is not there */
-    bool devices_denied;  /* a /dev/nvidiaN exists that this process may not open */
     bool virtual_machine, container, wsl, tegra;
     struct pci_address nvswitches[NVSWITCHES_MAX];
     size_t nvswitch_count;

@@ -21,3 +21,10 @@ const struct override *policy_override(const struct policy *policy, const char *
             return &policy->overrides[i];
     return NULL;
 }
+
+struct phrase policy_text(const struct policy *policy, enum threshold threshold)
+{
+    if (thresholds[threshold].duration)
+        return duration_text(policy_ms(policy, threshold));
+    return phrase_format("%g", policy->thresholds[threshold]);
+}

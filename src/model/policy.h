@@ -44,6 +44,9 @@ void policy_init(struct policy *policy);
 /* The last override of this name, or NULL. */
 const struct override *policy_override(const struct policy *policy, const char *name);
 
+/* A threshold's value as the config file would have it. */
+struct phrase policy_text(const struct policy *policy, enum threshold threshold);
+
 static inline int64_t policy_ms(const struct policy *policy, enum threshold duration)
 {
     return (int64_t)policy->thresholds[duration];

@@ -31,14 +31,14 @@ static void add_device(struct buffer *out, const struct nv_device *device)
 
 static void add_costs(struct buffer *out, const struct nv_library *library)
 {
-    struct probe_call_cost costs[NV_FUNCTION_COUNT];
+    struct call_cost costs[NV_FUNCTION_COUNT];
     size_t count = 0;
 
     for (enum nv_function function = 0; function < NV_FUNCTION_COUNT; function++) {
         const struct nv_entry *entry = &library->entries[function];
         if (entry->calls == 0)
             continue;
-        costs[count] = (struct probe_call_cost){.calls = entry->calls, .spent_ns = entry->spent_ns};
+        costs[count] = (struct call_cost){.calls = entry->calls, .spent_ns = entry->spent_ns};
         TEXT_COPY(costs[count].name, nv_function_name(function));
         count++;
     }

@@ -31,7 +31,7 @@ enum probe_frame_type {
     PROBE_LINKS,     /* of that GPU: struct reading[LINK_SIGNAL_COUNT] for each link */
     PROBE_PROCESSES, /* of that GPU: struct process for each, with pid and memory */
     PROBE_XID,       /* struct probe_xid */
-    PROBE_CALLS,     /* struct probe_call_cost for each NVML function used so far */
+    PROBE_CALLS,     /* struct call_cost for each NVML function used so far */
     PROBE_CYCLE_END, /* nothing */
 };
 
@@ -71,12 +71,6 @@ struct probe_gpu {
 struct probe_xid {
     struct pci_address pci;
     int32_t code;
-};
-
-struct probe_call_cost {
-    char name[56];
-    uint64_t calls;
-    uint64_t spent_ns;
 };
 
 enum call_patience {

@@ -4,7 +4,19 @@
 #include "base/file.h"
 #include "wire/probe.h"
 
+#include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
+
+int probe_beacon_create(void)
+{
+    /* Sealed, because shrinking it would crash whoever else has mapped it. */
+    AUTO_FD int fd = memfd_create("gpukeel-beacon", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (fd < 0 || ftruncate(fd, sizeof(struct probe_beacon)) < 0 ||
+        fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK) < 0)
+        return -errno;
+    return TAKE_FD(fd);
+}
 
 int probe_spawn(const char *library, int beacon_fd, pid_t *ret_pid, struct error *err)
 {

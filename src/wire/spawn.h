@@ -5,6 +5,9 @@
 
 #include <sys/types.h>
 
+/* A blank beacon that lives in memory only. */
+MUST_CHECK int probe_beacon_create(void);
+
 /* Start a probe that loads `library` and writes to the beacon file `beacon_fd`. It inherits no
  * other descriptor, so a stuck one keeps no pipe open, and it is killed when this process ends.
  * Returns its socket. */

@@ -69,6 +69,7 @@ void host_read_slot(int root, struct gpu *gpu)
     TEXT_COPY(slot->driver, basename(driver));
     slot->on_bus =
         pci.known && (driver[0] || faccessat(root, device_path(pci, "").text, F_OK, 0) == 0);
+    slot->was_on_bus |= slot->on_bus;
     slot->may_suspend = reads_as(root, pci, "power/control", "auto");
     slot->suspended = reads_as(root, pci, "power/runtime_status", "suspended");
 }
@@ -92,15 +93,21 @@ static void add_device(int root, struct node *node, struct pci_address pci)
         find_ports(root, gpu);
 }
 
-/* access() honours the device cgroup, and unlike open() does not touch the GPU. */
-static bool any_device_denied(int root, size_t gpu_count)
+/* A job's cgroup denies the device files of other jobs' GPUs, and a container lacks them.
+ * access() honours the cgroup, and unlike open() does not touch the GPU. */
+static bool some_out_of_reach(int root, const struct node *node)
 {
-    for (size_t minor = 0; minor < gpu_count; minor++) {
-        struct phrase path = phrase_format("dev/nvidia%zu", minor);
-        if (faccessat(root, path.text, R_OK | W_OK, 0) < 0 && (errno == EPERM || errno == EACCES))
+    size_t driven = 0, usable = 0;
+
+    FOR_EACH_OF(gpu, node->gpus, node->gpu_count)
+        driven += text_equal(gpu->slot.driver, "nvidia");
+    for (size_t minor = 0; minor < node->gpu_count; minor++) {
+        if (faccessat(root, phrase_format("dev/nvidia%zu", minor).text, R_OK, 0) == 0)
+            usable++;
+        else if (errno == EPERM || errno == EACCES)
             return true;
     }
-    return false;
+    return node->host.container && usable < driven;
 }
 
 void host_find_devices(int root, struct node *node)
@@ -115,7 +122,10 @@ void host_find_devices(int root, struct node *node)
             add_device(root, node, pci);
     FOR_EACH_OF(gpu, node->gpus, node->gpu_count)
         host_read_slot(root, gpu);
-    node->host.devices_denied = any_device_denied(root, node->gpu_count);
+
+    bool out_of_reach = some_out_of_reach(root, node);
+    FOR_EACH_OF(gpu, node->gpus, node->gpu_count)
+        gpu->slot.out_of_reach = out_of_reach;
 }
 
 /* "16.0 GT/s PCIe" is generation 4. 0 if unknown. */

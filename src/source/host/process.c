@@ -26,6 +26,7 @@ void host_read_process(int root, struct process *process)
 {
     char status[1024];
 
+    process->looked_up = true;
     process->uid = -1;
     int r = read_name(root, process->pid, process->name);
     if (r < 0)

@@ -1,0 +1,115 @@
+#include "agent/agent.h"
+
+#include "agent/http.h"
+#include "agent/listeners.h"
+#include "agent/routes.h"
+#include "base/log.h"
+#include "base/memory.h"
+#include "wire/launch.h"
+
+#include <signal.h>
+
+static int ask_launcher(const struct agent *agent, enum launch_request request, int *ret_second_fd,
+                        struct error *err)
+{
+    struct launch_reply reply = launch_ask(agent->setup->launcher_fd, request);
+
+    if (reply.result < 0) {
+        *err = reply.error;
+        return reply.result;
+    }
+    if (ret_second_fd)
+        *ret_second_fd = reply.fds[1];
+    return reply.fds[0];
+}
+
+static int start_probe(void *agent, int *ret_beacon_fd, struct error *err)
+{
+    return ask_launcher(agent, LAUNCH_PROBE, ret_beacon_fd, err);
+}
+
+static int open_kernel_log(void *agent, struct error *err)
+{
+    return ask_launcher(agent, LAUNCH_OPEN_KERNEL_LOG, NULL, err);
+}
+
+static bool holds_alike(const struct assessment *assessment, const struct finding *finding)
+{
+    FOR_EACH_OF(held, assessment->findings, assessment->finding_count)
+        if (finding_same(held, finding) && held->severity == finding->severity)
+            return true;
+    return false;
+}
+
+static void announce(void *context)
+{
+    struct agent *agent = context;
+    const struct assessment *current = &agent->watch->assessment;
+    struct assessment known = {0};
+
+    FOR_EACH_OF(finding, current->findings, current->finding_count) {
+        if (!holds_alike(&agent->announced, finding))
+            log_line("%s: %s [%s]", severity_names[finding->severity], finding->summary,
+                     finding->rule);
+        *APPEND(known.findings, known.finding_count) = finding_copy(finding);
+    }
+    assessment_free(&agent->announced);
+    agent->announced = known;
+}
+
+static void on_stop(evutil_socket_t number, short what, void *base)
+{
+    (void)event_base_loopbreak(base);
+}
+
+static void serve(struct agent *agent)
+{
+    const struct agent_setup *setup = agent->setup;
+    struct event *stops[] = {
+        evsignal_new(agent->base, SIGTERM, on_stop, agent->base),
+        evsignal_new(agent->base, SIGINT, on_stop, agent->base),
+    };
+    struct http_server *servers[] = {
+        http_server_new(agent->base, setup->http_fd,
+                        listener_is_loopback(setup->http_fd) ? REACH_LOOPBACK : REACH_NETWORK,
+                        routes_serve, agent),
+        http_server_new(agent->base, setup->control_fd, REACH_SOCKET, routes_serve, agent),
+    };
+    sigset_t none;
+
+    FOR_EACH(stop, stops)
+        (void)event_add(*stop, NULL);
+    (void)signal(SIGHUP, SIG_IGN);
+    (void)sigemptyset(&none);
+    (void)sigprocmask(SIG_SETMASK, &none, NULL);
+
+    log_line("watching %s; metrics at http://%s/metrics, control socket %s",
+             agent->watch->node.name, listener_address(setup->http_fd).text, setup->places->socket);
+    (void)event_base_dispatch(agent->base);
+
+    FOR_EACH(server, servers)
+        http_server_free(*server);
+    FOR_EACH(stop, stops)
+        event_free(*stop);
+}
+
+int agent_run(const struct agent_setup *setup, struct error *err)
+{
+    AUTO_WATCH struct watch *watch = watch_new(&setup->config, ORIGIN_WATCHED);
+    struct agent agent = {setup, event_base_new(), watch};
+
+    if (!agent.base)
+        return error_set(err, -ENOMEM, "cannot create the event loop");
+    agent.live = live_new(&(struct live_options){agent.base,
+                                                 watch,
+                                                 setup->places->root,
+                                                 setup->root_fd,
+                                                 {start_probe, open_kernel_log, &agent},
+                                                 announce,
+                                                 &agent});
+    serve(&agent);
+    live_free(agent.live);
+    assessment_free(&agent.announced);
+    event_base_free(agent.base);
+    return 0;
+}

@@ -1,0 +1,23 @@
+/* agent.h - the unprivileged part of gpukeeld: one event loop that never blocks. */
+#pragma once
+
+#include "config/places.h"
+#include "watch/live.h"
+
+/* What the launcher has prepared. */
+struct agent_setup {
+    const struct places *places;
+    struct config config;
+    int root_fd, http_fd, control_fd, launcher_fd;
+};
+
+struct agent {
+    const struct agent_setup *setup;
+    struct event_base *base;
+    struct watch *watch;
+    struct live *live;
+    struct assessment announced;
+};
+
+/* Run until SIGTERM or SIGINT. */
+MUST_CHECK int agent_run(const struct agent_setup *setup, struct error *err);

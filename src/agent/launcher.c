@@ -1,0 +1,127 @@
+#include "agent/launcher.h"
+
+#include "watch/live.h"
+#include "wire/launch.h"
+#include "wire/spawn.h"
+
+#include <poll.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+
+/* Time for the probes to let go of the GPUs in good order, before they die with us. */
+#define FAREWELL_MS 1000
+
+struct launcher {
+    const struct places *places;
+    pid_t agent; /* 0 once it has ended */
+    int agent_status;
+    size_t probe_count;
+};
+
+sigset_t launcher_signals(void)
+{
+    static const int handled[] = {SIGTERM, SIGINT, SIGHUP, SIGCHLD};
+    sigset_t set;
+
+    (void)sigemptyset(&set);
+    FOR_EACH(number, handled)
+        (void)sigaddset(&set, *number);
+    return set;
+}
+
+static void reap(struct launcher *launcher)
+{
+    int status;
+
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+        if (pid == launcher->agent) {
+            launcher->agent = 0;
+            launcher->agent_status = status;
+        } else if (launcher->probe_count > 0) {
+            launcher->probe_count--;
+        }
+    }
+}
+
+static int start_probe(struct launcher *launcher, struct launch_reply *reply)
+{
+    pid_t pid;
+
+    /* The agent keeps to PROBES_MAX, and sees one go just before it can be reaped. */
+    reap(launcher);
+    if (launcher->probe_count > PROBES_MAX)
+        return error_set(&reply->error, -EBUSY, "too many probes are running");
+
+    reply->fds[1] = probe_beacon_create();
+    if (reply->fds[1] < 0)
+        return error_set(&reply->error, reply->fds[1], "create the probe's beacon: %m");
+    reply->fds[0] = probe_spawn(launcher->places->nvml, reply->fds[1], &pid, &reply->error);
+    launcher->probe_count += reply->fds[0] >= 0;
+    return reply->fds[0];
+}
+
+static int open_kernel_log(struct launcher *launcher, struct launch_reply *reply)
+{
+    return reply->fds[0] = live_open_kernel_log(launcher->places->root, &reply->error);
+}
+
+static int serve_request(struct launcher *launcher, int fd)
+{
+    static int (*const handlers[LAUNCH_REQUEST_COUNT])(struct launcher *, struct launch_reply *) = {
+        [LAUNCH_PROBE] = start_probe,
+        [LAUNCH_OPEN_KERNEL_LOG] = open_kernel_log,
+    };
+    struct launch_reply reply = {.fds = {-1, -1}};
+
+    int request = launch_receive(fd);
+    if (request < 0)
+        return request;
+    reply.result = handlers[request](launcher, &reply);
+    launch_answer(fd, &reply);
+    return 0;
+}
+
+static void take_signal(struct launcher *launcher, int signal_fd)
+{
+    struct signalfd_siginfo info;
+
+    if (read(signal_fd, &info, sizeof(info)) != sizeof(info))
+        return;
+    if (info.ssi_signo == SIGCHLD)
+        reap(launcher);
+    else if (launcher->agent)
+        (void)kill(launcher->agent, (int)info.ssi_signo);
+}
+
+int launcher_run(const struct places *places, int agent_fd, pid_t agent, struct error *err)
+{
+    struct launcher launcher = {places, agent};
+    const sigset_t handled = launcher_signals();
+
+    AUTO_FD int signal_fd = signalfd(-1, &handled, SFD_CLOEXEC | SFD_NONBLOCK);
+    if (signal_fd < 0)
+        return error_set(err, -errno, "wait for signals: %m");
+
+    struct pollfd waits[] = {{signal_fd, POLLIN}, {agent_fd, POLLIN}};
+    while (launcher.agent) {
+        if (poll(waits, ARRAY_LEN(waits), -1) < 0)
+            continue;
+        if (waits[0].revents)
+            take_signal(&launcher, signal_fd);
+        int r = waits[1].revents ? serve_request(&launcher, agent_fd) : 0;
+        if (r == -EBADMSG && launcher.agent)
+            (void)kill(launcher.agent, SIGKILL); /* it is not our own code any more */
+        if (r < 0)
+            waits[1].fd = -1;
+    }
+
+    const int64_t deadline_ms = clock_steady_ms() + FAREWELL_MS;
+    while (launcher.probe_count > 0 &&
+           poll(waits, 1, (int)MAX(deadline_ms - clock_steady_ms(), 0)) > 0)
+        take_signal(&launcher, signal_fd);
+
+    if (WIFSIGNALED(launcher.agent_status))
+        return error_set(err, -ECHILD, "the agent died: %s",
+                         strsignal(WTERMSIG(launcher.agent_status)));
+    return launcher.agent_status == 0 ? 0 : error_set(err, -ECHILD, "the agent could not run");
+}

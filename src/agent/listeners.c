@@ -1,0 +1,111 @@
+#include "agent/listeners.h"
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "wire/control.h"
+
+#include <libgen.h>
+#include <netdb.h>
+#include <netinet/tcp.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+#define SOCKET_KIND (SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK)
+
+static int resolve(const char *address, struct addrinfo **ret_found, struct error *err)
+{
+    const struct addrinfo hints = {.ai_flags = AI_PASSIVE | AI_NUMERICSERV,
+                                   .ai_socktype = SOCK_STREAM};
+    AUTO_FREE char *copy = xstrdup(address);
+    char *host = copy, *colon = strrchr(copy, ':');
+    int64_t port;
+
+    if (!colon || text_to_integer(colon + 1, 10, &port) < 0 || port < 0 || port > UINT16_MAX)
+        return error_set(err, -EINVAL, "--listen %s: expected HOST:PORT, such as 127.0.0.1:9479",
+                         address);
+    *colon = '\0';
+    if (host[0] == '[' && text_ends_with(host, "]")) {
+        colon[-1] = '\0';
+        host++;
+    }
+    int r = getaddrinfo(*host ? host : NULL, colon + 1, &hints, ret_found);
+    return r == 0 ? 0 : error_set(err, -EINVAL, "--listen %s: %s", address, gai_strerror(r));
+}
+
+int listen_tcp(const char *address, struct error *err)
+{
+    const int on = 1;
+    struct addrinfo *found;
+
+    int r = resolve(address, &found, err);
+    if (r < 0)
+        return r;
+
+    /* Without TCP_NODELAY, replies on a kept-alive connection stall for 40 ms. */
+    AUTO_FD int fd = socket(found->ai_family, SOCKET_KIND, 0);
+    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) < 0 ||
+        setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on)) < 0 ||
+        bind(fd, found->ai_addr, found->ai_addrlen) < 0 || listen(fd, SOMAXCONN) < 0)
+        r = error_set(err, -errno, "listen on %s: %m; choose another address with --listen",
+                      address);
+    freeaddrinfo(found);
+    return r < 0 ? r : TAKE_FD(fd);
+}
+
+static int clear_stale_socket(const struct sockaddr_un *address, struct error *err)
+{
+    const char *path = address->sun_path;
+    struct stat status;
+
+    if (lstat(path, &status) < 0)
+        return 0;
+    if (!S_ISSOCK(status.st_mode))
+        return error_set(err, -EEXIST,
+                         "%s exists and is not a socket; choose another path with --socket", path);
+
+    AUTO_FD int fd = socket(AF_UNIX, SOCKET_KIND, 0);
+    if (connect(fd, (const struct sockaddr *)address, sizeof(*address)) == 0 || errno == EAGAIN)
+        return error_set(err, -EADDRINUSE, "another agent is already running at %s", path);
+    (void)unlink(path);
+    return 0;
+}
+
+int listen_unix(const char *path, struct error *err)
+{
+    AUTO_FREE char *parent = xstrdup(path);
+    struct sockaddr_un address;
+    int r;
+
+    if ((r = control_address(path, &address, err)) < 0 ||
+        (r = directory_create(dirname(parent), 0755, err)) < 0 ||
+        (r = clear_stale_socket(&address, err)) < 0)
+        return r;
+
+    AUTO_FD int fd = socket(AF_UNIX, SOCKET_KIND, 0);
+    mode_t mask = umask(0111);
+    if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0 ||
+        listen(fd, SOMAXCONN) < 0)
+        r = error_set(err, -errno, "listen on %s: %m; choose another path with --socket", path);
+    (void)umask(mask);
+    return r < 0 ? r : TAKE_FD(fd);
+}
+
+struct phrase listener_address(int fd)
+{
+    struct sockaddr_storage address = {0};
+    socklen_t length = sizeof(address);
+    char host[NI_MAXHOST], port[NI_MAXSERV];
+
+    if (getsockname(fd, (struct sockaddr *)&address, &length) < 0 ||
+        getnameinfo((struct sockaddr *)&address, length, host, sizeof(host), port, sizeof(port),
+                    NI_NUMERICHOST | NI_NUMERICSERV) != 0)
+        return (struct phrase){""};
+    return address.ss_family == AF_INET6 ? phrase_format("[%s]:%s", host, port)
+                                         : phrase_format("%s:%s", host, port);
+}
+
+bool listener_is_loopback(int fd)
+{
+    struct phrase address = listener_address(fd);
+    return text_after(address.text, "127.") || text_after(address.text, "[::1]");
+}

@@ -1,0 +1,130 @@
+/* main.c - gpukeeld: open what needs root, then split into the launcher and the agent. */
+#include "agent/agent.h"
+#include "agent/launcher.h"
+#include "agent/listeners.h"
+#include "agent/privilege.h"
+#include "base/log.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sysexits.h>
+
+static void print_help(const struct flag *const tables[])
+{
+    (void)puts("Usage: gpukeeld [OPTION]...\n"
+               "Watch this node's GPUs and its kernel log, and serve the verdict and metrics.\n"
+               "It stays in the foreground and logs to standard error.\n\nOptions:");
+    for (; *tables; tables++)
+        options_print_help(stdout, *tables);
+    (void)puts("\nExamples:\n"
+               "  sudo gpukeeld\n"
+               "  sudo gpukeeld --listen 0.0.0.0:9479     let Prometheus reach it\n"
+               "  gpukeel-sim run --profile hgx-h100 -- gpukeeld");
+}
+
+static int prepare(struct agent_setup *setup, struct account *account, struct error *err)
+{
+    const struct places *places = setup->places;
+
+    int r = watch_load_config(places->config, &setup->config, err);
+    if (r < 0)
+        return r;
+    setup->root_fd = open(places->root, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (setup->root_fd < 0)
+        return error_set(err, -errno, "--root %s: %m", places->root);
+
+    *account = privilege_choose_account(setup->config.user);
+    struct error state_error;
+    if (privilege_prepare_directory(places->state_dir, account, &state_error) < 0)
+        log_line("%s", state_error.message);
+
+    setup->http_fd = listen_tcp(places->listen, err);
+    if (setup->http_fd < 0)
+        return setup->http_fd;
+    setup->control_fd = listen_unix(places->socket, err);
+    return MIN(setup->control_fd, 0);
+}
+
+static int become_agent(const struct agent_setup *setup, const struct account *account,
+                        pid_t launcher, struct error *err)
+{
+    int r = privilege_drop(account, err);
+    if (r < 0)
+        return r;
+
+    /* Changing the user clears this, so it comes after. */
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != launcher)
+        return error_set(err, -ESRCH, "the launcher has gone");
+    return agent_run(setup, err);
+}
+
+static int run(const struct places *places, struct error *err)
+{
+    struct agent_setup setup = {places};
+    struct account account;
+    pid_t launcher = getpid();
+    int ends[2];
+
+    int r = prepare(&setup, &account, err);
+    if (r < 0)
+        return r;
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return error_set(err, -errno, "create the launcher's socket: %m");
+
+    pid_t agent = fork();
+    if (agent < 0)
+        return error_set(err, -errno, "start the agent: %m");
+    if (agent == 0) {
+        (void)close(ends[0]);
+        setup.launcher_fd = ends[1];
+        return become_agent(&setup, &account, launcher, err);
+    }
+
+    const int agents_own[] = {ends[1], setup.root_fd, setup.http_fd, setup.control_fd};
+    FOR_EACH(fd, agents_own)
+        (void)close(*fd);
+    r = launcher_run(places, ends[0], agent, err);
+    (void)unlink(places->socket);
+    return r;
+}
+
+int main(int argc, char **argv)
+{
+    struct places places;
+    struct operands operands;
+    struct error err;
+    bool version = false;
+
+    places_init(&places);
+    const struct flag own[] = {{"version", NULL, "print the version", .enabled = &version}, {0}};
+    const struct flag *const tables[] = {places.flags, own, NULL};
+
+    int r = options_parse(argv + 1, tables, &operands, &err);
+    if (r == 0 && operands.count > 0)
+        r = error_set(&err, -EINVAL,
+                      "unexpected \"%s\": gpukeeld takes only options, and commands are gpukeel's",
+                      operands.words[0]);
+    if (r < 0) {
+        log_line("%s", err.message);
+        return EX_USAGE;
+    }
+    if (operands.help)
+        print_help(tables);
+    else if (version)
+        (void)puts("gpukeeld " GPUKEEL_VERSION);
+    if (operands.help || version)
+        return EXIT_SUCCESS;
+
+    /* Signals wait until each process is ready for them, so that none is lost or fatal. */
+    const sigset_t signals_handled = launcher_signals();
+    (void)sigprocmask(SIG_BLOCK, &signals_handled, NULL);
+    (void)signal(SIGPIPE, SIG_IGN);
+
+    places_complete(&places);
+    if (run(&places, &err) == 0)
+        return EXIT_SUCCESS;
+    log_line("%s", err.message);
+    return EXIT_FAILURE;
+}

@@ -1,0 +1,64 @@
+#include "agent/routes.h"
+
+#include "agent/agent.h"
+#include "agent/listeners.h"
+#include "report/exposition.h"
+#include "report/json.h"
+#include "report/metrics.h"
+
+static void serve_metrics(struct agent *agent, struct evhttp_request *request)
+{
+    AUTO_BUFFER struct buffer text = {0};
+
+    report_metrics(&text, &agent->watch->node, &agent->watch->assessment);
+    http_reply(request, HTTP_OK, EXPOSITION_CONTENT_TYPE, text.data, text.length);
+}
+
+static void serve_report(struct agent *agent, struct evhttp_request *request)
+{
+    const char *query = evhttp_uri_get_query(evhttp_request_get_evhttp_uri(request));
+    enum report_detail detail = query && text_equal(query, "brief") ? REPORT_BRIEF : REPORT_FULL;
+    AUTO_JSON json_t *report = report_json(&agent->watch->node, &agent->watch->assessment, detail);
+
+    json_put(report, "agent",
+             json_pack("{ss ss}", "version", GPUKEEL_VERSION, "listen",
+                       listener_address(agent->setup->http_fd).text));
+    http_reply_json(request, HTTP_OK, report);
+}
+
+/* Liveness only: restarting the agent mends no GPU. */
+static void serve_health(struct agent *agent, struct evhttp_request *request)
+{
+    http_reply(request, HTTP_OK, "text/plain", "ok\n", strlen("ok\n"));
+}
+
+static const struct route {
+    const char *path;
+    enum reach widest; /* the report names users' programs, so it stays on the machine */
+    void (*serve)(struct agent *agent, struct evhttp_request *request);
+} routes[] = {
+    {"/metrics", REACH_NETWORK, serve_metrics},
+    {"/healthz", REACH_NETWORK, serve_health},
+    {"/api/v1/report", REACH_LOOPBACK, serve_report},
+};
+
+void routes_serve(struct evhttp_request *request, enum reach reach, void *context)
+{
+    struct agent *agent = context;
+    const char *path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request));
+
+    if (reach == REACH_NETWORK && agent->watch->config.remote_api)
+        reach = REACH_LOOPBACK;
+    FOR_EACH(route, routes) {
+        if (!path || !text_equal(route->path, path))
+            continue;
+        agent->watch->node.now = clock_now();
+        if (reach <= route->widest)
+            route->serve(agent, request);
+        else
+            http_refuse(request, HTTP_FORBIDDEN_STATUS,
+                        "%s is served to localhost only, unless [agent] has remote-api = on", path);
+        return;
+    }
+    http_refuse(request, HTTP_NOTFOUND, "no such page; try /metrics, /api/v1/report or /healthz");
+}

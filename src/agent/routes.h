@@ -1,0 +1,7 @@
+/* routes.h - what the agent serves, and to whom. No request causes an NVML call. */
+#pragma once
+
+#include "agent/http.h"
+
+/* An http_handler whose context is the agent. */
+void routes_serve(struct evhttp_request *request, enum reach reach, void *context);

@@ -1,0 +1,17 @@
+/* ask.h - get an answer from the agent, or with no agent, from the machine itself. */
+#pragma once
+
+#include "base/json.h"
+#include "config/places.h"
+#include "report/json.h"
+
+/* As control_request(). An ordinary user is served by the system's agent, or else by their own. */
+MUST_CHECK int ask_agent(const struct places *places, const char *route, const json_t *body,
+                         json_t **ret_reply, struct error *err);
+
+/* Whether that failure only means that no agent is running. */
+bool ask_found_no_agent(int result);
+
+/* The report on this node. With no agent, the driver is given `timeout_ms` to answer. */
+MUST_CHECK int ask_report(const struct places *places, enum report_detail detail,
+                          int64_t timeout_ms, json_t **ret_report, struct error *err);

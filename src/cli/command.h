@@ -1,0 +1,43 @@
+/* command.h - what every command is made of. */
+#pragma once
+
+#include "base/json.h"
+#include "config/places.h"
+
+/* The exit status of commands that change something. */
+enum outcome {
+    OUTCOME_DONE,
+    OUTCOME_PARTLY_DONE,
+    OUTCOME_NOT_DONE,
+};
+
+struct command {
+    const char *name;
+    const char *operands; /* for the usage line */
+    const char *summary;
+    const char *details; /* the rest of its help, examples included */
+
+    /* `argv` holds all words but the command's name. Returns the exit status. */
+    int (*run)(const struct command *command, char **argv);
+};
+
+/* A parsed command line. It must not move. */
+struct invocation {
+    struct places places;
+    bool json;
+    struct operands operands;
+};
+
+/* Parse the common flags and `flags`, which may be NULL. Exits after --help or a usage error. */
+void command_parse(const struct command *command, char **argv, const struct flag *flags,
+                   struct invocation *ret_invocation);
+
+/* Say what is wrong with the command line, and exit with status 64. */
+_Noreturn void command_misused(const struct command *command, const char *format, ...)
+    PRINTF_LIKE(2);
+
+void command_print_json(const json_t *value);
+
+extern const struct command status_command, check_command, diagnose_command;
+extern const struct command explain_command;
+extern const struct command demo_command;

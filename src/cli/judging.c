@@ -1,0 +1,159 @@
+/* judging.c - status, check and diagnose: one report, shown in three ways. */
+#include "base/log.h"
+#include "cli/ask.h"
+#include "cli/command.h"
+#include "config/value.h"
+#include "report/text.h"
+#include "watch/files.h"
+
+#include <poll.h>
+#include <sys/stat.h>
+
+#define PIPE_PATIENCE_MS 2000
+#define EXIT_HELP "Exit status: 0 ok, 1 warn, 2 fail, 3 unknown.\n"
+#define TIMEOUT_DEFAULT "20s"
+#define TIMEOUT_FLAG(variable)                                                                 \
+    {                                                                                          \
+        "timeout", "DURATION", "with no agent, the wait for the driver (" TIMEOUT_DEFAULT ")", \
+            &(variable)                                                                        \
+    }
+
+typedef void layout_fn(struct page *page, const json_t *report);
+
+static int show(const struct invocation *invocation, const json_t *report, layout_fn *layout)
+{
+    struct page page = page_for(stdout);
+
+    if (invocation->json)
+        command_print_json(report);
+    else
+        layout(&page, report);
+    page_print(&page, stdout);
+
+    int verdict = text_find(json_get_text(report, "verdict"), verdict_names, VERDICT_COUNT);
+    return verdict < 0 ? VERDICT_UNKNOWN : verdict;
+}
+
+static int could_not_judge(const struct error *err)
+{
+    log_line("%s", err->message);
+    return VERDICT_UNKNOWN;
+}
+
+static int judge_this_node(const struct command *command, const struct invocation *invocation,
+                           const char *timeout, layout_fn *layout)
+{
+    enum report_detail detail =
+        layout == report_line && !invocation->json ? REPORT_BRIEF : REPORT_FULL;
+    AUTO_JSON json_t *report = NULL;
+    struct error err;
+    int64_t timeout_ms;
+
+    if (value_duration(timeout, 1, HOUR_MS, &timeout_ms, &err) < 0)
+        command_misused(command, "--timeout: %s", err.message);
+    if (ask_report(&invocation->places, detail, timeout_ms, &report, &err) < 0)
+        return could_not_judge(&err);
+    return show(invocation, report, layout);
+}
+
+static int judge_files(const struct invocation *invocation, char *const paths[], size_t count,
+                       const char *columns)
+{
+    struct config config;
+    struct error err;
+
+    if (watch_load_config(invocation->places.config, &config, &err) < 0)
+        return could_not_judge(&err);
+
+    AUTO_WATCH struct watch *watch = watch_new(&config, ORIGIN_SAVED);
+    watch_files(watch, paths, count, columns);
+    if (watch->node.incomplete[0] && invocation->json)
+        log_line("%s", watch->node.incomplete);
+
+    AUTO_JSON json_t *report = report_json(&watch->node, &watch->assessment, REPORT_FULL);
+    return show(invocation, report, report_text);
+}
+
+static int run_live(const struct command *command, char **argv)
+{
+    const char *timeout = TIMEOUT_DEFAULT;
+    const struct flag flags[] = {TIMEOUT_FLAG(timeout), {0}};
+    struct invocation invocation;
+
+    command_parse(command, argv, flags, &invocation);
+    return judge_this_node(command, &invocation, timeout,
+                           command == &check_command ? report_line : report_text);
+}
+
+/* A pipe is not waited on for long: ssh and schedulers leave an idle pipe on standard input. */
+static bool input_is_redirected(void)
+{
+    struct pollfd input = {STDIN_FILENO, POLLIN};
+    struct stat status;
+
+    if (fstat(STDIN_FILENO, &status) < 0)
+        return false;
+    if (!S_ISFIFO(status.st_mode))
+        return S_ISREG(status.st_mode);
+    if (poll(&input, 1, PIPE_PATIENCE_MS) > 0)
+        return true;
+    log_line("nothing came on standard input, so this node is judged; `diagnose -` waits for it");
+    return false;
+}
+
+static int run_diagnose(const struct command *command, char **argv)
+{
+    const char *timeout = TIMEOUT_DEFAULT, *columns = NULL;
+    const struct flag flags[] = {
+        {"columns", "LIST", "the fields of a CSV or dmon log that has no header", &columns},
+        TIMEOUT_FLAG(timeout),
+        {0},
+    };
+    struct invocation invocation;
+
+    command_parse(command, argv, flags, &invocation);
+    struct operands *files = &invocation.operands;
+    for (char **word = files->command; word && *word; word++)
+        files->words[files->count++] = *word;
+
+    if (files->count > 0)
+        return judge_files(&invocation, files->words, files->count, columns);
+    if (input_is_redirected())
+        return judge_files(&invocation, (char *[]){"-"}, 1, columns);
+    return judge_this_node(command, &invocation, timeout, report_text);
+}
+
+const struct command status_command = {
+    "status",
+    "",
+    "Show the GPUs, what is wrong with them, and what to do next",
+    "It asks the agent, or with no agent reads the GPUs and the kernel log once.\n" EXIT_HELP
+    "\nExamples:\n"
+    "  gpukeel status\n"
+    "  gpukeel status --json | jq '.gpus[].readings.temperature_celsius'\n",
+    run_live,
+};
+
+const struct command check_command = {
+    "check",
+    "",
+    "Give the verdict in one line and in the exit status",
+    EXIT_HELP "\nExample:\n"
+              "  gpukeel check || echo 'look at this node'\n",
+    run_live,
+};
+
+const struct command diagnose_command = {
+    "diagnose",
+    "[FILE]...",
+    "Judge saved logs and nvidia-smi output, or this node",
+    "Files are recognised by their content, plain or gzipped, and together are one node:\n"
+    "kernel logs (dmesg, journalctl, syslog), nvidia-bug-report.log.gz, fabricmanager.log,\n"
+    "gpukeel's JSON report, and nvidia-smi's table, -q, -q -x, nvlink, --query-gpu and dmon.\n"
+    "- is standard input. With no file and nothing piped in, it judges this node.\n" EXIT_HELP
+    "\nExamples:\n"
+    "  gpukeel diagnose nvidia-bug-report.log.gz\n"
+    "  ssh node117 dmesg | gpukeel diagnose -\n"
+    "  gpukeel diagnose --columns index,temperature.gpu,power.draw run.csv\n",
+    run_diagnose,
+};

@@ -1,0 +1,76 @@
+/* main.c - gpukeel: find the command, and run it. */
+#include "base/log.h"
+#include "base/text.h"
+#include "cli/command.h"
+
+#include <sysexits.h>
+
+static const struct command *const commands[] = {
+    &status_command, &check_command, &diagnose_command, &explain_command, &demo_command,
+};
+
+static int print_help(void)
+{
+    (void)puts("Usage: gpukeel [COMMAND] [OPTION]...\n"
+               "Say what is wrong with this node's NVIDIA GPUs, and what to do next.\n\nCommands:");
+    FOR_EACH(command, commands)
+        (void)printf("  %-10s %s\n", (*command)->name, (*command)->summary);
+    (void)puts("\nExamples:\n"
+               "  gpukeel                      the same as gpukeel status\n"
+               "  dmesg | gpukeel diagnose -   judge a kernel log\n"
+               "  gpukeel explain 79\n\n"
+               "`gpukeel COMMAND --help` gives a command's options and examples.");
+    return EXIT_SUCCESS;
+}
+
+/* The first word that is neither a flag nor a common flag's value. */
+static char **find_command_word(char **argv)
+{
+    struct places places;
+
+    places_init(&places);
+    for (; *argv && (*argv)[0] == '-'; argv++)
+        for (const struct flag *flag = places.flags; flag->name; flag++)
+            if (argv[1] && text_equal(*argv + strspn(*argv, "-"), flag->name)) {
+                argv++;
+                break;
+            }
+    return argv;
+}
+
+static int run_command(const char *name, char **argv)
+{
+    struct suggestion suggestion = {.typed = name};
+
+    FOR_EACH(command, commands) {
+        if (text_equal((*command)->name, name))
+            return (*command)->run(*command, argv);
+        suggestion_offer(&suggestion, (*command)->name);
+    }
+    if (suggestion.best)
+        log_line("unknown command \"%s\"; did you mean %s?", name, suggestion.best);
+    else if (access(name, R_OK) == 0)
+        log_line("unknown command \"%s\"; to judge that file, run: gpukeel diagnose %s", name,
+                 name);
+    else
+        log_line("unknown command \"%s\"; gpukeel --help lists the commands", name);
+    return EX_USAGE;
+}
+
+int main(int argc, char **argv)
+{
+    const char *first = argc > 1 ? argv[1] : "";
+
+    if (text_equal(first, "help") && argc > 2)
+        return run_command(argv[2], (char *[]){"--help", NULL});
+    if (text_equal(first, "--help") || text_equal(first, "-h") || text_equal(first, "help"))
+        return print_help();
+    if (text_equal(first, "--version"))
+        return puts("gpukeel " GPUKEEL_VERSION) < 0;
+
+    char **word = find_command_word(argv + 1);
+    const char *name = *word ? *word : "status";
+    for (; *word; word++)
+        word[0] = word[1];
+    return run_command(name, argv + 1);
+}

@@ -1,0 +1,141 @@
+/* telemetry.c - whether what we know is fresh and whole. */
+#include "judge/families.h"
+
+static void judge_stale(struct judgement *judgement)
+{
+    const struct node *node = judgement->node;
+    const struct failed_call *call = &node->driver.failure;
+    struct finding *finding = NULL;
+
+    FOR_EACH_OF(gpu, node->gpus, node->gpu_count) {
+        if (node->driver.state != DRIVER_UP || gpu->state != GPU_WAITING)
+            continue;
+        rule_skip(judgement, gpu, "all readings", reading_absence(READING_STALE));
+        if (!finding)
+            finding = rule_raise(judgement, NULL, SEVERITY_WARN, BLAME_DRIVER, ACTION_NONE,
+                                 "Readings are late");
+    }
+    if (!finding)
+        return;
+    finding->blinds = true;
+    if (call->name[0])
+        finding_write(&finding->summary, "Readings are late: %s has not returned for %s",
+                      call->name, duration_text(node->now.steady_ms - call->since_ms).text);
+}
+
+/* What any GPU can tell. A driver that gives none of it does not reach the GPU. */
+static const enum signal vital_signals[] = {SIGNAL_TEMPERATURE, SIGNAL_POWER, SIGNAL_MEMORY_USED,
+                                            SIGNAL_UTILIZATION};
+
+static void judge_errors(struct judgement *judgement, const struct gpu *gpu)
+{
+    size_t vital_valid = 0, vital_failed = 0, vital_denied = 0, failed = 0;
+    const char *first_failed = NULL;
+
+    FOR_EACH(signal, vital_signals) {
+        vital_valid += reading_valid(gpu->readings[*signal]);
+        vital_failed += gpu->readings[*signal].state == READING_FAILED;
+        vital_denied += gpu->readings[*signal].state == READING_DENIED;
+    }
+    for (int signal = 0; signal < SIGNAL_COUNT; signal++)
+        if (gpu->readings[signal].state == READING_FAILED && failed++ == 0)
+            first_failed = signals[signal].name;
+
+    /* nvidia-smi prints "Unknown Error" for minor fields of healthy cards. */
+    bool blind = vital_valid == 0 && vital_failed + vital_denied > 0;
+    if (!blind && (node_is_live(judgement->node) ? failed : vital_failed) == 0)
+        return;
+
+    struct finding *finding;
+    if (failed == 0) {
+        finding = rule_raise(judgement, gpu, SEVERITY_WARN, BLAME_CONFIGURATION, ACTION_FIX_CONFIG,
+                             "%s may not be read by this user", gpu_name(gpu).text);
+        finding_write(&finding->next, "Run gpukeel as root, or with CAP_SYS_ADMIN.");
+    } else {
+        finding = rule_raise(judgement, gpu, SEVERITY_WARN, BLAME_UNCLEAR, ACTION_INSPECT,
+                             "%s answers with errors: %s%s cannot be read", gpu_name(gpu).text,
+                             first_failed,
+                             failed > 1 ? phrase_format(" and %zu more", failed - 1).text : "");
+    }
+    finding->blinds = blind;
+    if (gpu->failure.name[0])
+        finding_cite(finding, "%s: %s", gpu->failure.name, gpu->failure.error);
+}
+
+static void judge_dcgm(struct judgement *judgement)
+{
+    const struct service *dcgm = &judgement->node->host.dcgm;
+
+    if (dcgm->installed != ANSWER_YES)
+        return;
+    if (dcgm->running == ANSWER_NO && dcgm->enabled == ANSWER_YES && !rule_in_grace(judgement))
+        rule_raise(judgement, NULL, SEVERITY_WARN, BLAME_CONFIGURATION, ACTION_FIX_CONFIG,
+                   "DCGM's host engine is enabled but not running");
+    else if (dcgm->answering == ANSWER_NO)
+        rule_raise(judgement, NULL, SEVERITY_WARN, BLAME_CONFIGURATION, ACTION_FIX_CONFIG,
+                   "DCGM's host engine is running but does not answer within %s",
+                   duration_text(rule_threshold_ms(judgement, THRESHOLD_DCGM_TIMEOUT)).text);
+    else if (dcgm->running != ANSWER_NO && dcgm->answering == ANSWER_UNKNOWN)
+        rule_skip(judgement, NULL, "whether DCGM answers",
+                  "needs the agent, dcgmi and a view of the host's processes");
+}
+
+static void judge_incomplete(struct judgement *judgement)
+{
+    const struct node *node = judgement->node;
+
+    if (node->incomplete[0])
+        rule_raise(judgement, NULL, SEVERITY_INFO, BLAME_UNCLEAR, ACTION_NONE, "%s",
+                   node->incomplete)
+            ->blinds = true;
+}
+
+const struct rule telemetry_rules[] = {
+    {
+        .name = "stale",
+        .meaning = "Three samples in a row were missed. The old readings are withdrawn and the "
+                   "verdict is unknown.",
+        .source = "interval in the config file",
+        .next = "Wait a few seconds: either the call returns, or it is reported as a hang.",
+        .runbook = "gpukeel_nvml_call_seconds_total shows which calls are slow. Many copies of "
+                   "nvidia-smi at once can hold the driver's lock for seconds.",
+        .clears = "With the next sample.",
+        .judge_node = judge_stale,
+    },
+    {
+        .name = "gpu-errors",
+        .meaning = "The driver returns an error, other than \"not supported\", for readings of "
+                   "this GPU; nvidia-smi shows ERR! or Unknown Error. A warning, and the verdict "
+                   "is unknown if temperature, power, memory and utilisation all fail. In a saved "
+                   "file only those four count.",
+        .source = "NVML's return codes",
+        .next =
+            "Look for an Xid in the kernel log; if the errors stay, reset the GPU when it is idle.",
+        .runbook = "Errors on every reading usually come before a GPU falls off the bus or its "
+                   "firmware times out.",
+        .judge_gpu = judge_errors,
+    },
+    {
+        .name = "dcgm",
+        .meaning = "DCGM is installed, and its host engine is down although enabled, or does not "
+                   "answer `dcgmi discovery --list` in time. A warning: whatever reads from it may "
+                   "be showing old values. gpukeel itself does not need it.",
+        .source = "the process list and dcgmi",
+        .next = "Run `systemctl restart nvidia-dcgm`.",
+        .runbook = "After an Xid 119 DCGM stops polling the driver until it is restarted.",
+        .clears = "When it answers again.",
+        .thresholds = {THRESHOLD_DCGM_TIMEOUT},
+        .judge_node = judge_dcgm,
+    },
+    {
+        .name = "incomplete",
+        .meaning = "A saved file cannot be read, is of no known kind, or is cut off. What it does "
+                   "hold is judged, but the verdict is unknown unless that fails.",
+        .source = "the file",
+        .next = "Save it again, whole.",
+        .runbook = "`gpukeel diagnose --help` lists the kinds of file that are understood.",
+        .clears = "With a whole file.",
+        .judge_node = judge_incomplete,
+    },
+    {0},
+};

@@ -1,0 +1,268 @@
+#include "report/metrics.h"
+
+#include "report/exposition.h"
+
+struct scrape {
+    const struct node *node;
+    const struct assessment *assessment;
+    struct buffer gpu_labels[GPUS_MAX];
+};
+
+static const char *labels_of(const struct scrape *scrape, const struct gpu *gpu)
+{
+    return gpu ? scrape->gpu_labels[node_position(scrape->node, gpu)].data : "";
+}
+
+/* One sample with the labels of a GPU, if any, and then further names and values up to a NULL. */
+static void sample(const struct scrape *scrape, struct metric *metric, const struct gpu *gpu,
+                   const char *const more[], double value)
+{
+    AUTO_BUFFER struct buffer labels = {0};
+
+    buffer_add(&labels, labels_of(scrape, gpu));
+    for (; *more; more += 2)
+        labels_add(&labels, more[0], more[1]);
+    metric_sample(metric, labels.data, value);
+}
+#define LABELS(...) ((const char *const[]){__VA_ARGS__, NULL})
+#define FOR_EACH_GPU(gpu, scrape) FOR_EACH_OF(gpu, (scrape)->node->gpus, (scrape)->node->gpu_count)
+
+static void write_build(const struct scrape *scrape, struct metric *metric)
+{
+    sample(scrape, metric, NULL, LABELS("version", GPUKEEL_VERSION), 1);
+}
+
+static void write_node_verdict(const struct scrape *scrape, struct metric *metric)
+{
+    metric_sample(metric, "", assessment_verdict(scrape->assessment, scrape->node, NULL));
+}
+
+static void write_gpu_verdicts(const struct scrape *scrape, struct metric *metric)
+{
+    FOR_EACH_GPU(gpu, scrape)
+        metric_sample(metric, labels_of(scrape, gpu),
+                      assessment_verdict(scrape->assessment, scrape->node, gpu));
+}
+
+static bool same_labels(const struct finding *a, const struct finding *b)
+{
+    return text_equal(a->rule, b->rule) && a->code == b->code && a->severity == b->severity;
+}
+
+static bool concerns(const struct finding *finding, const struct node *node, const struct gpu *gpu)
+{
+    return gpu ? gpu_set_has(&finding->gpus, node_position(node, gpu))
+               : gpu_set_count(&finding->gpus) == 0;
+}
+
+static void write_findings_of(const struct scrape *scrape, struct metric *metric,
+                              const struct gpu *gpu)
+{
+    const struct finding *all = scrape->assessment->findings;
+
+    FOR_EACH_OF(finding, all, scrape->assessment->finding_count) {
+        bool write = concerns(finding, scrape->node, gpu);
+
+        for (const struct finding *earlier = all; write && earlier < finding; earlier++)
+            write = !same_labels(earlier, finding) || !concerns(earlier, scrape->node, gpu);
+        if (write)
+            sample(scrape, metric, gpu,
+                   LABELS("rule", finding->rule, "code",
+                          finding->code ? phrase_format("%d", finding->code).text : "", "severity",
+                          severity_names[finding->severity], "action",
+                          action_names[finding->action]),
+                   1);
+    }
+}
+
+static void write_findings(const struct scrape *scrape, struct metric *metric)
+{
+    write_findings_of(scrape, metric, NULL);
+    FOR_EACH_GPU(gpu, scrape)
+        write_findings_of(scrape, metric, gpu);
+}
+
+static void write_gpu_info(const struct scrape *scrape, struct metric *metric)
+{
+    FOR_EACH_GPU(gpu, scrape)
+        sample(scrape, metric, gpu,
+               LABELS("pci", pci_text(gpu->id.pci).text, "model", gpu->id.model, "serial",
+                      gpu->id.serial, "vbios", gpu->id.vbios),
+               1);
+}
+
+static void write_gpu_states(const struct scrape *scrape, struct metric *metric)
+{
+    FOR_EACH_GPU(gpu, scrape)
+        sample(scrape, metric, gpu, LABELS("state", gpu_state_name(gpu->state)), 1);
+}
+
+static void write_sample_ages(const struct scrape *scrape, struct metric *metric)
+{
+    FOR_EACH_GPU(gpu, scrape)
+        if (gpu->sampled_ms)
+            metric_sample(metric, labels_of(scrape, gpu),
+                          (double)(scrape->node->now.steady_ms - gpu->sampled_ms) / SECOND_MS);
+}
+
+static void write_driver_up(const struct scrape *scrape, struct metric *metric)
+{
+    metric_sample(metric, "", scrape->node->driver.state == DRIVER_UP);
+}
+
+static void write_driver_info(const struct scrape *scrape, struct metric *metric)
+{
+    const struct driver *driver = &scrape->node->driver;
+
+    sample(scrape, metric, NULL,
+           LABELS("state", driver_state_name(driver->state), "version", driver->version,
+                  "disk_version", driver->disk_version, "library_version", driver->library_version,
+                  "fabric_manager_version", scrape->node->host.fabric_manager.version),
+           1);
+}
+
+static void write_xids(const struct scrape *scrape, struct metric *metric)
+{
+    const struct event_log *log = &scrape->node->events;
+
+    FOR_EACH_OF(total, log->totals, log->total_count)
+        if (total->kind == EVENT_XID)
+            sample(scrape, metric, node_gpu_at(scrape->node, total->pci),
+                   LABELS("pci", pci_text(total->pci).text, "code",
+                          phrase_format("%d", total->code).text),
+                   (double)total->count);
+}
+
+static void write_xids_of_gpus(const struct scrape *scrape, struct metric *metric)
+{
+    const struct event_log *log = &scrape->node->events;
+
+    FOR_EACH_GPU(gpu, scrape) {
+        uint64_t count = 0;
+
+        FOR_EACH_OF(total, log->totals, log->total_count)
+            if (total->kind == EVENT_XID && pci_equal(total->pci, gpu->id.pci))
+                count += total->count;
+        if (count > 0 || scrape->node->log_read)
+            metric_sample(metric, labels_of(scrape, gpu), (double)count);
+    }
+}
+
+static void write_other_events(const struct scrape *scrape, struct metric *metric)
+{
+    const struct event_log *log = &scrape->node->events;
+
+    FOR_EACH_OF(total, log->totals, log->total_count)
+        if (total->kind != EVENT_XID)
+            sample(scrape, metric, NULL,
+                   LABELS("kind", event_kind_name(total->kind), "pci", pci_text(total->pci).text,
+                          "code", total->code ? phrase_format("%d", total->code).text : ""),
+                   (double)total->count);
+}
+
+static void write_log_up(const struct scrape *scrape, struct metric *metric)
+{
+    metric_sample(metric, "", scrape->node->log_read);
+}
+
+static void write_lost_records(const struct scrape *scrape, struct metric *metric)
+{
+    if (scrape->node->log_read)
+        metric_sample(metric, "", (double)scrape->node->events.lost_records);
+}
+
+static void write_call_counts(const struct scrape *scrape, struct metric *metric)
+{
+    FOR_EACH_OF(cost, scrape->node->telemetry.costs, scrape->node->telemetry.cost_count)
+        sample(scrape, metric, NULL, LABELS("call", cost->name), (double)cost->calls);
+}
+
+static void write_call_times(const struct scrape *scrape, struct metric *metric)
+{
+    FOR_EACH_OF(cost, scrape->node->telemetry.costs, scrape->node->telemetry.cost_count)
+        sample(scrape, metric, NULL, LABELS("call", cost->name), (double)cost->spent_ns / 1e9);
+}
+
+static void write_probe_starts(const struct scrape *scrape, struct metric *metric)
+{
+    metric_sample(metric, "", (double)scrape->node->telemetry.probe_starts);
+}
+
+static void write_stuck_probes(const struct scrape *scrape, struct metric *metric)
+{
+    metric_sample(metric, "", (double)scrape->node->telemetry.stuck_probes);
+}
+
+const struct metric_row metric_rows[] = {
+    {"build_info", "version", "The version of gpukeel.", write_build},
+    {"node_verdict", "", "0 ok, 1 warn, 2 fail, 3 unknown.", write_node_verdict},
+    {"gpu_verdict", "gpu, uuid", "0 ok, 1 warn, 2 fail, 3 unknown.", write_gpu_verdicts},
+    {"finding_active", "gpu, uuid, rule, code, severity, action",
+     "1 for each finding, while it stands.", write_findings},
+    {"gpu_info", "gpu, uuid, pci, model, serial, vbios", "The identity of each GPU, lost ones too.",
+     write_gpu_info},
+    {"gpu_state_info", "gpu, uuid, state", "Whether the GPU answers, or why not.",
+     write_gpu_states},
+    {"gpu_sample_age_seconds", "gpu, uuid", "Time since the GPU last answered.", write_sample_ages},
+    {"driver_up", "", "1 while the driver answers.", write_driver_up},
+    {"driver_info", "state, version, disk_version, library_version, fabric_manager_version",
+     "The driver's state and versions.", write_driver_info},
+    {"xid_events_total", "gpu, uuid, pci, code", "Xids in this boot, by code.", write_xids},
+    {"gpu_xids_total", "gpu, uuid",
+     "Xids in this boot. It starts at 0, so increase() sees the very first.", write_xids_of_gpus},
+    {"kernel_events_total", "kind, pci, code",
+     "Other events in this boot's kernel log, SXids among them.", write_other_events},
+    {"kernel_log_up", "", "1 while the kernel log can be read.", write_log_up},
+    {"kernel_log_lost_records_total", "",
+     "Records that the kernel overwrote before they were read.", write_lost_records},
+    {"nvml_calls_total", "call", "Calls of each NVML function.", write_call_counts},
+    {"nvml_call_seconds_total", "call", "Time spent inside each NVML function.", write_call_times},
+    {"probe_starts_total", "", "Probe processes started.", write_probe_starts},
+    {"probes_stuck", "", "Probe processes stuck inside the driver.", write_stuck_probes},
+    {0},
+};
+
+static void write_signal(const struct scrape *scrape, struct buffer *out, enum signal signal)
+{
+    struct metric metric =
+        metric_begin(out, "gpukeel_gpu_", signals[signal].name, signals[signal].help);
+
+    FOR_EACH_GPU(gpu, scrape)
+        if (reading_valid(gpu->readings[signal]))
+            metric_sample(&metric, labels_of(scrape, gpu), gpu->readings[signal].value);
+}
+
+static void write_link_signal(const struct scrape *scrape, struct buffer *out,
+                              enum link_signal signal)
+{
+    struct metric metric =
+        metric_begin(out, "gpukeel_nvlink_", link_signals[signal].name, link_signals[signal].help);
+
+    FOR_EACH_GPU(gpu, scrape)
+        for (size_t link = 0; link < gpu->link_count; link++)
+            if (reading_valid(gpu->links[link][signal]))
+                sample(scrape, &metric, gpu, LABELS("link", phrase_format("%zu", link).text),
+                       gpu->links[link][signal].value);
+}
+
+void report_metrics(struct buffer *out, const struct node *node,
+                    const struct assessment *assessment)
+{
+    struct scrape scrape = {node, assessment};
+
+    FOR_EACH_GPU(gpu, &scrape) {
+        struct buffer *labels = &scrape.gpu_labels[node_position(node, gpu)];
+        labels_add(labels, "gpu", phrase_format("%d", gpu->index).text);
+        labels_add(labels, "uuid", gpu->id.uuid);
+    }
+    for (const struct metric_row *row = metric_rows; row->name; row++) {
+        struct metric metric = metric_begin(out, "gpukeel_", row->name, row->help);
+        row->write(&scrape, &metric);
+    }
+    for (enum signal signal = 0; signal < SIGNAL_COUNT; signal++)
+        write_signal(&scrape, out, signal);
+    for (enum link_signal signal = 0; signal < LINK_SIGNAL_COUNT; signal++)
+        write_link_signal(&scrape, out, signal);
+    FOR_EACH(labels, scrape.gpu_labels)
+        buffer_free(labels);
+}

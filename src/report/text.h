@@ -1,0 +1,17 @@
+/* text.h - a report, for people. It is made from the JSON, so agent and CLI read alike. */
+#pragma once
+
+#include "base/json.h"
+#include "report/page.h"
+
+/* The verdict, a table of GPUs that fits 80 columns, the findings, and what was not checked. */
+void report_text(struct page *page, const json_t *report);
+
+/* The verdict and the gravest finding, on one line. */
+void report_line(struct page *page, const json_t *report);
+
+/* One finding in full. `gpus` is the array that its positions refer to. */
+void report_finding(struct page *page, const json_t *finding, const json_t *gpus);
+
+/* The table alone. */
+void report_gpu_table(struct page *page, const json_t *gpus);

@@ -1,0 +1,64 @@
+#include "watch/files.h"
+
+#include "base/memory.h"
+#include "source/saved/saved.h"
+
+struct replay {
+    struct watch *watch;
+    struct assessment earlier; /* the findings of all samples so far */
+};
+
+static void keep_gravest(struct assessment *kept, struct finding *finding)
+{
+    FOR_EACH_OF(same, kept->findings, kept->finding_count) {
+        if (!finding_same(same, finding))
+            continue;
+        if (finding->severity >= same->severity) {
+            finding->first_wall_ms = same->first_wall_ms ?: finding->first_wall_ms;
+            finding_free(same);
+            *same = TAKE_AS(*finding, (struct finding){0});
+        }
+        return;
+    }
+    *APPEND(kept->findings, kept->finding_count) = TAKE_AS(*finding, (struct finding){0});
+}
+
+static void judge_sample(void *context)
+{
+    struct replay *replay = context;
+    struct watch *watch = replay->watch;
+
+    watch->series = true;
+    watch_note_sample(watch);
+    watch_judge(watch);
+    FOR_EACH_OF(finding, watch->assessment.findings, watch->assessment.finding_count) {
+        finding->last_wall_ms = finding->last_wall_ms ?: watch->node.now.wall_ms;
+        keep_gravest(&replay->earlier, finding);
+    }
+}
+
+void watch_files(struct watch *watch, char *const paths[], size_t count, const char *columns)
+{
+    struct replay replay = {watch};
+    struct assessment *last = &watch->assessment;
+    struct error err;
+
+    const struct saved_options options = {columns, judge_sample, &replay};
+    if (saved_read(paths, count, &options, &watch->node, &err) < 0)
+        TEXT_COPY(watch->node.incomplete, err.message);
+
+    watch_note_sample(watch);
+    watch_judge(watch);
+
+    if (!watch->series)
+        return;
+
+    /* What the last sample says stands, unless an earlier one was graver. */
+    FOR_EACH_OF(finding, last->findings, last->finding_count)
+        keep_gravest(&replay.earlier, finding);
+    struct assessment whole = {TAKE(replay.earlier.findings), replay.earlier.finding_count,
+                               TAKE(last->unchecked), last->unchecked_count};
+    assessment_free(last);
+    *last = whole;
+    assessment_sort(last);
+}

@@ -1,0 +1,281 @@
+#include "watch/inventory.h"
+
+#include "base/memory.h"
+
+#include <errno.h>
+
+#define REFUSALS_MAX 7 /* the wait doubles each time, to about an hour */
+
+static bool driven_by_nvidia(const struct gpu *gpu)
+{
+    return gpu->slot.on_bus && text_equal(gpu->slot.driver, "nvidia");
+}
+
+static bool resting(const struct gpu *gpu)
+{
+    return driven_by_nvidia(gpu) && (gpu->slot.suspended || gpu->rest.let_go_ms);
+}
+
+static void set_state(struct node *node, struct gpu *gpu, enum gpu_state state)
+{
+    if (state != gpu->state)
+        gpu->state_since_ms = node->now.steady_ms;
+    gpu->state = state;
+    gpu_record(gpu, SIGNAL_PRESENT, state != GPU_LOST && state != GPU_UNLISTED,
+               node->now.steady_ms);
+
+    if (state == GPU_LOST)
+        gpu_forget_readings(gpu, READING_LOST);
+    else if (state == GPU_WAITING || state == GPU_HUNG)
+        gpu_forget_readings(gpu, READING_STALE);
+    else if (state != GPU_ANSWERING)
+        gpu_forget_readings(gpu, READING_UNREAD);
+}
+
+static struct gpu *by_nvml_index(const struct node *node, int index_plus_one)
+{
+    FOR_EACH_OF(gpu, node->gpus, node->gpu_count)
+        if (index_plus_one > 0 && gpu->nvml_index_plus_one == index_plus_one)
+            return gpu;
+    return NULL;
+}
+
+struct gpu *inventory_find(struct node *node, struct probe_gpu_key key)
+{
+    struct gpu *gpu =
+        key.pci.known ? node_gpu_at(node, key.pci) : by_nvml_index(node, key.nvml_index + 1);
+
+    if (gpu || (!key.pci.known && key.nvml_index < 0))
+        return gpu;
+
+    /* Before it has a handle the probe knows no address, but NVML counts in PCI order. */
+    int passed = 0;
+    FOR_EACH_OF(candidate, node->gpus, node->gpu_count)
+        if (!key.pci.known && driven_by_nvidia(candidate) && passed++ == key.nvml_index)
+            return candidate;
+
+    gpu = node_add_gpu(node, key.pci);
+    if (gpu)
+        gpu->nvml_index_plus_one = key.nvml_index + 1;
+    return gpu;
+}
+
+/* What is remembered belongs to the card, not to the slot. */
+static void identify(struct node *node, struct gpu *gpu, const struct probe_gpu *report)
+{
+    struct gpu *elsewhere = node_gpu_by_uuid(node, report->id.uuid);
+
+    if (report->id.uuid[0] && gpu->id.uuid[0] && elsewhere != gpu) {
+        gpu->id = (struct gpu_identity){.pci = gpu->id.pci};
+        memset(&gpu->past, 0, sizeof(gpu->past));
+    }
+    gpu_identity_merge(&gpu->id, &report->id);
+
+    struct gpu *same_index = by_nvml_index(node, report->nvml_index + 1);
+    if (same_index)
+        same_index->nvml_index_plus_one = 0;
+    gpu->nvml_index_plus_one = report->nvml_index + 1;
+}
+
+/* The probe runs foreign code, so its memory may hold anything. */
+static bool make_sound(struct probe_gpu *report)
+{
+    struct gpu_identity *id = &report->id;
+
+    id->uuid[sizeof(id->uuid) - 1] = id->serial[sizeof(id->serial) - 1] = '\0';
+    id->model[sizeof(id->model) - 1] = id->vbios[sizeof(id->vbios) - 1] = '\0';
+    report->failure.name[sizeof(report->failure.name) - 1] = '\0';
+    report->failure.error[sizeof(report->failure.error) - 1] = '\0';
+    FOR_EACH(reading, report->readings)
+        if (reading->state >= READING_STATE_COUNT)
+            return false;
+    return report->state < GPU_STATE_COUNT && report->nvml_index >= -1 &&
+           report->nvml_index < GPUS_MAX;
+}
+
+static int take_gpu(struct node *node, struct cycle *cycle, const struct frame *frame)
+{
+    struct probe_gpu report;
+
+    if (frame_copy(frame, &report, sizeof(report)) < 0 || !make_sound(&report))
+        return -EBADMSG;
+
+    cycle->current = (struct probe_gpu_key){.nvml_index = -1};
+    if (!report.id.pci.known && !report.id.uuid[0] && node->host.bus_readable &&
+        !by_nvml_index(node, report.nvml_index + 1) && report.state != GPU_ANSWERING) {
+        cycle->nameless = report;
+        cycle->nameless_count += report.state != GPU_WAITING;
+        return 0;
+    }
+
+    const struct probe_gpu_key key = {report.id.pci, report.nvml_index};
+    struct gpu *gpu = inventory_find(node, key);
+    if (!gpu)
+        return 0;
+    identify(node, gpu, &report);
+    if (report.state == GPU_WAITING)
+        return 0;
+
+    cycle->current = key;
+    gpu->listed = true;
+    gpu->failure = report.failure;
+    memcpy(gpu->readings, report.readings, sizeof(report.readings));
+    set_state(node, gpu, report.state);
+    if (report.state == GPU_ANSWERING)
+        gpu->sampled_ms = node->now.steady_ms;
+    return 0;
+}
+
+static int take_links(struct gpu *gpu, const struct frame *frame)
+{
+    if (frame->length % sizeof(gpu->links[0]) != 0 || frame->length > sizeof(gpu->links))
+        return -EBADMSG;
+    gpu->link_count = frame->length / sizeof(gpu->links[0]);
+    memcpy(gpu->links, frame->payload, frame->length);
+    return 0;
+}
+
+/* Names and users are kept from the last list, since looking them up costs system calls. */
+static int take_processes(struct gpu *gpu, const struct frame *frame)
+{
+    struct process listed[PROCESSES_MAX];
+    size_t count = frame->length / sizeof(listed[0]);
+
+    if (count > PROCESSES_MAX || frame_copy(frame, listed, count * sizeof(listed[0])) < 0)
+        return -EBADMSG;
+    FOR_EACH_OF(process, listed, count) {
+        struct process known = {.pid = process->pid, .uid = -1};
+
+        FOR_EACH_OF(earlier, gpu->processes, gpu->process_count)
+            if (earlier->pid == process->pid)
+                known = *earlier;
+        known.memory_bytes = process->memory_bytes;
+        *process = known;
+    }
+    if (count > gpu->process_count)
+        gpu->processes = xreallocarray(gpu->processes, count, sizeof(listed[0]));
+    if (count > 0)
+        memcpy(gpu->processes, listed, count * sizeof(listed[0]));
+    gpu->process_count = count;
+    return 0;
+}
+
+int inventory_take(struct node *node, struct cycle *cycle, const struct frame *frame)
+{
+    if (frame->type == PROBE_GPU)
+        return take_gpu(node, cycle, frame);
+
+    struct gpu *gpu = inventory_find(node, cycle->current);
+    if (!gpu || gpu->state != GPU_ANSWERING)
+        return 0;
+    return frame->type == PROBE_LINKS ? take_links(gpu, frame) : take_processes(gpu, frame);
+}
+
+/* What the bus alone says of a GPU that gives no readings; GPU_WAITING if nothing. */
+static enum gpu_state state_on_bus(const struct node *node, const struct gpu *gpu)
+{
+    if (text_after(gpu->slot.driver, "vfio") || text_ends_with(gpu->slot.driver, "vfio_pci") ||
+        text_equal(gpu->slot.driver, "pci-stub"))
+        return GPU_PASSED_THROUGH;
+    if (gpu->slot.was_on_bus && !gpu->slot.on_bus && node->host.bus_readable)
+        return GPU_LOST;
+    return resting(gpu) ? GPU_SUSPENDED : GPU_WAITING;
+}
+
+static enum gpu_state state_when_unlisted(const struct node *node, struct gpu *gpu,
+                                          struct cycle *cycle)
+{
+    enum gpu_state state = state_on_bus(node, gpu);
+
+    if (state != GPU_WAITING)
+        return state;
+    if (gpu->state == GPU_HUNG && node->telemetry.stuck_probes > 0)
+        return GPU_HUNG;
+    if (cycle->nameless_count > 0 && driven_by_nvidia(gpu)) {
+        cycle->nameless_count--;
+        gpu->failure = cycle->nameless.failure;
+        return cycle->nameless.state;
+    }
+    if (!gpu->slot.on_bus || gpu->state == GPU_LOST)
+        return GPU_LOST;
+    return driven_by_nvidia(gpu) && gpu->slot.out_of_reach ? GPU_HIDDEN : GPU_UNLISTED;
+}
+
+void inventory_end_cycle(struct node *node, struct cycle *cycle)
+{
+    FOR_EACH_OF(gpu, node->gpus, node->gpu_count)
+        if (!TAKE_AS(gpu->listed, false))
+            set_state(node, gpu, state_when_unlisted(node, gpu, cycle));
+
+    /* The driver counts GPUs that the bus does not explain, as under WSL. */
+    if (cycle->nameless_count > 0) {
+        struct gpu *gpu = node_add_gpu(node, (struct pci_address){0});
+        if (gpu) {
+            gpu->nvml_index_plus_one = cycle->nameless.nvml_index + 1;
+            gpu->failure = cycle->nameless.failure;
+            set_state(node, gpu, cycle->nameless.state);
+        }
+    }
+    cycle->nameless_count = 0;
+}
+
+void inventory_refresh(struct node *node, int64_t stale_ms)
+{
+    FOR_EACH_OF(gpu, node->gpus, node->gpu_count) {
+        enum gpu_state on_bus = state_on_bus(node, gpu);
+        bool fresh = gpu->sampled_ms >= node->driver.down_since_ms &&
+                     node->now.steady_ms - gpu->sampled_ms <= stale_ms;
+        bool from_bus = gpu->state == GPU_MENTIONED || gpu->state == GPU_WAITING ||
+                        gpu->state == GPU_SUSPENDED || gpu->state == GPU_PASSED_THROUGH;
+
+        if (gpu->state == GPU_ANSWERING ? !fresh : from_bus || on_bus == GPU_LOST)
+            set_state(node, gpu, on_bus);
+    }
+}
+
+void inventory_mark_hung(struct node *node, struct gpu *gpu, const struct failed_call *call)
+{
+    if (gpu->state != GPU_HUNG)
+        gpu->failure = *call;
+    set_state(node, gpu, GPU_HUNG);
+}
+
+static bool could_sleep(const struct gpu *gpu)
+{
+    return gpu->slot.may_suspend && gpu->state == GPU_ANSWERING &&
+           !reading_set(gpu->readings[SIGNAL_PERSISTENCE]) &&
+           reading_clear(gpu->readings[SIGNAL_UTILIZATION]) && gpu->process_count == 0;
+}
+
+static void rest_gpu(struct gpu *gpu, int64_t now_ms, int64_t let_sleep_ms)
+{
+    struct gpu_rest *rest = &gpu->rest;
+
+    if (!rest->let_go_ms) {
+        rest->idle_since_ms = could_sleep(gpu) ? rest->idle_since_ms ?: now_ms : 0;
+        if (rest->idle_since_ms && now_ms - rest->idle_since_ms >= let_sleep_ms << rest->refusals)
+            rest->let_go_ms = now_ms;
+    } else if (gpu->slot.suspended) {
+        /* From here on its own state says when someone else has woken it. */
+        *rest = (struct gpu_rest){0};
+    } else if (now_ms - rest->let_go_ms >= 2 * let_sleep_ms) {
+        *rest = (struct gpu_rest){.refusals = MIN(rest->refusals + 1, REFUSALS_MAX)};
+    }
+}
+
+void inventory_rest(struct node *node, int64_t let_sleep_ms)
+{
+    FOR_EACH_OF(gpu, node->gpus, node->gpu_count)
+        if (let_sleep_ms > 0)
+            rest_gpu(gpu, node->now.steady_ms, let_sleep_ms);
+}
+
+void inventory_plan(const struct node *node, struct probe_plan *plan)
+{
+    FOR_EACH_OF(gpu, node->gpus, node->gpu_count) {
+        if (driven_by_nvidia(gpu))
+            plan->on_bus[plan->on_bus_count++] = gpu->id.pci;
+        if (resting(gpu))
+            plan->avoid[plan->avoid_count++] = (struct probe_gpu_key){gpu->id.pci, -1};
+    }
+}

@@ -1,0 +1,33 @@
+/* inventory.h - keep the node's GPUs in step with what the probe and the bus say. No I/O. */
+#pragma once
+
+#include "wire/probe.h"
+
+/* What one probe has said in its current cycle. */
+struct cycle {
+    struct probe_gpu_key current; /* the GPU that links and processes belong to */
+    struct probe_gpu nameless;    /* one whose handle was refused, if nameless_count > 0 */
+    size_t nameless_count;
+};
+
+/* Apply a PROBE_GPU, PROBE_LINKS or PROBE_PROCESSES frame. */
+MUST_CHECK int inventory_take(struct node *node, struct cycle *cycle, const struct frame *frame);
+
+/* After a whole cycle: decide what has become of the GPUs that the probe did not list. */
+void inventory_end_cycle(struct node *node, struct cycle *cycle);
+
+/* At any time: drop readings older than `stale_ms`, and follow GPUs that left the bus, went to
+ * sleep or were passed through. */
+void inventory_refresh(struct node *node, int64_t stale_ms);
+
+/* The GPU that a probe means by this key, added if need be; NULL if the key names none. */
+struct gpu *inventory_find(struct node *node, struct probe_gpu_key key);
+
+/* A hang keeps its first call and time until the GPU answers again. */
+void inventory_mark_hung(struct node *node, struct gpu *gpu, const struct failed_call *call);
+
+/* Let idle GPUs go so that they can sleep, and take them back. */
+void inventory_rest(struct node *node, int64_t let_sleep_ms);
+
+/* List the GPUs that a probe may open, and those that it must leave alone. */
+void inventory_plan(const struct node *node, struct probe_plan *plan);

@@ -1,0 +1,192 @@
+#include "watch/live.h"
+
+#include "base/memory.h"
+#include "source/host/host.h"
+#include "watch/dcgm_check.h"
+#include "watch/inventory.h"
+#include "watch/log_watch.h"
+
+#include <fcntl.h>
+
+/* Reading sysfs costs more than reading NVML, so it is done once in so many samples. */
+#define SLOT_PERIOD 5
+#define HOST_PERIOD 30
+#define BUS_PERIOD 120
+
+#define MISSED_SAMPLES_UNTIL_STALE 3
+
+/* The timer is only a watchdog: while samples come on time, it never fires. */
+#define WATCHDOG_SLACK_MS 250
+
+struct live {
+    struct live_options options;
+    struct node *node;
+    struct probes *probes;
+    struct log_watch *log;
+    struct dcgm_check dcgm;
+    struct event *watchdog;
+    int64_t slots_read_ms, host_read_ms, bus_read_ms;
+    int64_t module_stamp;
+};
+
+static int64_t beat_ms(const struct live *live)
+{
+    return MIN(live->options.watch->config.interval_ms, SECOND_MS);
+}
+
+static bool due(const struct live *live, int64_t *last_ms, int64_t period)
+{
+    int64_t now_ms = live->node->now.steady_ms;
+
+    if (*last_ms && now_ms - *last_ms < period * beat_ms(live))
+        return false;
+    *last_ms = now_ms;
+    return true;
+}
+
+static void read_processes(const struct live *live, bool all)
+{
+    FOR_EACH_OF(gpu, live->node->gpus, live->node->gpu_count)
+        FOR_EACH_OF(process, gpu->processes, gpu->process_count)
+            if (all || !process->looked_up)
+                host_read_process(live->options.root_fd, process);
+}
+
+static void read_host(struct live *live)
+{
+    const int root = live->options.root_fd;
+    struct node *node = live->node;
+
+    host_read_module(root, node, &live->module_stamp);
+    host_read_library(probes_library(live->probes), &node->driver);
+    host_read_services(root, &node->host);
+    FOR_EACH_OF(gpu, node->gpus, node->gpu_count)
+        host_read_link(root, gpu, node->now.steady_ms);
+    read_processes(live, true);
+}
+
+static void read_what_is_due(struct live *live)
+{
+    const int root = live->options.root_fd;
+    struct node *node = live->node;
+
+    if (due(live, &live->bus_read_ms, BUS_PERIOD)) {
+        host_read_machine(root, node);
+        host_find_devices(root, node);
+    }
+    if (due(live, &live->slots_read_ms, SLOT_PERIOD)) {
+        FOR_EACH_OF(gpu, node->gpus, node->gpu_count)
+            host_read_slot(root, gpu);
+        log_watch_tend(live->log);
+    }
+    if (due(live, &live->host_read_ms, HOST_PERIOD))
+        read_host(live);
+    read_processes(live, false);
+}
+
+static void judge(void *context)
+{
+    struct live *live = context;
+    const struct config *config = &live->options.watch->config;
+
+    inventory_refresh(live->node, MISSED_SAMPLES_UNTIL_STALE * MAX(config->interval_ms, SECOND_MS));
+    watch_judge(live->options.watch);
+    if (live->options.judged)
+        live->options.judged(live->options.context);
+}
+
+static void step(struct live *live, bool sampled)
+{
+    struct watch *watch = live->options.watch;
+    struct node *node = live->node;
+
+    node->now = clock_now();
+
+    /* The first sample of a probe brings the library's path, and GPUs whose ports can be read. */
+    FOR_EACH_OF(gpu, node->gpus, node->gpu_count)
+        if (sampled && gpu->state_since_ms >= live->host_read_ms)
+            live->host_read_ms = 0;
+    read_what_is_due(live);
+    if (sampled)
+        watch_note_sample(watch);
+    if (node->origin == ORIGIN_WATCHED) {
+        inventory_rest(node, watch->config.let_sleep_ms);
+        dcgm_check_tend(&live->dcgm, live->options.root, &node->host.dcgm, node->now.steady_ms,
+                        2 * HOST_PERIOD * beat_ms(live),
+                        policy_ms(&watch->config.policy, THRESHOLD_DCGM_TIMEOUT));
+    }
+    probes_tend(live->probes);
+    judge(live);
+
+    int64_t wait_ms =
+        sampled ? beat_ms(live) + WATCHDOG_SLACK_MS : MIN(beat_ms(live), 2 * WATCHDOG_SLACK_MS);
+    (void)event_add(live->watchdog, &(struct timeval){wait_ms / 1000, wait_ms % 1000 * 1000});
+}
+
+void live_update(struct live *live)
+{
+    step(live, false);
+}
+
+static void on_watchdog(evutil_socket_t fd, short what, void *live)
+{
+    step(live, false);
+}
+
+static void on_probe_changed(void *live, bool sampled)
+{
+    step(live, sampled);
+}
+
+static void before_probe_start(void *context)
+{
+    struct live *live = context;
+    struct node *node = live->node;
+
+    if (live->bus_read_ms == node->now.steady_ms)
+        return;
+    host_find_devices(live->options.root_fd, node);
+    host_read_module(live->options.root_fd, node, &live->module_stamp);
+    host_read_library(probes_library(live->probes), &node->driver);
+}
+
+struct live *live_new(const struct live_options *options)
+{
+    struct live *live = NEW(struct live);
+    struct watch *watch = options->watch;
+
+    live->options = *options;
+    live->node = &watch->node;
+    live->node->now = clock_now();
+    live->watchdog = evtimer_new(options->base, on_watchdog, live);
+    live->log = log_watch_new(options->base, live->node, &live->options.privileges, judge, live);
+    live->probes = probes_new(options->base, live->node, &watch->config, &live->options.privileges,
+                              (struct probe_events){before_probe_start, on_probe_changed, live});
+    read_what_is_due(live);
+    judge(live);
+    event_active(live->watchdog, EV_TIMEOUT, 0);
+    return live;
+}
+
+void live_free(struct live *live)
+{
+    if (!live)
+        return;
+    probes_free(live->probes);
+    log_watch_free(live->log);
+    event_free(live->watchdog);
+    free(live);
+}
+
+struct probes *live_probes(const struct live *live)
+{
+    return live->probes;
+}
+
+int live_open_kernel_log(const char *root, struct error *err)
+{
+    AUTO_FREE char *path = xasprintf("%s/dev/kmsg", text_equal(root, "/") ? "" : root);
+
+    int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    return fd >= 0 ? fd : error_set(err, -errno, "open %s: %m", path);
+}

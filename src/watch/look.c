@@ -1,0 +1,108 @@
+#include "watch/look.h"
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "watch/live.h"
+#include "wire/probe.h"
+#include "wire/spawn.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#define POLL_MS 20
+
+/* Each probe holds a lock on one of two beacon files until it has really gone. So however often
+ * the CLI is run, at most two probes are stuck, and a later run can read what they are stuck in. */
+struct look {
+    const struct places *places;
+    int directory_fd;       /* negative if there is nowhere to keep the files */
+    bool taken[PROBES_MAX]; /* by a probe that is ours, or that we have adopted */
+};
+
+static int open_beacon(const struct look *look, size_t slot)
+{
+    struct phrase name = phrase_format("probe-%u-%zu", geteuid(), slot);
+    struct stat status;
+
+    /* The directory may belong to the agent's user, who must not steer root's writes. */
+    AUTO_FD int fd =
+        openat(look->directory_fd, name.text, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    if (fd < 0 || fstat(fd, &status) < 0 || !S_ISREG(status.st_mode) || status.st_nlink != 1 ||
+        status.st_uid != geteuid())
+        return -EPERM;
+    return TAKE_FD(fd);
+}
+
+static int claim_beacon(struct look *look)
+{
+    const struct probe_beacon blank = {0};
+
+    for (size_t slot = 0; slot < PROBES_MAX; slot++) {
+        AUTO_FD int fd = open_beacon(look, slot);
+        if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) < 0)
+            continue;
+        if (fd < 0 || pwrite(fd, &blank, sizeof(blank), 0) != sizeof(blank))
+            return probe_beacon_create(); /* a full or read-only disk must not stop the look */
+        look->taken[slot] = true;
+        return TAKE_FD(fd);
+    }
+    return -EBUSY;
+}
+
+static int start_probe(void *context, int *ret_beacon_fd, struct error *err)
+{
+    struct look *look = context;
+    pid_t pid;
+
+    AUTO_FD int beacon_fd = claim_beacon(look);
+    if (beacon_fd < 0)
+        return error_set(err, beacon_fd, "create the probe's beacon: %m");
+    int fd = probe_spawn(look->places->nvml, beacon_fd, &pid, err);
+    if (fd >= 0)
+        *ret_beacon_fd = TAKE_FD(beacon_fd);
+    return fd;
+}
+
+static int open_kernel_log(void *context, struct error *err)
+{
+    const struct look *look = context;
+    return live_open_kernel_log(look->places->root, err);
+}
+
+static void adopt_stuck_probes(struct look *look, struct probes *probes)
+{
+    for (size_t slot = 0; slot < PROBES_MAX; slot++) {
+        AUTO_FD int fd = look->taken[slot] ? -1 : open_beacon(look, slot);
+        if (fd >= 0 && flock(fd, LOCK_SH | LOCK_NB) < 0)
+            look->taken[slot] = probes_adopt_if_stuck(probes, fd);
+    }
+}
+
+int watch_look(struct watch *watch, const struct places *places, int64_t timeout_ms,
+               struct error *err)
+{
+    const int64_t deadline_ms = clock_steady_ms() + timeout_ms;
+
+    AUTO_FD int root_fd = open(places->root, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (root_fd < 0)
+        return error_set(err, -errno, "--root %s: %m", places->root);
+    (void)!directory_create(places->state_dir, 0755, err);
+    AUTO_FD int directory_fd = open(places->state_dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
+
+    struct look look = {places, directory_fd};
+    struct event_base *base = event_base_new();
+    struct live *live = live_new(&(struct live_options){
+        base, watch, places->root, root_fd, {start_probe, open_kernel_log, &look}});
+
+    while (watch->node.driver.state == DRIVER_STARTING && clock_steady_ms() < deadline_ms) {
+        adopt_stuck_probes(&look, live_probes(live));
+        (void)event_base_loopexit(base, &(struct timeval){.tv_usec = POLL_MS * 1000});
+        (void)event_base_loop(base, EVLOOP_ONCE);
+        if (watch->node.driver.state == DRIVER_STARTING)
+            live_update(live);
+    }
+    live_free(live);
+    event_base_free(base);
+    return 0;
+}

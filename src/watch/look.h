@@ -1,0 +1,9 @@
+/* look.h - run the pipeline once over the machine itself, when there is no agent to ask. */
+#pragma once
+
+#include "config/places.h"
+#include "watch/watch.h"
+
+/* Returns when the GPUs have answered or are known not to, and at the latest after `timeout_ms`. */
+MUST_CHECK int watch_look(struct watch *watch, const struct places *places, int64_t timeout_ms,
+                          struct error *err);

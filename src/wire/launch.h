@@ -1,0 +1,28 @@
+/* launch.h - the agent's requests to its launcher, which answers with descriptors. */
+#pragma once
+
+#include "base/error.h"
+
+enum launch_request {
+    LAUNCH_PROBE,           /* its socket and its beacon */
+    LAUNCH_OPEN_KERNEL_LOG, /* the log */
+    LAUNCH_REQUEST_COUNT,
+};
+
+#define LAUNCH_FDS_MAX 2
+
+struct launch_reply {
+    int result;
+    struct error error;
+    int fds[LAUNCH_FDS_MAX]; /* -1 where unused */
+};
+
+/* Ask, and wait for the reply, which the launcher gives at once. The caller owns its descriptors.
+ */
+struct launch_reply launch_ask(int fd, enum launch_request request);
+
+/* Returns the request, -EPIPE when the agent has gone, or -EBADMSG. */
+MUST_CHECK int launch_receive(int fd);
+
+/* Send the reply and close its descriptors. */
+void launch_answer(int fd, struct launch_reply *reply);
