@@ -95,7 +95,7 @@ def test_c2_repeated_cli_runs_leave_at_most_two_unkillable_probes(node):
 
 def test_many_cli_runs_at_once_all_get_an_answer(node):
     runs = [subprocess.Popen([BIN / "gpukeel", "check"], env=node.env, stdout=subprocess.PIPE) for _ in range(12)]
-    assert [(run.communicate()[0][-19:], run.returncode) for run in runs] == [(b"8 of 8 GPUs answer.\n"[-19:], 0)] * 12
+    assert [(run.communicate()[0], run.returncode) for run in runs] == [(b"sim-hgx-h100: OK. 8 of 8 GPUs answer.\n", 0)] * 12
 
 
 @pytest.mark.parametrize(
