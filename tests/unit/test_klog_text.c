@@ -77,6 +77,8 @@ static void test_every_wrapper_is_peeled(void **state)
         "/var/log/kern.log.1:12:Sep  8 07:55:37 host kernel: ",
         "syslog:2025-07-13T05:57:55.113832+08:00 host kernel: ",
         "12:",
+        "1843.308145] ",
+        "Sep  8 07:55:37 host [350941.516160] ",
     };
 
     FOR_EACH(prefix, prefixes) {
@@ -134,6 +136,7 @@ static void test_every_message_is_recognised(void **state)
     } cases[] = {
         {"NVRM: Xid (0000:01:00): 8, Channel 00000000", EVENT_XID, "0000:01:00.0", 8},
         {"NVRM: Xid (PCI:0018:01:00 GPU-I:01 GPU-CI:02): 94, x", EVENT_XID, "0018:01:00.0", 94},
+        {"NVRM: Xid (PCI:0000:xx:00): 48, address blanked out", EVENT_XID, "", 48},
         {"NVRM: Xid (PCI:0000:10:1c): 999, new", EVENT_XID, "0000:10:1c.0", 999},
         {"NVRM: Xid (PCI:0000:01:00): 45, pid=1, name=x, Ch 01 caused by previous Xid 149",
          EVENT_XID, "0000:01:00.0", 45, 149},
@@ -288,7 +291,7 @@ static void test_fault_of_an_earlier_boot_is_marked(void **state)
         "Oct 16 15:04:44 h kernel: " FALL "\nOct 16 15:09:00 h kernel: Linux version 6.8.0",
         JOURNAL(FROM_KERNEL ",\"_BOOT_ID\":\"a\"",
                 "\"" FALL "\"") "\n" JOURNAL(FROM_KERNEL ",\"_BOOT_ID\":\"b\"", "\"" LOAD "\""),
-        "  journalctl -b -1:\nOct 16 15:04:44 h kernel: " FALL,
+        ("  journalctl -b -1:\nOct 16 15:04:44 h kernel: " FALL),
     };
 
     FOR_EACH(log, rebooted)

@@ -253,6 +253,7 @@ struct form {
 /* clang-format off */
 static const struct form driver_forms[] = {
     {"Xid (%p%~): %c", EVENT_XID, .read_rest = read_xid},
+    {"Xid (PCI:%w %c,", EVENT_XID, .read_rest = read_xid}, /* someone blanked out the address */
     {"GPU at %p: %n", .read_rest = read_uuid},
     {"GPU Board Serial Number: %n", .read_rest = read_serial},
     {"GPU %p: GPU serial number is %n", .read_rest = read_serial},

@@ -165,6 +165,10 @@ static void peel_syslog_header(struct log_line *line)
 
     const char *next = line->message + strcspn(line->message, " ");
     scan_spaces(&next);
+    if (*next == '[' && !memchr(line->message, ':', (size_t)(next - line->message))) {
+        advance(line, next, 0); /* a host, no tag, and the uptime */
+        return;
+    }
     next += strcspn(next, " :");
     line->author = AUTHOR_PROGRAM;
     if (*next != ':')
@@ -202,6 +206,12 @@ static struct log_line unpeeled(const char *text, const char *message)
 static void peel_pasted_name(struct log_line *line)
 {
     const char *start = line->message, *word_end = start + strcspn(start, " ");
+    const char *torn = start + strspn(start, "0123456789.");
+
+    if (torn > start && scan_text(&torn, "] ")) { /* the selection missed the uptime's "[" */
+        advance(line, torn, 0);
+        return;
+    }
 
     for (const char *mark = start; mark < word_end; mark++) {
         if (*mark != ':' && !(*mark == '-' && mark > start && scan_is_digit(mark[-1])))
