@@ -1,8 +1,8 @@
-/* Skip the lines of a large log that cannot matter, sixteen bytes at a time. */
+/* Skip the lines of a large log that cannot matter in one pass of vector instructions. */
 #include "source/klog/text.h"
 
-/* Every line that the reader acts on holds one of these. The search looks for a marker's first and
- * fourth bytes, so each starts where that pair is rare in a syslog. */
+/* Every line that the reader acts on holds one of these. The search goes by a marker's first four
+ * bytes, so each starts where those are rare in a syslog. */
 #define MARKERS(X)       \
     X("NVRM")            \
     X("Xid (")           \
@@ -56,7 +56,7 @@ static bool marker_at(const char *at, const char *end)
     return false;
 }
 
-static const char *find_marker(const char *at, const char *end)
+static const char *find_marker_portably(const char *at, const char *end)
 {
     for (; (size_t)(end - at) >= sizeof(bytes) + PAIR_DISTANCE; at += sizeof(bytes)) {
         const bytes found = suspects(at);
@@ -70,6 +70,73 @@ static const char *find_marker(const char *at, const char *end)
     while (at < end && !marker_at(at, end))
         at++;
     return at;
+}
+
+#ifdef __x86_64__
+#include <immintrin.h>
+
+#define AVX2 __attribute__((target("avx2")))
+#define SIEVE_BYTES 4 /* the shortest marker */
+
+/* Hyperscan's "Teddy" method: each marker has one of eight bits, which is set in the tables of its
+ * first bytes' nibbles. A bit that survives all the look-ups marks a suspect. */
+struct sieve {
+    uint8_t low[16], high[16];
+};
+
+static void sieves_init(struct sieve sieves[SIEVE_BYTES])
+{
+#define ITEM(marker) marker,
+    static const char *const markers[] = {MARKERS(ITEM)};
+#undef ITEM
+
+    for (size_t marker = 0; marker < ARRAY_LEN(markers); marker++)
+        for (size_t i = 0; i < SIEVE_BYTES; i++) {
+            sieves[i].low[markers[marker][i] & 15] |= (uint8_t)(1 << marker % 8);
+            sieves[i].high[markers[marker][i] >> 4] |= (uint8_t)(1 << marker % 8);
+        }
+}
+
+AVX2 static inline __m256i look_up(const uint8_t table[16], __m256i nibbles)
+{
+    return _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)table)),
+                               nibbles & _mm256_set1_epi8(15));
+}
+
+AVX2 static inline __m256i sift(const struct sieve sieves[SIEVE_BYTES], const char *at, size_t i)
+{
+    const __m256i text = _mm256_loadu_si256((const void *)(at + i));
+
+    return look_up(sieves[i].low, text) & look_up(sieves[i].high, _mm256_srli_epi16(text, 4));
+}
+
+/* Several times faster than comparing with each marker. */
+AVX2 static const char *find_marker_avx2(const char *at, const char *end)
+{
+    struct sieve sieves[SIEVE_BYTES] = {0};
+
+    sieves_init(sieves);
+    for (; (size_t)(end - at) >= sizeof(__m256i) + SIEVE_BYTES; at += sizeof(__m256i)) {
+        const __m256i bits =
+            sift(sieves, at, 0) & sift(sieves, at, 1) & sift(sieves, at, 2) & sift(sieves, at, 3);
+        uint32_t found =
+            ~(uint32_t)_mm256_movemask_epi8(_mm256_cmpeq_epi8(bits, _mm256_setzero_si256()));
+
+        for (; found; found &= found - 1)
+            if (marker_at(at + __builtin_ctz(found), end))
+                return at + __builtin_ctz(found);
+    }
+    return find_marker_portably(at, end);
+}
+#endif
+
+static const char *find_marker(const char *at, const char *end)
+{
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx2"))
+        return find_marker_avx2(at, end);
+#endif
+    return find_marker_portably(at, end);
 }
 
 static const char *line_start(const char *start, const char *at)
