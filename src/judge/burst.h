@@ -48,5 +48,9 @@ struct finding *burst_raise(struct judgement *judgement, const struct bursts *bu
 /* Give a finding a tally's line and times. */
 void burst_cite(struct finding *finding, const struct event_tally *tally);
 
+/* For what leaves no lasting damage, and is dropped once tally_has_aged(). */
+#define CLEARS_WITH_AGE_TEXT "After the time `log-memory` without it."
+void burst_clears_with_age(const struct judgement *judgement, struct finding *finding);
+
 /* On a rented machine, replace a next step that only the hardware's owner can take. */
 void burst_advise_renter(const struct node *node, const struct gpu *gpu, struct finding *finding);

@@ -193,7 +193,7 @@ static void write_sort(const struct burst *burst, const struct logged *sort, str
     if (count > 1)
         buffer_printf(out, "%" PRIu64 " x ", count);
     buffer_add(out, sort_name(sort).text);
-    if (sort->event->kind == EVENT_XID && sort->event->code != XID_CHANNEL_REMOVED)
+    if (sort->event->code && !logged_is_xid(sort, XID_CHANNEL_REMOVED))
         buffer_printf(out, " (%s)", sort->fault.meaning);
 
     size_t elsewhere = gpu_set_count(&others);
@@ -272,6 +272,13 @@ void burst_advise_renter(const struct node *node, const struct gpu *gpu, struct 
                                       "to the provider, who alone can repair the hardware.");
 }
 
+void burst_clears_with_age(const struct judgement *judgement, struct finding *finding)
+{
+    finding->clearing = CLEARS_WHEN_GONE; /* the rule itself waits out the quiet */
+    finding_write(&finding->clears, "After %s without it.",
+                  duration_text(rule_threshold_ms(judgement, THRESHOLD_LOG_MEMORY)).text);
+}
+
 static bool shows_recovered(const struct gpu *gpu, const struct logged *cause)
 {
     return gpu->state == GPU_ANSWERING && (cause->event->kind == EVENT_OFF_BUS ||
@@ -327,7 +334,9 @@ struct finding *burst_raise(struct judgement *judgement, const struct bursts *bu
                                          remedy.action, "%s", summary.data);
     finding->code = cause->event->code;
     finding->gpus = gpus;
-    if (remedy.clearing != finding->clearing)
+    if (remedy.clearing == CLEARS_WHEN_QUIET)
+        burst_clears_with_age(judgement, finding);
+    else if (remedy.clearing != finding->clearing)
         rule_clears(judgement, finding, remedy.clearing);
     describe_members(&burst, finding);
     describe_processes(&burst, finding);

@@ -31,7 +31,7 @@ static void judge_api_mismatch(struct judgement *judgement)
         event->note, event->earlier_boot ? ", in an earlier boot" : "");
     burst_cite(finding, tally);
     if (stray) {
-        rule_clears(judgement, finding, CLEARS_WHEN_QUIET);
+        burst_clears_with_age(judgement, finding);
         finding_write(&finding->next, "Find the container or program that brings its own libcuda "
                                       "or libnvidia-ml, and let it use the host's.");
     }
@@ -61,6 +61,8 @@ static void judge_injected(struct judgement *judgement)
                                  "are not faults");
         burst_cite(finding, tally);
     }
+    if (finding)
+        burst_clears_with_age(judgement, finding);
 }
 
 static void report_lost_records(struct judgement *judgement)
@@ -77,7 +79,7 @@ static void report_lost_records(struct judgement *judgement)
         text_plural(lost));
     finding->last_wall_ms = node->events.lost_wall_ms;
     finding_write(&finding->next, "Find what floods the kernel log, or boot with log_buf_len=16M.");
-    rule_clears(judgement, finding, CLEARS_WHEN_QUIET);
+    burst_clears_with_age(judgement, finding);
     rule_skip(judgement, NULL, "part of the kernel log", "it was overwritten before it was read");
 }
 
@@ -133,7 +135,8 @@ const struct rule log_notice_rules[] = {
         .next = "Nothing to do if this was a test.",
         .runbook = "The kernel marks such records, and only root can write them. To rehearse a "
                    "fault, use gpukeel-sim.",
-        .clearing = CLEARS_WHEN_QUIET,
+        .clearing = CLEARS_WHEN_GONE,
+        .clears = CLEARS_WITH_AGE_TEXT,
         .thresholds = {THRESHOLD_LOG_MEMORY},
         .judge_node = judge_injected,
     },

@@ -217,7 +217,8 @@ const struct rule logged_fault_rules[] = {
         .runbook = "compute-sanitizer finds the bad access. If a program that works elsewhere "
                    "fails on this GPU, or all fail since a driver update, the program is not to "
                    "blame.",
-        .clearing = CLEARS_WHEN_QUIET,
+        .clearing = CLEARS_WHEN_GONE,
+        .clears = CLEARS_WITH_AGE_TEXT,
         .thresholds = {THRESHOLD_LOG_MEMORY},
         .judge_node = judge_application,
     },
@@ -255,7 +256,8 @@ const struct rule logged_fault_rules[] = {
         .runbook =
             "A saved log does not say which port leads to which GPU, so there a port's errors "
             "are shown only as evidence for a GPU's fault at the same time.",
-        .clearing = CLEARS_WHEN_QUIET,
+        .clearing = CLEARS_WHEN_GONE,
+        .clears = CLEARS_WITH_AGE_TEXT,
         .thresholds = {THRESHOLD_LOG_MEMORY},
         .judge_node = judge_aer,
     },

@@ -86,7 +86,8 @@ static void test_a5_contained_error_restarts_the_job_and_109_resets(void **state
     struct fixture *f = *state;
 
     xid(f, 0, 94, "pid=5, name=a, Contained: SM (0x1). RST: No, D-RST: No");
-    assert_finding(f, "xid", 0, SEVERITY_WARN, ACTION_RESTART_APP);
+    assert_contains(assert_finding(f, "xid", 0, SEVERITY_WARN, ACTION_RESTART_APP)->clears,
+                    "60 min");
     xid(f, 1, 109, "CTX SWITCH TIMEOUT");
     assert_finding(f, "xid", 1, SEVERITY_FAIL, ACTION_RESET_GPU);
 
