@@ -122,7 +122,7 @@ static bool spreads(const struct node *node, const struct logged *grave, const s
     switch (effect->kind) {
     case EVENT_XID:
         if (effect->code == XID_RECOVERY_ACTION)
-            return effect->detail == RECOVERY_REBOOT || grave->fault.action == ACTION_REBOOT;
+            return effect->detail == RECOVERY_REBOOT || grave->event->kind == EVENT_SXID;
         if (effect->code == XID_NVLINK || xid_is_nvlink5(effect->code))
             return lost || (grave->event->kind == EVENT_SXID);
         return effect->code == XID_CHANNEL_REMOVED;
@@ -181,9 +181,14 @@ static bool repeats(const struct logged *cause, const struct logged *other)
     return a->detail == b->detail && a->while_probing && is_init(cause);
 }
 
+/* A fault of the same device is the likelier cause. */
 static const struct logged *find_cause(const struct node *node, const struct logged *first,
                                        const struct logged *logged)
 {
+    for (const struct logged *graver = first; graver < logged; graver++)
+        if (same_device(graver, logged) && graver->fault.severity == SEVERITY_FAIL &&
+            explains(node, graver, logged))
+            return graver->cause;
     for (const struct logged *graver = first; graver < logged; graver++)
         if (explains(node, graver, logged))
             return graver->cause;

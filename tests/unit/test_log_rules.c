@@ -61,6 +61,20 @@ static void test_separate_faults_stay_separate(void **state)
     assert_int_equal(f->assessment.finding_count, 3);
 }
 
+static void test_fall_does_not_claim_what_followed_another_gpus_fault(void **state)
+{
+    struct fixture *f = *state;
+
+    xid(f, 1, 119, "Timeout");
+    xid(f, 1, 154, TO_RESET);
+    xid(f, 1, 45, "Ch 00000001");
+    xid(f, 3, 79, "GPU has fallen off the bus.");
+    assert_null(fixture_finding(f, "off-bus", 3)->followed);
+    assert_int_equal(fixture_finding(f, "off-bus", 3)->evidence_count, 1);
+    assert_string_equal(fixture_finding(f, "xid", 1)->followed,
+                        "Xid 154 (the driver asks for a reset); Xid 45");
+}
+
 static void test_d5_fall_and_lost_gpu_are_one_finding(void **state)
 {
     struct fixture *f = *state;
@@ -375,6 +389,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         FIXTURE_TEST(test_d1_burst_is_one_finding_that_names_its_cause),
         FIXTURE_TEST(test_separate_faults_stay_separate),
+        FIXTURE_TEST(test_fall_does_not_claim_what_followed_another_gpus_fault),
         FIXTURE_TEST(test_d5_fall_and_lost_gpu_are_one_finding),
         FIXTURE_TEST(test_a5_contained_error_restarts_the_job_and_109_resets),
         FIXTURE_TEST(test_xid_154_decides_the_action_but_is_not_the_cause),
