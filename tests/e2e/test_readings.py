@@ -115,13 +115,19 @@ def test_g3_three_processes_are_read_under_each_record_layout(make_node, driver)
     ("profile", "present", "absent"),
     [
         ("hgx-h100", "memory_temperature_celsius row_remap_failed nvlinks_up", "fan_speed_ratio"),
-        ("a100-mig", "slowdown_temperature_celsius", "utilization_ratio nvlinks_up row_remap_failed"),
+        (
+            "a100-mig",
+            "slowdown_temperature_celsius",
+            "utilization_ratio nvlinks_up row_remap_failed",
+        ),
         ("gb200", "fabric_degraded temperature_margin_celsius", "retired_pages_corrected"),
         ("l40s", "ecc_corrected_errors_total", "memory_temperature_celsius fabric_state"),
         ("geforce", "fan_speed_ratio", "ecc_corrected_errors_total nvlinks_up"),
     ],
 )
-def test_each_platform_gives_what_it_has_and_says_what_it_lacks(make_node, profile, present, absent):
+def test_each_platform_gives_what_it_has_and_says_what_it_lacks(
+    make_node, profile, present, absent
+):
     gpu = first_gpu(make_node("--profile", profile))
 
     assert {"temperature_celsius", "power_watts", *present.split()} <= gpu["readings"].keys()
@@ -140,7 +146,9 @@ def test_each_platform_gives_what_it_has_and_says_what_it_lacks(make_node, profi
         ("580.105.08", True),
     ],
 )
-def test_the_power_brakes_time_is_read_under_each_numbering_or_not_at_all(make_node, driver, counts):
+def test_the_power_brakes_time_is_read_under_each_numbering_or_not_at_all(
+    make_node, driver, counts
+):
     node = make_node("--gpus", 2, "--driver", driver)
     node.sim("fault", "throttle", "power-brake", "--gpu", 0)
     name = "throttle_power_brake_seconds_total"
