@@ -1,6 +1,13 @@
 /* telemetry.c - whether what we know is fresh and whole. */
 #include "judge/families.h"
 
+/* The probe still reports on a struggling GPU that it leaves alone, but with stale readings. */
+static bool is_late(const struct gpu *gpu)
+{
+    return gpu->state == GPU_WAITING || (gpu->state == GPU_ANSWERING &&
+                                         gpu->readings[SIGNAL_MEMORY_USED].state == READING_STALE);
+}
+
 static void judge_stale(struct judgement *judgement)
 {
     const struct node *node = judgement->node;
@@ -8,7 +15,7 @@ static void judge_stale(struct judgement *judgement)
     struct finding *finding = NULL;
 
     FOR_EACH_OF(gpu, node->gpus, node->gpu_count) {
-        if (node->driver.state != DRIVER_UP || gpu->state != GPU_WAITING)
+        if (node->driver.state != DRIVER_UP || !is_late(gpu))
             continue;
         rule_skip(judgement, gpu, "all readings", reading_absence(READING_STALE));
         if (!finding)

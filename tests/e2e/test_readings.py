@@ -56,6 +56,18 @@ def test_readings_go_on_when_the_handles_have_died(node, agent, event):
     )
 
 
+def test_d8_a_gpu_that_is_left_alone_after_xid_119_is_listed_as_late(node, agent):
+    node.sim("fault", "xid", 119, "--gpu", 1, "--text", "Timeout waiting for RPC from GSP!")
+    report = agent.wait_report(
+        lambda r: findings(r, "stale") and r["gpus"][0]["readings"].get("power_watts")
+    )
+    assert "temperature_celsius" not in report["gpus"][1]["readings"]
+
+    calls = node.calls(gpu=1)
+    agent.wait_samples(3)
+    assert node.calls(gpu=1) == calls
+
+
 def test_f8_a_guest_is_spared_physical_queries_and_refusals_are_not_repeated(make_node):
     node = make_node("--gpus", 1)
     node.sim("fault", "vgpu")
