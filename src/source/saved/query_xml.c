@@ -15,7 +15,7 @@ struct document {
     struct heading heading;
     struct sketch sketch;
     int gpu_count;
-    bool in_gpu;
+    bool in_gpu, in_comment;
 
     size_t depth;
     char path[FIELD_NAME_MAX]; /* from below the root, or from below <gpu> */
@@ -153,10 +153,11 @@ static bool read_line(struct reader *reader, void *state, const struct line *lin
         return false;
     if (!document->parser && !create_parser(reader, document))
         return true;
-    if (message_read(reader, line) || read_process_name(document, text))
+    if (!document->in_comment && (message_read(reader, line) || read_process_name(document, text)))
         return true;
-    if (follows_cut(document, text))
+    if (!document->in_comment && follows_cut(document, text))
         return false;
+    document->in_comment = (document->in_comment || strstr(text, "<!--")) && !strstr(text, "-->");
 
     if (XML_Parse(document->parser, text, (int)strlen(text), false) == XML_STATUS_OK &&
         XML_Parse(document->parser, " ", 1, false) == XML_STATUS_OK)

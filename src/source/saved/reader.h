@@ -44,6 +44,7 @@ struct reader {
     bool recognised;    /* something in this file was understood */
     bool in_bug_report; /* between its first line and its last */
     size_t first_bare_row, bare_rows; /* lines that look like rows, but have no header */
+    bool header_alone;                /* a header was seen that no row fitted */
     int failure;                      /* a negative errno that ends this file, explained in `err` */
     struct error err;
 };

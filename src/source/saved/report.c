@@ -87,7 +87,7 @@ static void read_absences(const json_t *object, struct reading *readings)
 
 static int small_integer(const json_t *object, const char *key)
 {
-    int64_t value = json_get_integer(object, key);
+    double value = json_number_value(json_object_get(object, key));
 
     return value >= 0 && value <= INT32_MAX ? (int)value : 0;
 }
@@ -108,6 +108,9 @@ static struct gpu *read_gpu(struct reader *reader, const json_t *entry, int64_t 
     struct sketch sketch = {.index = small_integer(entry, "index"), .numbered = true};
     const json_t *links = json_object_get(entry, "nvlinks");
 
+    if (!json_is_number(json_object_get(entry, "index")))
+        reader_refuse(reader, -EBADMSG,
+                      "a report whose GPUs lack a number as \"index\"; save it again");
     read_identity(entry, &sketch.id);
     read_absences(json_object_get(entry, "absent"), sketch.readings);
     read_readings(json_object_get(entry, "readings"), signals, SIGNAL_COUNT, sketch.readings, 0);
@@ -121,7 +124,7 @@ static struct gpu *read_gpu(struct reader *reader, const json_t *entry, int64_t 
             gpu->state = state;
     if (gpu->state != GPU_ANSWERING) {
         gpu->readings[SIGNAL_PRESENT] = sketch.readings[SIGNAL_PRESENT];
-        gpu->sampled_ms = 0;
+        gpu->readings[SIGNAL_PRESENT].taken_ms = TAKE_AS(gpu->sampled_ms, 0);
     }
     gpu->link_count = MIN(json_array_size(links), NVLINKS_MAX);
     for (size_t link = 0; link < gpu->link_count; link++)

@@ -7,13 +7,18 @@
 
 #define ROWS_PATIENCE 1000 /* other programs may write into the same log */
 
-/* Where no column tells GPUs apart, rows of one sample come this close together; where there is no
- * time either, up to this many rows are that many GPUs, and more are samples of one. */
+/* Where no column tells GPUs apart, rows that follow each other this closely, or have no time, are
+ * the GPUs of one sample; but if there are more of them than a node has, they are one GPU's. */
 #define SAME_QUERY_MS 80
 #define ANONYMOUS_GPUS_MAX 16
 
 /* So many rows show how short the last cell can be. */
 #define ROWS_TO_KNOW 16
+
+struct held_row {
+    struct sketch sketch;
+    int64_t time_ms;
+};
 
 struct rows {
     struct columns columns;
@@ -27,9 +32,10 @@ struct rows {
     size_t shortest_last_cell;
     bool last_cell_has_unit;
 
-    int position; /* of the last row in its sample */
+    int position; /* of the next row in its sample */
+    bool one_gpu;
     int64_t last_time_ms;
-    struct sketch *held; /* the first rows, until their number tells what they are */
+    struct held_row *held; /* the first rows, until their number tells what they are */
     size_t held_count;
 };
 
@@ -116,12 +122,16 @@ static void merge(struct reader *reader, struct rows *rows, struct sketch *sketc
     reader_merge(reader, rows->columns.has_readings ? kind : OUTPUT_ASIDE, &rows->heading, sketch);
 }
 
-static void release_held(struct reader *reader, struct rows *rows, bool as_gpus)
+static void release_held(struct reader *reader, struct rows *rows)
 {
-    for (size_t i = 0; i < rows->held_count; i++) {
-        rows->held[i].index = as_gpus ? (int)i : 0;
-        merge(reader, rows, &rows->held[i]);
+    int64_t time_ms = rows->heading.time_ms;
+
+    FOR_EACH_OF(row, rows->held, rows->held_count) {
+        row->sketch.index = rows->one_gpu ? 0 : row->sketch.index;
+        rows->heading.time_ms = row->time_ms;
+        merge(reader, rows, &row->sketch);
     }
+    rows->heading.time_ms = time_ms;
     rows->held_count = 0;
     free(TAKE(rows->held));
 }
@@ -129,18 +139,15 @@ static void release_held(struct reader *reader, struct rows *rows, bool as_gpus)
 static void merge_anonymous(struct reader *reader, struct rows *rows)
 {
     int64_t gap_ms = rows->heading.time_ms - TAKE_AS(rows->last_time_ms, rows->heading.time_ms);
+    bool same_query = rows->heading.gpu_count > 0 ? rows->position < rows->heading.gpu_count
+                                                  : llabs(gap_ms) < SAME_QUERY_MS;
 
-    if (rows->heading.gpu_count > 0) {
-        rows->position = (int)(rows->count % (size_t)rows->heading.gpu_count);
-    } else if (rows->heading.time_ms) {
-        rows->position = rows->count > 0 && llabs(gap_ms) < SAME_QUERY_MS ? rows->position + 1 : 0;
-    } else if (rows->count < ANONYMOUS_GPUS_MAX) {
-        *APPEND(rows->held, rows->held_count) = rows->sketch;
-        return;
-    }
-    release_held(reader, rows, false);
-    rows->sketch.index = rows->position;
-    merge(reader, rows, &rows->sketch);
+    rows->sketch.index = same_query ? rows->position : 0;
+    rows->position = rows->sketch.index + 1;
+    rows->one_gpu |= rows->sketch.index == ANONYMOUS_GPUS_MAX && rows->heading.gpu_count <= 0;
+    *APPEND(rows->held, rows->held_count) = (struct held_row){rows->sketch, rows->heading.time_ms};
+    if (rows->count >= ANONYMOUS_GPUS_MAX)
+        release_held(reader, rows);
 }
 
 static bool read_row(struct reader *reader, struct rows *rows, const struct line *line)
@@ -173,12 +180,23 @@ static bool read_row(struct reader *reader, struct rows *rows, const struct line
     return true;
 }
 
+/* A shell loop may print the date before each query. */
+static bool read_date(struct rows *rows, const char *text)
+{
+    int64_t time_ms = value_date_line(text);
+
+    if (time_ms)
+        rows->heading.time_ms = time_ms;
+    return time_ms != 0;
+}
+
 static bool read_line(struct reader *reader, void *state, const struct line *line)
 {
     struct rows *rows = state;
 
     if (TAKE_AS(rows->started, true))
-        return line->text[0] != '#' && read_row(reader, rows, line);
+        return line->text[0] != '#' &&
+               (read_row(reader, rows, line) || read_date(rows, line->text));
 
     bool header = columns_from_header(&reader->fields, line->text, &rows->columns);
     if (!header && !find_headless_columns(reader, line->text, &rows->columns))
@@ -194,7 +212,8 @@ static void end(struct reader *reader, void *state)
 {
     struct rows *rows = state;
 
-    release_held(reader, rows, true);
+    release_held(reader, rows);
+    reader->header_alone |= rows->count == 0 && rows->columns.count > 1;
     if (rows->last_is_broken && rows->count > 0)
         reader_cut_off(reader, "the last row");
     cells_free(&rows->cells);

@@ -148,6 +148,9 @@ static void refuse_unrecognised(struct walk *walk)
 
     if (!walk->has_text)
         reader_refuse(reader, -ENODATA, "empty; the command that wrote it may have failed");
+    else if (reader->header_alone)
+        reader_refuse(reader, -EBADMSG,
+                      "a header, but no row of GPU readings that fits it; save the output again");
     else if (has_rows && reader->options->columns)
         reader_refuse(reader, -EBADMSG,
                       "rows such as line %zu do not fit --columns; name every column, in order, "
@@ -192,7 +195,8 @@ static int read_file(struct walk *walk, const char *path)
 
     reader->path = text_equal(path, "-") ? "standard input" : path;
     reader->line_number = reader->bare_rows = 0;
-    reader->recognised = reader->in_bug_report = walk->is_log = walk->has_text = false;
+    reader->recognised = reader->in_bug_report = reader->header_alone = false;
+    walk->is_log = walk->has_text = false;
     if ((reader->failure = input_open(path, &input, &reader->err)) < 0)
         return reader->failure;
 

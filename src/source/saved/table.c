@@ -62,20 +62,12 @@ static bool is_title(const char *text)
     return text[0] == '|' && text_after(text + 1 + strspn(text + 1, " "), "NVIDIA-SMI ");
 }
 
-static int64_t parse_date_line(const char *text)
-{
-    bool fits = strlen(text) <= strlen("Fri Jun 11 19:27:00 2021") && isupper((unsigned char)*text);
-    int64_t time_ms = fits && strchr(text, ':') ? value_time(text) : 0;
-
-    return time_ms > DAY_MS ? time_ms : 0;
-}
-
 static bool starts(struct reader *reader, const struct line *line)
 {
     struct row row;
 
     if (line->text[0] != '|')
-        return parse_date_line(line->text) != 0;
+        return value_date_line(line->text) != 0;
     split(line->text, &row);
     return is_title(line->text) || is_first_row(&row);
 }
@@ -224,7 +216,7 @@ static bool read_line(struct reader *reader, void *state, const struct line *lin
     if (text[0] != '|' && !text_after(text, "+-")) {
         if (table->heading.time_ms || table->titled || table->gpu_count > 0)
             return false;
-        return (table->heading.time_ms = parse_date_line(text)) != 0;
+        return (table->heading.time_ms = value_date_line(text)) != 0;
     }
     if (is_title(text) && (table->titled || table->gpu_count > 0))
         return false;

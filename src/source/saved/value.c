@@ -121,8 +121,8 @@ static int64_t time_of_day(const char *text)
 int64_t value_time(const char *text)
 {
     static const char *const layouts[] = {
-        "%Y/%m/%d %T", "%Y%m%d %T",      "%Y-%m-%d %T", "%Y-%m-%dT%T",
-        "%d.%m.%Y %T", "%a %b %d %T %Y", "%b %d %Y %T",
+        "%Y/%m/%d %T", "%Y%m%d %T",      "%Y-%m-%d %T",       "%Y-%m-%dT%T",
+        "%d.%m.%Y %T", "%a %b %d %T %Y", "%a %b %d %T %Z %Y", "%b %d %Y %T",
     };
     int64_t zoned_ms;
 
@@ -135,4 +135,13 @@ int64_t value_time(const char *text)
             return timegm(&parts) * SECOND_MS + fraction_ms(rest);
     }
     return time_of_day(text);
+}
+
+int64_t value_date_line(const char *text)
+{
+    bool fits =
+        strlen(text) <= strlen("Fri Jun 11 19:27:00 CEST 2021") && isupper((unsigned char)*text);
+    int64_t time_ms = fits && strchr(text, ':') ? value_time(text) : 0;
+
+    return time_ms > DAY_MS ? time_ms : 0;
 }

@@ -16,3 +16,6 @@ int value_index(const char *text);
 /* Milliseconds since 1970; files name no zone, so it counts as UTC. Where the date is missing or
  * ambiguous, the time of day, from 1 to DAY_MS. 0 if `text` holds no time. */
 int64_t value_time(const char *text);
+
+/* The time on a line such as date(1) prints, or 0. */
+int64_t value_date_line(const char *text);
