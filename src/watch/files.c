@@ -37,20 +37,27 @@ static void judge_sample(void *context)
     }
 }
 
+static void keep_reported(void *context, struct finding *finding)
+{
+    struct replay *replay = context;
+
+    keep_gravest(&replay->earlier, finding);
+}
+
 void watch_files(struct watch *watch, char *const paths[], size_t count, const char *columns)
 {
     struct replay replay = {watch};
     struct assessment *last = &watch->assessment;
     struct error err;
 
-    const struct saved_options options = {columns, judge_sample, &replay};
+    const struct saved_options options = {columns, judge_sample, &replay, keep_reported};
     if (saved_read(paths, count, &options, &watch->node, &err) < 0)
         TEXT_COPY(watch->node.incomplete, err.message);
 
     watch_note_sample(watch);
     watch_judge(watch);
 
-    if (!watch->series)
+    if (!watch->series && replay.earlier.finding_count == 0)
         return;
 
     /* What the last sample says stands, unless an earlier one was graver. */

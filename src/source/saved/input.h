@@ -4,7 +4,8 @@
 #include "base/error.h"
 
 #define MIB (INT64_C(1) << 20)
-#define LINE_MAX_BYTES MIB
+#define LINE_MAX_MIB 1
+#define LINE_MAX_BYTES (LINE_MAX_MIB * MIB)
 #define UNPACKED_MAX_BYTES (4096 * MIB)
 #define UNPACKED_MAX_RATIO 500 /* a flood of one line packs 350 to 1; zeros pack 1000 to 1 */
 

@@ -168,6 +168,8 @@ static void read_finding(struct reader *reader, const json_t *entry, const size_
         .severity = (enum severity)named(entry, "severity", severity_names, SEVERITY_COUNT),
         .blame = (enum blame)named(entry, "blame", blame_names, BLAME_COUNT),
         .action = (enum action)named(entry, "action", action_names, ACTION_COUNT),
+        .first_wall_ms = json_get_time(entry, "since"),
+        .last_wall_ms = json_get_time(entry, "last"),
     };
     const json_t *item;
     size_t i;
@@ -176,6 +178,10 @@ static void read_finding(struct reader *reader, const json_t *entry, const size_
     finding_write(&finding.summary, "%s", json_get_text(entry, "summary"));
     finding_write(&finding.next, "%s", json_get_text(entry, "next"));
     finding_write(&finding.clears, "%s", json_get_text(entry, "clears"));
+    if (*json_get_text(entry, "followed"))
+        finding_write(&finding.followed, "%s", json_get_text(entry, "followed"));
+    if (*json_get_text(entry, "affected"))
+        finding_write(&finding.affected, "%s", json_get_text(entry, "affected"));
     json_array_foreach(json_object_get(entry, "evidence"), i, item)
         if (json_is_string(item))
             finding_cite(&finding, "%s", json_string_value(item));

@@ -9,7 +9,6 @@
 #include "source/saved/reader.h"
 
 #include <ctype.h>
-#include <inttypes.h>
 
 #define UNRECOGNISED_MAX_BYTES (16 * MIB)
 #define USUAL_PATIENCE 2
@@ -177,8 +176,8 @@ static void read_blocks(struct walk *walk, struct input *input)
     while (!reader->failure && (r = input_read(input, &block, &reader->err)) > 0) {
         if (block.too_long && !walk->is_log && !reader->in_bug_report)
             reader_refuse(reader, -E2BIG,
-                          "line %zu is longer than %" PRId64 " MiB, which no line of nvidia-smi is",
-                          reader->line_number + 1, LINE_MAX_BYTES / MIB);
+                          "line %zu is longer than %d MiB, which no line of nvidia-smi is",
+                          reader->line_number + 1, LINE_MAX_MIB);
         read_block(walk, &block);
         if (!walk->is_log && !reader->recognised &&
             (unrecognised_bytes += (int64_t)MAX(block.length, 512)) > UNRECOGNISED_MAX_BYTES)

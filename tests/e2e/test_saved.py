@@ -1,0 +1,200 @@
+"""`gpukeel diagnose` on files as people save them."""
+
+import bz2
+import gzip
+import io
+import json
+import lzma
+import re
+import tarfile
+
+import pytest
+from harness import REPOSITORY, SHARED, as_report, findings, gpukeel
+
+FIXTURES = REPOSITORY / "tests" / "fixtures" / "saved"
+NAMES = sorted(path.name for path in FIXTURES.iterdir())
+LOG = (FIXTURES / "kernel.log").read_bytes()
+CHATTER = b"[ 9200.000000] eth0: link becomes ready, after a pause of some length\n"
+
+
+def fixture(name):
+    return (FIXTURES / name).read_bytes()
+
+
+def diagnose(content, *arguments):
+    return as_report(gpukeel("diagnose", "--json", *arguments, "-", input=content, text=False))
+
+
+def xids(report):
+    return {(e["pci"], e["code"]): e["count"] for e in report["events"] if e["kind"] == "xid"}
+
+
+def gist(report):
+    """What must not depend on how a file was saved."""
+    found = sorted((f["rule"], f["severity"], f["gpus"]) for f in report["findings"])
+    return report["verdict"], report["action"], found, report["events"], report["gpus"]
+
+
+def why_incomplete(report):
+    return findings(report, "incomplete")[0]["summary"]
+
+
+def each_line(before, after=b""):
+    return lambda content: b"".join(before + line + after + b"\n" for line in content.splitlines())
+
+
+WAYS_TO_SAVE = {
+    "crlf": lambda content: content.replace(b"\n", b"\r\n"),
+    "cr": lambda content: content.replace(b"\n", b"\r"),
+    "bom": lambda content: b"\xef\xbb\xbf" + content,
+    "powershell": lambda content: content.decode().replace("\n", "\r\n").encode("utf-16"),
+    "utf-16-without-bom": lambda content: content.decode().encode("utf-16-be"),
+    "no-final-newline": lambda content: content.rstrip(b"\n"),
+    "non-breaking-spaces": lambda content: content.replace(b" ", "\u00a0".encode()),
+    "colours": each_line(b"\033[1;32m", b"\033[0m"),
+    "mail": each_line(b"> > "),
+    "indented": each_line(b"    "),
+    "fenced": lambda content: b"It says:\n```\nroot@node7:~# cat it\n" + content + b"```\nWhy?\n",
+    "gzip-in-parts": lambda content: gzip.compress(content[:99]) + gzip.compress(content[99:]),
+}
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_file_reads_the_same_however_it_was_saved(name):
+    clean = gist(diagnose(fixture(name)))
+    for way, save in WAYS_TO_SAVE.items():
+        assert gist(diagnose(save(fixture(name)))) == clean, way
+
+
+def test_several_files_are_one_node():
+    paths = [FIXTURES / name for name in ("kernel.log", "links.txt", "query.xml", "table.txt")]
+    report = as_report(gpukeel("diagnose", "--json", *paths))
+    assert [gpu["pci"] for gpu in report["gpus"]] == ["0000:19:00.0", "0000:3b:00.0"]
+    assert findings(report, "off-bus")[0]["gpus"] == [1]
+
+
+def test_an_unreadable_file_does_not_hide_what_the_others_say(scratch):
+    report = as_report(gpukeel("diagnose", "--json", scratch / "missing", FIXTURES / "kernel.log"))
+    assert report["verdict"] == "fail"
+    assert "missing: No such file" in why_incomplete(report)
+
+
+def bug_report(*sections):
+    rule = b"\n" + b"_" * 44 + b"\n\n"
+    return rule.join((b"Start of NVIDIA bug report log file.\n", *sections))
+
+
+def test_a_bug_report_counts_an_event_once_and_finds_nvidia_smi_after_a_long_log():
+    whole = bug_report(
+        b"  /var/log/dmesg:\n" + LOG,
+        b"dmesg:\n\n" + LOG + CHATTER * 20000,
+        b"/usr/bin/nvidia-smi --query\n\n" + fixture("query.txt"),
+        b"End of NVIDIA bug report log file.\n",
+    )
+    report = diagnose(gzip.compress(whole))
+    assert xids(report) == {("0000:3b:00.0", 79): 1}
+    assert report["gpus"][0]["readings"]["temperature_celsius"] == 61
+    assert not findings(report, "incomplete")
+
+
+def test_a_bug_report_that_never_ended_is_unknown():
+    report = diagnose(bug_report(b"dmesg:\n\n" + CHATTER))
+    assert report["verdict"] == "unknown"
+    assert "the bug report breaks off" in why_incomplete(report)
+
+
+def test_a_cut_off_gzip_file_is_judged_as_far_as_it_goes():
+    later = b"".join(b"[ 9300.%06d] eth0: packet %d\n" % (n, n * n) for n in range(20000))
+    assert diagnose(gzip.compress(later)[:-999])["verdict"] == "unknown"
+    report = diagnose(gzip.compress(LOG + later)[:-999])
+    assert report["verdict"] == "fail"
+    assert "the gzip stream breaks off" in why_incomplete(report)
+
+
+@pytest.mark.parametrize("oddity", [b"\0" * 3_000_000, b"x" * 3_000_000 + b"\n"], ids=["nuls", "long"])
+def test_a_syslog_is_read_past_its_oddities(oddity):
+    report = diagnose(CHATTER + CHATTER[:30] + oddity + LOG.splitlines(keepends=True)[-1])
+    assert xids(report) == {("0000:3b:00.0", 79): 1}
+    assert not findings(report, "incomplete")
+
+
+def test_a_log_that_was_rotated_by_truncation_starts_with_nuls():
+    assert xids(diagnose(b"\0" * 3_000_000 + LOG)) == {("0000:3b:00.0", 79): 1}
+
+
+def tar_of_log():
+    archive = io.BytesIO()
+    with tarfile.open(fileobj=archive, mode="w:gz") as tar:
+        tar.add(FIXTURES / "kernel.log", "kernel.log")
+    return archive.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("content", "advice"),
+    [
+        (b"", "empty"),
+        (b" \r\n\n", "empty"),
+        (bytes(range(256)) * 8, "binary data"),
+        (lzma.compress(LOG), "xz -dc"),
+        (bz2.compress(LOG), "bzip2 -dc"),
+        (tar_of_log(), "tar xf"),
+        (b"LPKSHHRH" + bytes(200), "journalctl --file"),
+        (b"Dear all,\nthe node is slow.\n", "nvidia-smi -q"),
+        (b"name,index,city\nAda,1,London\n", "no kernel log"),
+        (b"index, temperature.gpu\n", "no row"),
+        (b"0, 61, 97\n1, 34, 0\n", "--columns"),
+        (re.sub(rb"(?m)^ +", b"", fixture("query.txt")), "indentation"),
+        (fixture("report.json")[:300], "cut off"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_what_cannot_be_read_is_unknown_and_says_why(content, advice):
+    report = diagnose(content)
+    assert report["verdict"] == "unknown"
+    assert advice in why_incomplete(report)
+
+
+def test_a_directory_and_a_gzip_bomb_are_refused(scratch):
+    bomb = scratch / "bomb.gz"
+    bomb.write_bytes(gzip.compress(CHATTER) + gzip.compress(bytes(1 << 20)) * 100)
+    for path, advice in ((scratch, "a directory"), (bomb, "unpacks to more than")):
+        assert advice in why_incomplete(as_report(gpukeel("diagnose", "--json", path)))
+
+
+def test_columns_name_the_fields_of_a_csv_without_a_header():
+    header, rows = fixture("series.csv").split(b"\n", 1)
+    named = diagnose(rows, "--columns", header.decode())
+    assert gist(named) == gist(diagnose(fixture("series.csv")))
+
+
+def test_a_fault_in_an_earlier_sample_counts():
+    report = diagnose(b"index, remapped_rows.failure\n0, No\n0, Yes\n0, No\n")
+    assert report["verdict"] == "fail"
+
+
+@pytest.mark.parametrize("after", ["query.txt", "dmon.txt"])
+def test_a_power_brake_still_fails_when_a_few_more_samples_follow(after):
+    assert findings(diagnose(fixture("query.txt") + fixture(after)), "power-brake")
+
+
+def check_round_trip(report):
+    again = diagnose(json.dumps(report, indent=2, sort_keys=True).encode())
+    assert (again["verdict"], again["action"]) == (report["verdict"], report["action"])
+    assert again["events"] == report["events"]
+    assert [gpu["readings"] for gpu in again["gpus"]] == [gpu["readings"] for gpu in report["gpus"]]
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_saved_report_keeps_its_verdict(name):
+    check_round_trip(diagnose(fixture(name)))
+
+
+def test_a_live_report_keeps_its_verdict(node):
+    check_round_trip(node.report())
+
+
+@pytest.mark.skipif(not (SHARED / "data").is_dir(), reason="the public captures are not here")
+def test_reports_of_real_captures_keep_their_verdicts():
+    for pattern in ("captures/smi-*/*", "captures/other/*", "logs/*.log"):
+        for path in (SHARED / "data").glob(pattern):
+            check_round_trip(diagnose(path.read_bytes()))
