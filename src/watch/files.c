@@ -3,6 +3,9 @@
 #include "base/memory.h"
 #include "source/saved/saved.h"
 
+/* Too short to tell whether a condition lasts. */
+#define SHORT_SERIES_MS (MINUTE_MS + SECOND_MS)
+
 struct replay {
     struct watch *watch;
     struct assessment earlier; /* the findings of all samples so far */
@@ -54,10 +57,12 @@ void watch_files(struct watch *watch, char *const paths[], size_t count, const c
     if (saved_read(paths, count, &options, &watch->node, &err) < 0)
         TEXT_COPY(watch->node.incomplete, err.message);
 
+    /* A few samples must not hide what one snapshot would show. */
+    watch->series &= watch->node.now.steady_ms > SHORT_SERIES_MS;
     watch_note_sample(watch);
     watch_judge(watch);
 
-    if (!watch->series && replay.earlier.finding_count == 0)
+    if (replay.earlier.finding_count == 0)
         return;
 
     /* What the last sample says stands, unless an earlier one was graver. */
