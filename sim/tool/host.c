@@ -22,6 +22,8 @@ static void show_machine(struct tree *tree, const struct state *state)
     tree_enter(tree, "proc/sys/kernel");
     tree_put(tree, "hostname", "%s\n", state->hostname);
     tree_put(tree, "osrelease", KERNEL_RELEASE "\n");
+    tree_enter(tree, "proc/2"); /* by which a reader knows that it sees all processes */
+    tree_put(tree, "comm", "kthreadd\n");
     tree_enter(tree, "proc");
     tree_put(tree, "stat", "cpu  0 0 0 0 0 0 0 0 0 0\nctxt 0\nbtime %" PRId64 "\nprocesses 1\n",
              state->boot_time);
