@@ -52,6 +52,8 @@ static void judge_uncorrected(struct judgement *judgement, const struct gpu *gpu
     advise_reset(finding, gpu,
                  contained ? "Let running jobs finish, then reset it"
                            : "Stop its jobs and reset it");
+    if (gpu_flag(gpu, SIGNAL_REMAP_FAILED) || gpu_flag(gpu, SIGNAL_UNREPAIRABLE_MEMORY))
+        finding_write(&finding->next, "Keep it out of service: a reset cannot mend its memory.");
 }
 
 static void raise_corrected(struct judgement *judgement, const struct gpu *gpu,

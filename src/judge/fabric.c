@@ -2,13 +2,11 @@
 #include "judge/families.h"
 #include "judge/readings.h"
 
-/* The version comes from the host's log, which says nothing of one that runs in a container. */
 static bool versions_differ(const struct node *node)
 {
     const char *manager = node->host.fabric_manager.version, *driver = node->driver.version;
 
-    return node->host.fabric_manager.installed != ANSWER_NO && manager[0] && driver[0] &&
-           !text_equal(manager, driver);
+    return manager[0] && driver[0] && !text_equal(manager, driver);
 }
 
 static bool any_gpu_joined(const struct node *node)
@@ -35,16 +33,15 @@ static void raise_manager_down(struct judgement *judgement)
 {
     const struct node *node = judgement->node;
     const struct service *manager = &node->host.fabric_manager;
-    bool absent = manager->installed == ANSWER_NO;
+    bool absent = manager->installed == ANSWER_NO && !manager->version[0];
     struct finding *finding =
         rule_raise(judgement, NULL, SEVERITY_FAIL, BLAME_DRIVER, ACTION_FIX_DRIVER,
-                   "Fabric Manager is not %s, and this node's NVSwitches need it",
-                   absent ? "installed" : "running");
+                   "Fabric Manager is not running, and this node's NVSwitches need it");
 
     finding->hold_ms = rule_threshold_ms(judgement, THRESHOLD_RESTART_LASTS);
     if (node->host.nvswitch_count > 0)
         finding_cite(finding, "%zu NVSwitches on the PCI bus", node->host.nvswitch_count);
-    finding_cite(finding, "no nv-fabricmanager process");
+    finding_cite(finding, "no nv-fabricmanager process%s", absent ? ", and none is installed" : "");
     if (versions_differ(node))
         finding_write(&finding->summary,
                       "Fabric Manager is not running: its version is %s, but the driver's is %s",
@@ -75,7 +72,8 @@ static void judge_manager(struct judgement *judgement)
         raise_starting(judgement, NULL, "Fabric Manager is not running yet");
     else if (manager_is_down(node))
         raise_manager_down(judgement);
-    else if (versions_differ(node))
+    /* The version is from the host's log, which says nothing of one that runs in a container. */
+    else if (versions_differ(node) && node->host.fabric_manager.installed != ANSWER_NO)
         raise_other_version(judgement);
     else if (node->host.fabric_manager.running != ANSWER_YES)
         rule_skip(judgement, NULL, "Fabric Manager", "its process cannot be seen from here");

@@ -75,15 +75,18 @@ static void cite_links_down(struct finding *finding, const struct gpu *gpu)
         finding_cite(finding, "links down: %s", down.data);
 }
 
+/* Their absence is worth listing only where there surely are links. */
 static bool needs_link_states(struct judgement *judgement, const struct gpu *gpu)
 {
-    if (!gpu_has(gpu, SIGNAL_NVLINKS_UP))
-        return on_baseboard(judgement->node, gpu)
-                   ? rule_needs(judgement, gpu, SIGNAL_NVLINKS_UP, "NVLinks")
-                   : rule_may_use(judgement, gpu, SIGNAL_NVLINKS_UP, "NVLinks");
-    if (platform_is_mig(gpu))
-        rule_skip(judgement, gpu, "NVLinks", "MIG turns them off");
-    return !platform_is_mig(gpu);
+    bool has_links = on_baseboard(judgement->node, gpu) || gpu_flag(gpu, SIGNAL_NVLINKS);
+
+    if (platform_is_mig(gpu)) {
+        if (has_links)
+            rule_skip(judgement, gpu, "NVLinks", "MIG turns them off");
+        return false;
+    }
+    return has_links ? rule_needs(judgement, gpu, SIGNAL_NVLINKS_UP, "NVLinks")
+                     : rule_may_use(judgement, gpu, SIGNAL_NVLINKS_UP, "NVLinks");
 }
 
 static void raise_links_down(struct judgement *judgement, const struct gpu *gpu,

@@ -192,14 +192,11 @@ static void judge_aer(struct judgement *judgement, const struct gpu *gpu)
     static const struct {
         enum rated counter;
         enum threshold per_minute; /* none: any at all */
-        enum severity severity;
         const char *what;
     } kinds[] = {
-        {RATED_AER_FATAL, THRESHOLD_NONE, SEVERITY_FAIL, "'s PCIe path has fatal errors: "},
-        {RATED_AER_NONFATAL, THRESHOLD_NONE, SEVERITY_WARN,
-         "'s PCIe path has uncorrected errors: "},
-        {RATED_AER_CORRECTED, THRESHOLD_AER_RATE, SEVERITY_WARN,
-         "'s PCIe path keeps correcting errors: "},
+        {RATED_AER_FATAL, THRESHOLD_NONE, "'s PCIe path has fatal errors: "},
+        {RATED_AER_NONFATAL, THRESHOLD_NONE, "'s PCIe path has uncorrected errors: "},
+        {RATED_AER_CORRECTED, THRESHOLD_AER_RATE, "'s PCIe path keeps correcting errors: "},
     };
 
     FOR_EACH(kind, kinds) {
@@ -210,7 +207,7 @@ static void judge_aer(struct judgement *judgement, const struct gpu *gpu)
             rise_per_minute(rise) <= rule_threshold(judgement, kind->per_minute))
             continue;
 
-        struct finding *finding = raise_link(judgement, gpu, kind->severity, kind->what,
+        struct finding *finding = raise_link(judgement, gpu, SEVERITY_WARN, kind->what,
                                              rise_text(judgement->node, gpu, kind->counter));
         CITE_READINGS(finding, gpu, SIGNAL_AER_CORRECTED, SIGNAL_AER_NONFATAL, SIGNAL_AER_FATAL);
         cite_link(finding, gpu);
@@ -264,8 +261,9 @@ const struct rule pcie_rules[] = {
     },
     {
         .name = "pcie-errors",
-        .meaning = "The kernel's AER counters rise at the GPU or a port above it. A new fatal "
-                   "error fails; a new uncorrected one, or a stream of corrected ones, warns.",
+        .meaning = "The kernel's AER counters rise at the GPU or a port above it. Any new "
+                   "uncorrected error warns, even a fatal one, since the GPU still answers; so "
+                   "does a stream of corrected ones.",
         .source = "gpukeel's choice",
         .next = RESEAT,
         .runbook = SIGNAL_RUNBOOK,

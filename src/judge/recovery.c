@@ -90,7 +90,7 @@ static void judge_resets(struct judgement *judgement, const struct gpu *gpu)
 {
     size_t count = 0, needed = 0;
 
-    if (node_is_live(judgement->node) && !judgement->node->remembered_since_wall_ms)
+    if (judgement->node->origin == ORIGIN_ONE_LOOK && !judgement->node->remembered_since_wall_ms)
         rule_skip(judgement, NULL, "how often GPUs are reset", "no history is kept");
     FOR_EACH(reset, gpu->past.resets)
         if (reset_counts(judgement, gpu, reset)) {

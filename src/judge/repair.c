@@ -222,6 +222,9 @@ static void judge_history(struct judgement *judgement, const struct gpu *gpu)
 
 static void judge_inforom(struct judgement *judgement, const struct gpu *gpu)
 {
+    if (gpu->readings[SIGNAL_INFOROM_CORRUPT].state == READING_UNREAD &&
+        node_is_live(judgement->node) && !platform_is_vgpu(gpu))
+        rule_skip(judgement, gpu, "the InfoROM", "it is read only while the GPU is idle");
     if (!rule_may_use(judgement, gpu, SIGNAL_INFOROM_CORRUPT, "the InfoROM") ||
         !gpu_flag(gpu, SIGNAL_INFOROM_CORRUPT))
         return;

@@ -79,6 +79,10 @@ static void test_an_uncorrectable_error_fails_at_first_sight(void **state)
     assert_contains(finding->summary, "GPU 3 has had 2 uncorrectable");
     assert_contains(finding->next, "gpukeel release -- nvidia-smi -r -i 0000:40:00.0");
     assert_int_equal(fixture->assessment.finding_count, 1);
+
+    fixture_set(fixture, 3, SIGNAL_REMAP_FAILED, 1);
+    fixture_judge(fixture);
+    assert_contains(fixture_finding(fixture, "ecc-uncorrected", 3)->next, "a reset cannot mend");
 }
 
 static void test_a_contained_error_leaves_the_gpu_in_service(void **state)
@@ -304,6 +308,10 @@ static void test_a_corrupt_inforom_warns(void **state)
     fixture_set(fixture, 7, SIGNAL_INFOROM_CORRUPT, 1);
     fixture_judge(fixture);
     assert_finding(fixture, "inforom-corrupt", 7, SEVERITY_WARN, ACTION_INSPECT);
+
+    fixture_unset(fixture, 7, SIGNAL_INFOROM_CORRUPT, READING_UNREAD);
+    fixture_judge(fixture);
+    assert_contains(fixture_unchecked(fixture, "InfoROM"), "idle");
 }
 
 static void test_steady_growth_is_a_leak_until_it_stops(void **state)

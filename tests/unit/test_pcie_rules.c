@@ -171,7 +171,8 @@ static void test_only_new_aer_errors_count(void **state)
     fixture_add(fixture, 3, SIGNAL_AER_CORRECTED, 5);
     fixture_unset(fixture, 4, SIGNAL_AER_FATAL, READING_DENIED);
     fixture_judge(fixture);
-    assert_finding(fixture, "pcie-errors", 0, SEVERITY_FAIL, ACTION_INSPECT);
+    assert_contains(
+        assert_finding(fixture, "pcie-errors", 0, SEVERITY_WARN, ACTION_INSPECT)->summary, "fatal");
     assert_finding(fixture, "pcie-errors", 1, SEVERITY_WARN, ACTION_INSPECT);
     assert_finding(fixture, "pcie-errors", 2, SEVERITY_WARN, ACTION_INSPECT);
     assert_int_equal(fixture->assessment.finding_count, 3);
