@@ -66,6 +66,11 @@ def test_a_file_reads_the_same_however_it_was_saved(name):
         assert gist(diagnose(save(fixture(name)))) == clean, way
 
 
+def test_a_quoted_journal_keeps_its_events():
+    record = {"_TRANSPORT": "kernel", "MESSAGE": "NVRM: Xid (PCI:0000:3b:00): 79, GPU has fallen off the bus."}
+    assert xids(diagnose(b"> " + json.dumps(record).encode())) == {("0000:3b:00.0", 79): 1}
+
+
 def test_several_files_are_one_node():
     paths = [FIXTURES / name for name in ("kernel.log", "links.txt", "query.xml", "table.txt")]
     report = as_report(gpukeel("diagnose", "--json", *paths))

@@ -88,7 +88,7 @@ static void start_gpu(struct reader *reader, struct list *list, const char *text
 static bool read_state(struct list *list, struct reading *link, const char *text)
 {
     bool down = strcasecmp(text, "<inactive>") == 0 || strcasecmp(text, "inactive") == 0;
-    bool up = (isdigit((unsigned char)*text) && text_ends_with(text, "B/s")) ||
+    bool up = (isdigit((unsigned char)*text) && strstr(text, "B/s")) ||
               strcasecmp(text, "active") == 0 || strcasestr(text, "sleep");
 
     if (strchr(text, ':') || (!up && !down))

@@ -13,6 +13,7 @@
 #define UNRECOGNISED_MAX_BYTES (16 * MIB)
 #define USUAL_PATIENCE 2
 #define TAB_WIDTH 8
+#define STAMP_REACH 32
 
 static const struct format *const formats[] = {
     &query_text_format, &query_xml_format, &table_format,
@@ -99,24 +100,38 @@ static void read_line(struct walk *walk, const char *text, size_t length, bool u
 
     line.unterminated = unterminated;
     walk->has_text |= *line.text != '\0';
-    if (!*line.text || !offer_line(walk, &line))
+    if (*line.text && offer_line(walk, &line))
+        return;
+    /* Indentation tells a log's continued lines, but means nothing before a journal's JSON. */
+    if (line.text[0] == '{' && text_ends_with(line.text, "}") && strstr(line.text, "\"MESSAGE\""))
+        walk->is_log |= klog_text_line(walk->log, line.text, strlen(line.text));
+    else
         walk->is_log |= klog_text_line(walk->log, text, length);
+}
+
+/* "Oct 16 15:04:44 host", in any language and with any fraction of a second. */
+static bool has_syslog_stamp(const char *text, size_t length)
+{
+    const char *colon = memchr(text, ':', STAMP_REACH - sizeof(":04:44")), *end = text + length;
+
+    if (!colon || colon[3] != ':')
+        return false;
+    const char *space = memchr(colon, ' ', (size_t)(end - colon) - 1);
+    return space && isalpha((unsigned char)space[1]) && space[-1] != ',';
 }
 
 /* The usual starts of a log's lines, with which none of nvidia-smi's outputs begins. */
 static bool is_stamped(const char *text, size_t length)
 {
-    if (length < sizeof("Oct 16 15:04:44 host kernel:"))
+    if (length < STAMP_REACH)
         return false;
     if (text[0] == '[')
         return !fabric_log_matches(text, length);
-    if (isdigit((unsigned char)text[0]) && text[1] == ',' && memchr(text, ';', length))
-        return true;                                                /* /dev/kmsg */
-    return (text[0] == '<' && text[2] == '>') ||                    /* dmesg -r */
-           (text[6] == ' ' && text[9] == ':' && text[12] == ':') || /* syslog, journalctl */
-           (text[4] == '-' && text[10] == 'T') ||                   /* RFC 3339 */
-           (text[0] == '{' && text[1] == '"' &&
-            (text[2] == '_' || isupper((unsigned char)text[2])));
+    if (text[0] == '{') /* journalctl -o json */
+        return text[1] == '"' && (text[2] == '_' || isupper((unsigned char)text[2]));
+    return has_syslog_stamp(text, length) || (text[0] == '<' && text[2] == '>') || /* dmesg -r */
+           (text[6] == ':' && text[13] == ':') ||                                  /* dmesg -x */
+           (text[1] == ',' && memchr(text, ';', length));                          /* /dev/kmsg */
 }
 
 static void read_block(struct walk *walk, const struct block *block)
