@@ -19,6 +19,9 @@ static bool any_gpu_joined(const struct node *node)
 
 static bool needs_manager(const struct node *node)
 {
+    /* Its saved log tells how a start went only where it had switches to set up. */
+    if (!node_is_live(node) && node->host.fabric_manager.running != ANSWER_UNKNOWN)
+        return true;
     return node->driver.state == DRIVER_UP && platform_needs_fabric_manager(node);
 }
 
@@ -41,7 +44,11 @@ static void raise_manager_down(struct judgement *judgement)
     finding->hold_ms = rule_threshold_ms(judgement, THRESHOLD_RESTART_LASTS);
     if (node->host.nvswitch_count > 0)
         finding_cite(finding, "%zu NVSwitches on the PCI bus", node->host.nvswitch_count);
-    finding_cite(finding, "no nv-fabricmanager process%s", absent ? ", and none is installed" : "");
+    if (node_is_live(node))
+        finding_cite(finding, "no nv-fabricmanager process%s",
+                     absent ? ", and none is installed" : "");
+    else
+        finding_cite(finding, "the last start in its log was aborted");
     if (versions_differ(node))
         finding_write(&finding->summary,
                       "Fabric Manager is not running: its version is %s, but the driver's is %s",

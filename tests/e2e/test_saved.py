@@ -71,6 +71,17 @@ def test_a_quoted_journal_keeps_its_events():
     assert xids(diagnose(b"> " + json.dumps(record).encode())) == {("0000:3b:00.0", 79): 1}
 
 
+def test_fabric_manager_fails_the_node_until_its_log_shows_a_good_start():
+    aborted = (
+        b"[Mar 04 2025 08:00:00] [ERROR] [tid 800] fabric manager NVIDIA GPU driver interface "
+        b"version 550.54.15 don't match with driver version 550.90.07. Please update it.\n"
+    )
+    report = diagnose(aborted)
+    assert (report["verdict"], report["driver"]["version"]) == ("fail", "550.90.07")
+    good_start = b"".join(fixture("fabricmanager.log").splitlines(keepends=True)[:2])
+    assert diagnose(aborted + good_start)["verdict"] == "ok"
+
+
 def test_several_files_are_one_node():
     paths = [FIXTURES / name for name in ("kernel.log", "links.txt", "query.xml", "table.txt")]
     report = as_report(gpukeel("diagnose", "--json", *paths))

@@ -11,15 +11,6 @@ bool fabric_log_matches(const char *line, size_t length)
            memcmp(line + 1 + STAMP_LENGTH, "] [", 3) == 0 && memmem(line, length, "] [tid ", 7);
 }
 
-static void note_switch(struct host *host, struct pci_address pci)
-{
-    FOR_EACH_OF(known, host->nvswitches, host->nvswitch_count)
-        if (pci_equal(*known, pci))
-            return;
-    if (pci.known && host->nvswitch_count < NVSWITCHES_MAX)
-        host->nvswitches[host->nvswitch_count++] = pci;
-}
-
 /* "fatal error 20034 on fid 0 on NVSwitch pci bus id 00000000:86:00.0 physical id 3 port 33" */
 static void read_sxid(struct reader *reader, const char *line, const char *report)
 {
@@ -43,12 +34,14 @@ static void read_sxid(struct reader *reader, const char *line, const char *repor
     event.timeline_ms = value_time(event.stamp);
     TEXT_COPY(event.line, line);
     event_log_add(&reader->logged.events, &event, 1);
-    note_switch(&reader->node->host, event.pci);
 }
 
 static void read_version(char *version, const char *text)
 {
-    text_copy(version, MIN(strspn(text, VERSION_CHARACTERS) + 1, VERSION_MAX), text);
+    size_t length = strspn(text, VERSION_CHARACTERS);
+
+    length -= length > 0 && text[length - 1] == '.'; /* the end of the sentence */
+    text_copy(version, MIN(length + 1, VERSION_MAX), text);
 }
 
 void fabric_log_read(struct reader *reader, const char *line)
