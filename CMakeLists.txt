@@ -24,6 +24,9 @@ endif()
 if(GPUKEEL_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -O1)
   add_link_options(-fsanitize=address,undefined)
+  if(CMAKE_C_COMPILER_ID STREQUAL GNU) # as a shared library, UBSan ignores log_path
+    add_link_options(-static-libasan -static-libubsan)
+  endif()
 endif()
 
 find_package(PkgConfig REQUIRED)
@@ -33,9 +36,8 @@ foreach(library expat inih jansson libcap libevent_core libevent_extra sqlite3 z
 endforeach()
 
 add_subdirectory(src)
-if(EXISTS ${CMAKE_SOURCE_DIR}/sim/CMakeLists.txt)
-  add_subdirectory(sim)
-endif()
+add_subdirectory(sim)
+add_subdirectory(tools EXCLUDE_FROM_ALL)
 
 pkg_check_modules(cmocka QUIET IMPORTED_TARGET cmocka)
 if(cmocka_FOUND)

@@ -1,23 +1,71 @@
-# A front for CMake. BUILD names the build directory, and OPTIONS holds CMake's -D options.
+# A front for CMake and scripts/. BUILD names the build directory, OPTIONS holds CMake's -D options,
+# TESTS holds pytest's arguments, and INSTALL=no keeps apt out of it. `make help` lists the targets.
 BUILD ?= build
 OPTIONS ?=
+TESTS ?= tests
 JOBS ?= $(shell nproc)
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all unit format clean
+# The end-to-end tests mostly wait, so more of them run than there are cores.
+WORKERS ?= $(shell echo $$(($(JOBS) < 4 ? 3 * $(JOBS) : 12)))
+PYTHON = /usr/bin/python3
+PYTEST = GPUKEEL_BUILD=$(BUILD) $(PYTHON) -m pytest -n $(WORKERS)
+NINJA = cmake --build $(BUILD) -j $(JOBS)
 
-all: $(BUILD)/build.ninja
-	@cmake --build $(BUILD) -j $(JOBS)
+.PHONY: all run unit test test-nvidia test-sanitized lint format docs bench clean help FORCE
+.NOTPARALLEL:
 
-$(BUILD)/build.ninja:
+all: $(BUILD)/build.ninja ## build the programs into build/bin
+	@$(NINJA)
+
+$(BUILD)/build.ninja: scripts/packages/build.txt $(if $(OPTIONS),FORCE)
+	@scripts/install-packages build
 	@cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING $(OPTIONS)
+	@touch $@
 
-unit: all
-	@cmake --build $(BUILD) -j $(JOBS) --target unit-tests
-	ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure
+run: all ## start the agent, or the demo if there is no NVIDIA GPU
+	@exec scripts/run $(BUILD)/bin
 
-format:
-	git ls-files -co --exclude-standard '*.c' '*.h' | xargs clang-format -i
+unit: all ## run the unit tests
+	@$(NINJA) --target unit-tests
+	@ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure --no-tests=error
 
-clean:
-	rm -rf $(BUILD)
+test: unit ## run the unit and end-to-end tests
+	@scripts/install-packages test
+	@scripts/unpack-packages test-unpacked
+	@$(PYTEST) $(TESTS)
+
+test-nvidia: all ## check against NVIDIA's headers and clients (needs micromamba)
+	@scripts/install-packages test
+	@scripts/install-conda
+	@GPUKEEL_CLIENTS=.tools/clients/bin \
+	    GPUKEEL_NVML_HEADERS=$$(find $(CURDIR)/.tools/nvml-* -type f -name nvml.h -printf %h:) \
+	    $(PYTEST) --require-tools tests/nvml tests/sim
+
+test-sanitized: ## run the tests in a build with ASan and UBSan
+	@$(MAKE) BUILD=$(BUILD)-sanitized OPTIONS="$(OPTIONS) -DGPUKEEL_SANITIZE=ON"
+	@scripts/with-sanitizers $(MAKE) test BUILD=$(BUILD)-sanitized OPTIONS= \
+	    TESTS="--require-tools $(if $(filter tests,$(TESTS)),tests/e2e,$(TESTS))"
+
+lint: all ## run the linters, or those in LINTERS (needs micromamba)
+	@scripts/install-packages lint
+	@scripts/install-conda ruff
+	@$(NINJA) --target write-reference
+	@scripts/lint $(BUILD) $(LINTERS)
+
+format: ## format C and Python (needs micromamba)
+	@scripts/install-packages lint
+	@scripts/install-conda ruff
+	@git ls-files -co --exclude-standard '*.c' '*.h' | xargs clang-format -i
+	@.tools/ruff/bin/ruff check --quiet --fix-only --select I
+	@.tools/ruff/bin/ruff format --quiet
+
+docs: $(BUILD)/build.ninja ## write docs/metrics.md and docs/rules.md from the tables in the code
+	@$(NINJA) --target write-reference
+	@for page in metrics rules; do $(BUILD)/tools/write-reference $$page >docs/$$page.md; done
+
+clean: ## remove the build directories
+	rm -rf $(BUILD) $(BUILD)-sanitized
+
+help:
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 16

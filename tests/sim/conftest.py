@@ -16,7 +16,7 @@ DEADLINE_SECONDS = 60
 
 def client_program(name):
     if not os.environ.get("GPUKEEL_CLIENTS"):
-        pytest.skip("GPUKEEL_CLIENTS names no bin directory with nvidia-ml-py and gpustat")
+        pytest.skip("needs GPUKEEL_CLIENTS, a bin directory with nvidia-ml-py and gpustat")
     return Path(os.environ["GPUKEEL_CLIENTS"]).resolve() / name
 
 

@@ -172,10 +172,14 @@ def survey(node):
     return [nvml(question) for question in SURVEY]
 
 
-@pytest.mark.parametrize("directory", HEADERS, ids=str)
+def has_every_function(directory):
+    return b"nvmlDeviceGetUnrepairableMemoryFlag_v1" in (directory / "nvml.h").read_bytes()
+
+
+@pytest.mark.parametrize("directory", [*filter(has_every_function, HEADERS)] or [None], ids=str)
 def test_library_built_from_nvidias_header_answers_the_same(simulate, directory):
-    if "nvmlDeviceGetUnrepairableMemoryFlag_v1" not in (directory / "nvml.h").read_text():
-        pytest.skip("this nvml.h predates functions that the simulator has")
+    if not directory:
+        pytest.skip("needs an nvml.h of CUDA 13.1 or later in GPUKEEL_NVML_HEADERS")
     node = simulate("--profile", "gb200", "--driver", "595.58.03")
     node("load", 100)
     node("fault", "sram-threshold")

@@ -1,0 +1,144 @@
+"""Check that the code keeps to its layers.
+
+usage: check_layers.py REPOSITORY [BUILD_DIRECTORY]
+
+Includes are checked in the sources. Given a build, so is what the pure layers call, however
+indirectly, and what each program links.
+"""
+
+import os
+import re
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+# Lowest first. A folder of src/ includes only itself and what stands on an earlier line.
+LAYERS = [
+    ["base"],
+    ["model"],
+    ["source", "judge", "target", "config", "wire", "store", "report"],
+    ["watch"],
+    ["agent", "cli", "probe", "courier", "client"],
+]
+LEVELS = {folder: level for level, folders in enumerate(LAYERS) for folder in folders}
+
+NVML_USERS = ("src/source/nvml/", "src/probe/")
+
+# The pure layers, and all that they may need from outside the project: memory, text, arithmetic,
+# JSON values and the calendar. Add to it only what does no I/O and reads no clock.
+PURE = ["model", "judge", "target"]
+HARMLESS = re.compile(
+    r"""_*(malloc|calloc|realloc|reallocarray|free|abort|assert_fail|errno_location|qsort|bsearch
+    |mem[a-z]+|str[a-z_]+|stpcpy|ctype_\w+|to(lower|upper)|v?(sn|as)printf|sscanf|isoc\d+_(sscanf|str\w+)
+    |gmtime_r|timegm|l*round|l*rint|floor|ceil|trunc|l*abs|fabs|fmod|fmin|fmax|sqrt|pow|exp2?|log(2|10)?
+    |json_(?!(dump|load)(f|_file))\w+|popcount\w+|stack_chk_fail|aarch64_\w+|GLOBAL_OFFSET_TABLE_
+    )(_chk)?""",
+    re.VERBOSE,
+)
+# Running out of memory is fatal, and says so first.
+ALLOCATOR = "base/memory.c.o:"
+
+
+def includes(repository: Path) -> Iterator[tuple[str, str]]:
+    """Each (file, project file that it includes), both relative to the repository."""
+    for path in sorted([*repository.glob("src/**/*"), *repository.glob("sim/**/*")]):
+        if path.suffix not in (".c", ".h", ".def"):
+            continue
+        for name in re.findall(r'^\s*#\s*include\s*["<](.+?)[">]', path.read_text(), re.MULTILINE):
+            places = [base / name for base in (path.parent, repository / "src", repository)]
+            if found := next((place for place in places if place.is_file()), None):
+                yield os.path.relpath(path, repository), os.path.relpath(found, repository)
+
+
+def objection(file: str, included: str) -> str | None:
+    (tree, folder), (other_tree, other) = file.split("/")[:2], included.split("/")[:2]
+    if tree == "sim":
+        shared = other_tree == "sim" or included.startswith("src/base/")
+        return None if shared else "the simulator shares only src/base with the product"
+    if other_tree != "src":
+        return "the product includes nothing from outside src/"
+    if included.startswith(NVML_USERS[0]) and not file.startswith(NVML_USERS):
+        return "only the probe may use NVML"
+    if folder not in LEVELS or other not in LEVELS:
+        return "give every folder of src/ a place in LAYERS"
+    if other != folder and LEVELS[other] >= LEVELS[folder]:
+        return f"{other} does not stand below {folder}"
+    return None
+
+
+def check_includes(repository: Path) -> Iterator[str]:
+    for file, included in includes(repository):
+        if why := objection(file, included):
+            yield f"{file} includes {included}: {why}"
+
+
+def output_of(*command: str | Path) -> str:
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def references(archives: list[Path]) -> dict[str, set[str]]:
+    """What each function or table refers to. The build gives each a section of its own."""
+    graph: dict[str, set[str]] = {}
+    for archive in archives:
+        dump = output_of("objdump", "-tr", archive)
+        for member in re.split(r"^(?=\S+:\s+file format)", dump, flags=re.M):
+            graph.update(references_of_member(archive.stem, member))
+    return graph
+
+
+def references_of_member(library: str, dump: str) -> dict[str, set[str]]:
+    """Sections and static symbols are named LIBRARY/OBJECT:NAME."""
+    scope = f"{library.removeprefix('lib')}/{dump.partition(':')[0]}:"
+    graph: dict[str, set[str]] = {}
+    names = {}
+    for binding, section, name in re.findall(r"^\w+ (.).{6} (\.\S+)\t.* (\S+)$", dump, re.M):
+        names[name] = scope + name if binding == "l" else name
+        graph.setdefault(names[name], set()).add(scope + section)
+    for section, table in re.findall(r"RECORDS FOR \[(.+)\]:\n((?:.+\n)+)", dump):
+        if not section.startswith((".debug", ".eh_frame")):
+            targets = re.findall(r" R_\w+ +(?!\.L)([\w.]+)", table)
+            graph.setdefault(scope + section, set()).update(
+                scope + name if name.startswith(".") else names.get(name, name) for name in targets
+            )
+    return graph
+
+
+def check_purity(build: Path) -> Iterator[str]:
+    archives = [build / f"src/lib{layer}.a" for layer in ["base", *PURE]]
+    graph = references([archive for archive in archives if archive.exists()])
+    origins = {name: name for name in graph if name.split("/")[0] in PURE and ":" in name}
+    if not origins:
+        yield f"{build} holds none of the pure layers' libraries"
+    pending = sorted(origins)
+    while pending:
+        name = pending.pop()
+        if name not in graph and ":" not in name and not HARMLESS.fullmatch(name):
+            yield f"{origins[name]} reaches {name}: pure layers do no I/O and read no clock"
+        for target in graph.get(name, set()) - origins.keys():
+            if not target.startswith(ALLOCATOR):
+                origins[target] = origins[name]
+                pending.append(target)
+
+
+def check_links(build: Path) -> Iterator[str]:
+    def defined(file: Path) -> set[str]:
+        return set(re.findall(r" T (\w+)$", output_of("nm", file), re.MULTILINE))
+
+    nvml = defined(build / "src/libnvml.a")
+    for program in sorted([*build.glob("bin/*"), *build.glob("libexec/gpukeel/*")]):
+        if program.name != "gpukeel-probe" and (linked := nvml & defined(program)):
+            yield f"{program.name} links {min(linked)}: only the probe may use NVML"
+
+
+def main(repository: str, build: str | None = None) -> int:
+    violations = list(check_includes(Path(repository)))
+    if build:
+        violations += [*check_purity(Path(build)), *check_links(Path(build))]
+    for violation in violations:
+        print(violation)
+    return 1 if violations else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

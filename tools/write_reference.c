@@ -1,0 +1,118 @@
+/* write_reference.c - print docs/metrics.md or docs/rules.md from the tables that the code uses. */
+#include "judge/judge.h"
+#include "report/metrics.h"
+
+#include <sysexits.h>
+
+#define NOTICE "<!-- `make docs` writes this page from the tables in src/. Edit those. -->\n\n"
+
+/* Plain text, with all that Markdown would take for markup escaped, and then `end`. */
+static void print_text(const char *text, const char *end)
+{
+    for (bool code = false; *text; text++) {
+        code ^= *text == '`';
+        if (!code && strchr("|*<\\", *text))
+            (void)putchar('\\');
+        (void)putchar(*text);
+    }
+    (void)fputs(end, stdout);
+}
+
+static void print_signals(const char *prefix, const struct signal_info *table, size_t count)
+{
+    (void)puts("| Metric | Valid range | Meaning |\n|---|---|---|");
+    FOR_EACH_OF(signal, table, count) {
+        (void)printf("| `%s%s` | ", prefix, signal->name);
+        if (signal->counter)
+            (void)printf("counter | ");
+        else
+            (void)printf("%g to %g | ", signal->least, signal->most);
+        print_text(signal->help, " |\n");
+    }
+}
+
+static void print_metrics(void)
+{
+    (void)puts(
+        "# Metrics\n\n" NOTICE
+        "The agent serves these at `/metrics`, in base units. A name that ends in `_total` is "
+        "a counter, and\nall others are gauges. A reading that is unsupported, failed, out of "
+        "range or old has no series;\nit is never 0. A scrape causes no NVML call.\n\n"
+        "## Verdicts, events and the agent\n\n| Metric | Labels | Meaning |\n|---|---|---|");
+    for (const struct metric_row *row = metric_rows; row->name; row++) {
+        (void)printf("| `gpukeel_%s` | %s | ", row->name, row->labels);
+        print_text(row->help, " |\n");
+    }
+    (void)puts("\n## Readings of a GPU\n\nThe labels are `gpu` and `uuid`. A report's `readings` "
+               "have the same names, less `gpukeel_gpu_`.\n");
+    print_signals("gpukeel_gpu_", signals, SIGNAL_COUNT);
+    (void)puts("\n## Readings of an NVLink\n\nThe labels are `gpu`, `uuid` and `link`.\n");
+    print_signals("gpukeel_nvlink_", link_signals, LINK_SIGNAL_COUNT);
+}
+
+static void print_rule(const struct rule *rule, const struct policy *policy)
+{
+    static const char *const parts[][2] = {
+        {"next", "Next"}, {"runbook", "Then"}, {"clears", "Clears"}, {"source", "Source"}};
+    AUTO_JSON json_t *said = rule_to_json(rule, policy);
+    const json_t *threshold;
+    size_t i;
+
+    (void)printf("\n### %s\n\n", rule->name);
+    print_text(json_get_text(said, "meaning"), "\n\n");
+    FOR_EACH(part, parts) {
+        if (!*json_get_text(said, (*part)[0]))
+            continue;
+        (void)printf("- **%s:** ", (*part)[1]);
+        print_text(json_get_text(said, (*part)[0]), "\n");
+    }
+    json_array_foreach(json_object_get(said, "thresholds"), i, threshold)
+        (void)printf("- **Threshold:** [`%s`](#thresholds), %s\n", json_get_text(threshold, "key"),
+                     json_get_text(threshold, "value"));
+}
+
+static void print_thresholds(const struct policy *policy)
+{
+    (void)puts("\n## Thresholds\n\nEach is a key of the config file's `[thresholds]` section.\n\n"
+               "| Key | Default | Meaning | Source |\n|---|---|---|---|");
+    for (enum threshold threshold = THRESHOLD_NONE + 1; threshold < THRESHOLD_COUNT; threshold++) {
+        (void)printf("| `%s` | %s | ", thresholds[threshold].key,
+                     policy_text(policy, threshold).text);
+        print_text(thresholds[threshold].meaning, " | ");
+        print_text(thresholds[threshold].source, " |\n");
+    }
+}
+
+static void print_rules(void)
+{
+    struct policy policy;
+
+    policy_init(&policy);
+    (void)puts("# Rules\n\n" NOTICE "Each finding names the rule that raised it. `gpukeel explain "
+               "RULE` prints the same text, with the\nnode's own [thresholds](#thresholds).\n\n"
+               "| Family | Rules |\n|---|---|");
+    for (const struct rule_family *family = rule_families; family->rules; family++) {
+        (void)printf("| %s |", family->title);
+        for (const struct rule *rule = family->rules; rule->name; rule++)
+            (void)printf(" [%s](#%s)%s", rule->name, rule->name, rule[1].name ? "," : " |\n");
+    }
+    for (const struct rule_family *family = rule_families; family->rules; family++) {
+        (void)printf("\n## %s\n", family->title);
+        for (const struct rule *rule = family->rules; rule->name; rule++)
+            print_rule(rule, &policy);
+    }
+    print_thresholds(&policy);
+}
+
+int main(int argc, char **argv)
+{
+    if (argc == 2 && text_equal(argv[1], "metrics")) {
+        print_metrics();
+    } else if (argc == 2 && text_equal(argv[1], "rules")) {
+        print_rules();
+    } else {
+        (void)fputs("Usage: write-reference metrics|rules\n", stderr);
+        return EX_USAGE;
+    }
+    return fflush(stdout) == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+}
