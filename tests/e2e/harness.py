@@ -24,7 +24,9 @@ def wait_for(condition, what="", timeout=PATIENCE):
     """Return the first true result of condition()."""
     deadline = time.monotonic() + timeout
     while not (result := condition()):
-        assert time.monotonic() < deadline, f"timed out waiting for {what() if callable(what) else what}"
+        assert time.monotonic() < deadline, (
+            f"timed out waiting for {what() if callable(what) else what}"
+        )
         time.sleep(0.03)
     return result
 
@@ -41,7 +43,11 @@ def run(program, *arguments, env=None, **options):
     options.setdefault("text", True)
     command = [BIN / program, *map(str, arguments)]
     return subprocess.run(
-        command, env=env or clean_environment(), capture_output=True, timeout=2 * PATIENCE, **options
+        command,
+        env=env or clean_environment(),
+        capture_output=True,
+        timeout=2 * PATIENCE,
+        **options,
     )
 
 
@@ -52,13 +58,17 @@ def gpukeel(*arguments, **options):
 def as_report(done):
     """The JSON report of a finished command, whose exit status must agree with it."""
     report = json.loads(done.stdout)
-    assert done.returncode == ["ok", "warn", "fail", "unknown"].index(report["verdict"]), done.stderr
+    assert done.returncode == ["ok", "warn", "fail", "unknown"].index(report["verdict"]), (
+        done.stderr
+    )
     return report
 
 
 def findings(report, rule=None):
     """The findings of one rule, or all that are more than a note."""
-    return [f for f in report["findings"] if (f["rule"] == rule if rule else f["severity"] != "info")]
+    return [
+        f for f in report["findings"] if (f["rule"] == rule if rule else f["severity"] != "info")
+    ]
 
 
 def states(report):
@@ -96,7 +106,8 @@ class Metrics:
         return [
             (labels, value)
             for series, labels, value in self.series
-            if series == f"gpukeel_{name}" and all(labels.get(k) == str(v) for k, v in wanted.items())
+            if series == f"gpukeel_{name}"
+            and all(labels.get(k) == str(v) for k, v in wanted.items())
         ]
 
     def value(self, name, **wanted):
@@ -152,7 +163,10 @@ class Agent:
 
         def describe():
             report = self.report()
-            return json.dumps([report["verdict"], states(report), report["findings"]], indent=1) + self.log()
+            return (
+                json.dumps([report["verdict"], states(report), report["findings"]], indent=1)
+                + self.log()
+            )
 
         return wait_for(lambda: condition(report := self.report()) and report, describe, timeout)
 
@@ -179,7 +193,11 @@ class Agent:
         wait_for(enough, "samples")
 
     def children(self, name):
-        return [pid for pid in children_of(self.process.pid) if Path(f"/proc/{pid}/comm").read_text() == name + "\n"]
+        return [
+            pid
+            for pid in children_of(self.process.pid)
+            if Path(f"/proc/{pid}/comm").read_text() == name + "\n"
+        ]
 
     def stop(self):
         """SIGTERM; returns the exit status."""
@@ -219,7 +237,11 @@ class Node:
     def calls(self, function=None, gpu=None, busiest=False):
         """NVML calls so far: their sum, or the count of the busiest GPU."""
         rows = [line.split() for line in self.sim("calls").splitlines()]
-        counts = [int(n) for name, on, n in rows if function in (None, name) and gpu in (None, *([int(on)] if on.isdigit() else []))]
+        counts = [
+            int(n)
+            for name, on, n in rows
+            if function in (None, name) and gpu in (None, *([int(on)] if on.isdigit() else []))
+        ]
         return max(counts, default=0) if busiest else sum(counts)
 
     def log_kernel(self, *messages, priority=4, skip=0):
@@ -230,7 +252,10 @@ class Node:
         boot = int(re.search(r"btime (\d+)", (self.root / "proc/stat").read_text())[1])
         stamp = int((time.time() - boot) * 1e6)
         with open(kmsg, "a") as log:
-            log.writelines(f"{priority},{sequence + i},{stamp + i},-;{text}\n" for i, text in enumerate(messages))
+            log.writelines(
+                f"{priority},{sequence + i},{stamp + i},-;{text}\n"
+                for i, text in enumerate(messages)
+            )
 
     def cli(self, *arguments, **options):
         return gpukeel(*arguments, env=self.env, **options)

@@ -26,7 +26,9 @@ def test_c1_a_hung_gpu_is_named_while_the_others_and_the_log_go_on(node):
     agent.wait_finding("gpu-hung", "fail")
 
     node.sim("clear", "hang")
-    report = agent.wait_report(lambda r: states(r) == ["answering"] * 8 and not findings(r, "gpu-hung"))
+    report = agent.wait_report(
+        lambda r: states(r) == ["answering"] * 8 and not findings(r, "gpu-hung")
+    )
     assert report["verdict"] == "ok"
 
 
@@ -94,8 +96,13 @@ def test_c2_repeated_cli_runs_leave_at_most_two_unkillable_probes(node):
 
 
 def test_many_cli_runs_at_once_all_get_an_answer(node):
-    runs = [subprocess.Popen([BIN / "gpukeel", "check"], env=node.env, stdout=subprocess.PIPE) for _ in range(12)]
-    assert [(run.communicate()[0], run.returncode) for run in runs] == [(b"sim-hgx-h100: OK. 8 of 8 GPUs answer.\n", 0)] * 12
+    runs = [
+        subprocess.Popen([BIN / "gpukeel", "check"], env=node.env, stdout=subprocess.PIPE)
+        for _ in range(12)
+    ]
+    assert [(run.communicate()[0], run.returncode) for run in runs] == [
+        (b"sim-hgx-h100: OK. 8 of 8 GPUs answer.\n", 0)
+    ] * 12
 
 
 @pytest.mark.parametrize(
@@ -107,7 +114,9 @@ def test_many_cli_runs_at_once_all_get_an_answer(node):
         ("crash", "crashed", "driver-crash", "crashed in nvml"),
     ],
 )
-def test_c6_the_agent_says_why_the_driver_is_down_and_picks_up_by_itself(node, fault, state, rule, words):
+def test_c6_the_agent_says_why_the_driver_is_down_and_picks_up_by_itself(
+    node, fault, state, rule, words
+):
     node.sim("fault", fault)
     direct = node.report()
     assert direct["verdict"] == "unknown" and words in findings(direct, rule)[0]["summary"]
@@ -125,7 +134,10 @@ def test_c6_the_agent_says_why_the_driver_is_down_and_picks_up_by_itself(node, f
 def test_g2_a_crash_inside_the_library_does_not_kill_a_running_agent(node, agent):
     node.sim("fault", "crash", "--gpu", 2, "--call", "GetUtilizationRates")
     finding = agent.wait_finding("driver-crash")
-    assert "nvmlDeviceGetUtilizationRates" in finding["summary"] and agent.report()["verdict"] == "unknown"
+    assert (
+        "nvmlDeviceGetUtilizationRates" in finding["summary"]
+        and agent.report()["verdict"] == "unknown"
+    )
     node.sim("clear")
     agent.wait_verdict("ok")
 

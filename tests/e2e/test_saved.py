@@ -67,7 +67,10 @@ def test_a_file_reads_the_same_however_it_was_saved(name):
 
 
 def test_a_quoted_journal_keeps_its_events():
-    record = {"_TRANSPORT": "kernel", "MESSAGE": "NVRM: Xid (PCI:0000:3b:00): 79, GPU has fallen off the bus."}
+    record = {
+        "_TRANSPORT": "kernel",
+        "MESSAGE": "NVRM: Xid (PCI:0000:3b:00): 79, GPU has fallen off the bus.",
+    }
     assert xids(diagnose(b"> " + json.dumps(record).encode())) == {("0000:3b:00.0", 79): 1}
 
 
@@ -127,7 +130,9 @@ def test_a_cut_off_gzip_file_is_judged_as_far_as_it_goes():
     assert "the gzip stream breaks off" in why_incomplete(report)
 
 
-@pytest.mark.parametrize("oddity", [b"\0" * 3_000_000, b"x" * 3_000_000 + b"\n"], ids=["nuls", "long"])
+@pytest.mark.parametrize(
+    "oddity", [b"\0" * 3_000_000, b"x" * 3_000_000 + b"\n"], ids=["nuls", "long"]
+)
 def test_a_syslog_is_read_past_its_oddities(oddity):
     report = diagnose(CHATTER + CHATTER[:30] + oddity + LOG.splitlines(keepends=True)[-1])
     assert xids(report) == {("0000:3b:00.0", 79): 1}
