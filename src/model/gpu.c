@@ -11,6 +11,15 @@ void gpu_forget_readings(struct gpu *gpu, enum reading_state why)
         gpu->readings[signal] = (struct reading){.state = why};
     gpu->link_count = 0;
     gpu->process_count = 0;
+    gpu->instance_count = 0;
+}
+
+struct instance *gpu_instance(const struct gpu *gpu, struct instance_id id)
+{
+    FOR_EACH_OF(instance, gpu->instances, gpu->instance_count)
+        if (instance_id_equal(instance->id, id))
+            return (struct instance *)instance;
+    return NULL;
 }
 
 void gpu_identity_merge(struct gpu_identity *id, const struct gpu_identity *known)

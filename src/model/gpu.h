@@ -9,6 +9,7 @@
 #define NVLINKS_MAX 36
 #define PROCESSES_MAX 256 /* on one GPU; SIGNAL_PROCESSES counts them all */
 #define PORTS_MAX 8
+#define INSTANCES_MAX 8
 
 /* NVML's numbering. Newer values pass through unnamed. */
 enum architecture {
@@ -56,11 +57,26 @@ enum gpu_state {
     GPU_STATE_COUNT,
 };
 
+/* NVML's numbers for a MIG instance. Re-slicing gives them out again; only the UUID is for good. */
+struct instance_id {
+    uint8_t known; /* 0 in a zeroed id, which stands for the whole GPU */
+    uint8_t gpu_instance, compute_instance;
+};
+
+/* One slice of a GPU in MIG mode: what CUDA sees as a device. */
+struct instance {
+    struct instance_id id;
+    char uuid[48];    /* "MIG-…" */
+    char profile[24]; /* "3g.40gb" */
+    struct reading readings[INSTANCE_SIGNAL_COUNT];
+};
+
 struct process {
     int32_t pid;
     int32_t uid;          /* -1 if unknown */
     int64_t memory_bytes; /* -1 if unknown */
     char name[16];        /* comm, which the process chooses itself; "" if unknown */
+    struct instance_id instance;
     uint8_t looked_up;
     uint8_t gone; /* the PID is known not to exist on the host */
 };
@@ -107,6 +123,8 @@ struct gpu {
     size_t link_count;
     struct process *processes; /* owned */
     size_t process_count;
+    struct instance instances[INSTANCES_MAX];
+    size_t instance_count;
 
     struct gpu_past past;
 };
@@ -116,6 +134,15 @@ void gpu_record(struct gpu *gpu, enum signal signal, double value, int64_t taken
 
 /* Replace all that the driver said by one reason for its absence. */
 void gpu_forget_readings(struct gpu *gpu, enum reading_state why);
+
+/* The MIG instance with this id, or NULL. Like strchr(), it drops the const. */
+struct instance *gpu_instance(const struct gpu *gpu, struct instance_id id);
+
+static inline bool instance_id_equal(struct instance_id a, struct instance_id b)
+{
+    return a.known && b.known && a.gpu_instance == b.gpu_instance &&
+           a.compute_instance == b.compute_instance;
+}
 
 /* Take over each field that `known` has. */
 void gpu_identity_merge(struct gpu_identity *id, const struct gpu_identity *known);

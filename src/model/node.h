@@ -75,6 +75,7 @@ struct host {
     struct pci_address nvswitches[NVSWITCHES_MAX];
     size_t nvswitch_count;
     struct service fabric_manager, dcgm;
+    struct reading readings[HOST_SIGNAL_COUNT];
 };
 
 enum origin {

@@ -16,6 +16,14 @@ const struct signal_info link_signals[LINK_SIGNAL_COUNT] = {
 #include "model/link_signals.def"
 };
 
+const struct signal_info instance_signals[INSTANCE_SIGNAL_COUNT] = {
+#include "model/instance_signals.def"
+};
+
+const struct signal_info host_signals[HOST_SIGNAL_COUNT] = {
+#include "model/host_signals.def"
+};
+
 int signal_find(const char *name)
 {
     for (int signal = 0; signal < SIGNAL_COUNT; signal++)

@@ -23,6 +23,20 @@ enum link_signal {
     LINK_SIGNAL_COUNT,
 };
 
+enum instance_signal {
+#define ENUMERATE(id) INSTANCE_##id,
+#include "model/instance_signals.def"
+#undef ENUMERATE
+    INSTANCE_SIGNAL_COUNT,
+};
+
+enum host_signal {
+#define ENUMERATE(id) HOST_##id,
+#include "model/host_signals.def"
+#undef ENUMERATE
+    HOST_SIGNAL_COUNT,
+};
+
 #undef GAUGE
 #undef FLAG
 #undef COUNTER
@@ -36,6 +50,8 @@ struct signal_info {
 
 extern const struct signal_info signals[SIGNAL_COUNT];
 extern const struct signal_info link_signals[LINK_SIGNAL_COUNT];
+extern const struct signal_info instance_signals[INSTANCE_SIGNAL_COUNT];
+extern const struct signal_info host_signals[HOST_SIGNAL_COUNT];
 
 /* The signal with this name, or -ENOENT. */
 int signal_find(const char *name);

@@ -150,6 +150,7 @@ static int take_processes(struct gpu *gpu, const struct frame *frame)
             if (earlier->pid == process->pid)
                 known = *earlier;
         known.memory_bytes = process->memory_bytes;
+        known.instance = process->instance;
         *process = known;
     }
     if (count > gpu->process_count)
