@@ -14,7 +14,7 @@
 
 enum {
     MAX_GPUS = 80,
-    MAX_PROCESSES = 32, /* on one GPU */
+    MAX_PROCESSES = 128, /* on one GPU */
     MAX_MIG_DEVICES = 7,
     MAX_MEMORY_CLOCKS = 8,
     MAX_EVENTS = 256,

@@ -254,8 +254,10 @@ static void describe_processes(const struct burst *burst, struct finding *findin
                 continue;
             listed[count++] = process->pid;
             buffer_separate(&text, ", ");
-            buffer_printf(&text, "%s (pid %" PRId32 ")",
-                          process->name[0] ? process->name : "a process", process->pid);
+            const struct phrase owner = owner_text(&process->owner);
+            buffer_printf(&text, "%s (pid %" PRId32 "%s%s)",
+                          process->name[0] ? process->name : "a process", process->pid,
+                          owner.text[0] ? ", " : "", owner.text);
         }
     }
     if (count > 0)

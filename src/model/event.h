@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/clock.h"
+#include "model/owner.h"
 #include "model/pci.h"
 
 #define EVENT_TALLIES_MAX 256
@@ -74,6 +75,7 @@ struct event_process {
     int32_t pid; /* 0 if none is named */
     int32_t uid; /* -1 if unknown */
     char name[16];
+    struct owner owner;
 };
 
 /* All text is untrusted. */

@@ -1,6 +1,7 @@
 /* gpu.h - one physical GPU, whether it was read live or from a saved file. */
 #pragma once
 
+#include "model/owner.h"
 #include "model/past.h"
 #include "model/pci.h"
 #include "model/signal.h"
@@ -77,8 +78,12 @@ struct process {
     int64_t memory_bytes; /* -1 if unknown */
     char name[16];        /* comm, which the process chooses itself; "" if unknown */
     struct instance_id instance;
+    struct owner owner;
+    uint64_t start_ticks; /* after boot: tells it from a later process with the same PID */
+    uint8_t utilization_percent, has_utilization;
     uint8_t looked_up;
-    uint8_t gone; /* the PID is known not to exist on the host */
+    uint8_t verified; /* the PID is this process's; otherwise name, user and owner stay unknown */
+    uint8_t gone;     /* known to have ended, though the driver still lists it */
 };
 
 /* A driver call that failed or does not return. */

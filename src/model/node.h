@@ -71,6 +71,7 @@ struct host {
     char boot_id[40];
     int64_t boot_wall_ms; /* 0 if unknown */
     bool bus_readable;    /* sysfs lists PCI devices, so a GPU that it lacks is not there */
+    bool shares_pids;     /* procfs, the driver and we all count processes alike */
     bool virtual_machine, container, wsl, tegra;
     struct pci_address nvswitches[NVSWITCHES_MAX];
     size_t nvswitch_count;

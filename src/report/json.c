@@ -16,9 +16,15 @@ static void put_readings(json_t *values, json_t *absent, const struct reading re
 
 static json_t *process_json(const struct process *process)
 {
-    return json_pack("{si so so so}", "pid", process->pid, "name", json_text(process->name), "uid",
-                     process->uid < 0 ? json_null() : json_integer(process->uid), "memory_bytes",
-                     process->memory_bytes < 0 ? json_null() : json_integer(process->memory_bytes));
+    json_t *object = json_pack(
+        "{si so so so so}", "pid", process->pid, "name", json_text(process->name), "uid",
+        process->uid < 0 ? json_null() : json_integer(process->uid), "memory_bytes",
+        process->memory_bytes < 0 ? json_null() : json_integer(process->memory_bytes),
+        "utilization_ratio",
+        process->has_utilization ? json_figure(process->utilization_percent / 100.0) : json_null());
+
+    owner_put_json(object, &process->owner);
+    return object;
 }
 
 static void put_details(json_t *object, const struct gpu *gpu)

@@ -151,6 +151,8 @@ static int take_processes(struct gpu *gpu, const struct frame *frame)
                 known = *earlier;
         known.memory_bytes = process->memory_bytes;
         known.instance = process->instance;
+        known.utilization_percent = MIN(process->utilization_percent, 100);
+        known.has_utilization = process->has_utilization;
         *process = known;
     }
     if (count > gpu->process_count)

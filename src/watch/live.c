@@ -49,7 +49,7 @@ static void read_processes(const struct live *live, bool all)
     FOR_EACH_OF(gpu, live->node->gpus, live->node->gpu_count)
         FOR_EACH_OF(process, gpu->processes, gpu->process_count)
             if (all || !process->looked_up)
-                host_read_process(live->options.root_fd, process);
+                host_read_process(live->options.root_fd, live->node->host.shares_pids, process);
 }
 
 static void read_host(struct live *live)
@@ -72,6 +72,7 @@ static void read_what_is_due(struct live *live)
 
     if (due(live, &live->bus_read_ms, BUS_PERIOD)) {
         host_read_machine(root, node);
+        node->host.shares_pids = host_shares_pids(root);
         host_find_devices(root, node);
     }
     if (due(live, &live->slots_read_ms, SLOT_PERIOD)) {

@@ -29,7 +29,7 @@ enum probe_frame_type {
     PROBE_DRIVER,    /* struct probe_driver */
     PROBE_GPU,       /* struct probe_gpu */
     PROBE_LINKS,     /* of that GPU: struct reading[LINK_SIGNAL_COUNT] for each link */
-    PROBE_PROCESSES, /* of that GPU: struct process for each, with pid and memory */
+    PROBE_PROCESSES, /* of that GPU: struct process for each, with pid, memory and utilisation */
     PROBE_XID,       /* struct probe_xid */
     PROBE_CALLS,     /* struct call_cost for each NVML function used so far */
     PROBE_CYCLE_END, /* nothing */

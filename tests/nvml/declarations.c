@@ -124,6 +124,11 @@ SIZE(nv_process_v2, nvmlProcessInfo_v2_t)
 MEMBER(nv_process_v2, pid, nvmlProcessInfo_v2_t, pid)
 MEMBER(nv_process_v2, memory_bytes, nvmlProcessInfo_v2_t, usedGpuMemory)
 
+SIZE(nv_process_sample, nvmlProcessUtilizationSample_t)
+MEMBER(nv_process_sample, pid, nvmlProcessUtilizationSample_t, pid)
+MEMBER(nv_process_sample, timestamp_us, nvmlProcessUtilizationSample_t, timeStamp)
+MEMBER(nv_process_sample, sm_percent, nvmlProcessUtilizationSample_t, smUtil)
+
 SIZE(nv_field, nvmlFieldValue_t)
 MEMBER(nv_field, id, nvmlFieldValue_t, fieldId)
 MEMBER(nv_field, scope, nvmlFieldValue_t, scopeId)
@@ -195,6 +200,7 @@ MEMBER(nv_fabric, health_summary, nvmlGpuFabricInfo_v3_t, healthSummary)
 #define nv_fabric_v1 nvmlGpuFabricInfo_t
 #define nv_process_v1 nvmlProcessInfo_v1_t
 #define nv_process_v2 nvmlProcessInfo_v2_t
+#define nv_process_sample nvmlProcessUtilizationSample_t
 #define nv_field nvmlFieldValue_t
 #define nv_event nvmlEventData_t
 #define nv_sram_status nvmlEccSramErrorStatus_t

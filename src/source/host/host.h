@@ -27,8 +27,15 @@ void host_read_library(const char *path, struct driver *driver);
 /* Fabric Manager and DCGM's host engine. */
 void host_read_services(int root, struct host *host);
 
-/* The name and user of a process, or that it is gone. */
-void host_read_process(int root, struct process *process);
+/* Whether procfs shows every process of the host, and whether we also count PIDs as the host does,
+ * so that a PID from the driver can be taken at its word. */
+bool host_sees_all_processes(int root);
+bool host_shares_pids(int root);
+
+/* The name, user and owner of a process on a GPU, if its PID can be verified; or that it is gone.
+ * `shares_pids` is from host_shares_pids(). Further calls check that it is still the same process.
+ */
+void host_read_process(int root, bool shares_pids, struct process *process);
 
 /* The PID of a process that runs this program, or 0. */
 int32_t host_find_process(int root, const char *program);

@@ -15,30 +15,11 @@ static int read_name(int root, int32_t pid, char name[16])
 }
 
 /* A container's own /proc lacks the kernel's threads, and hidepid hides them too. */
-static bool sees_all_processes(int root)
+bool host_sees_all_processes(int root)
 {
     char name[16];
 
     return read_name(root, 2, name) == 0 && text_equal(name, "kthreadd");
-}
-
-void host_read_process(int root, struct process *process)
-{
-    char status[1024];
-
-    process->looked_up = true;
-    process->uid = -1;
-    int r = read_name(root, process->pid, process->name);
-    if (r < 0)
-        process->name[0] = '\0';
-    process->gone = r == -ENOENT && sees_all_processes(root);
-
-    if (file_read_at(root, phrase_format("proc/%d/status", process->pid).text, status,
-                     sizeof(status)) < 0)
-        return;
-    const char *uid = strstr(status, "\nUid:");
-    if (uid)
-        process->uid = (int32_t)strtol(uid + strlen("\nUid:"), NULL, 10);
 }
 
 static bool is_named(int root, int32_t pid, const char *program)
@@ -71,7 +52,7 @@ static void find_service(int root, const char *program, struct service *service)
     if (service->pid)
         service->running = ANSWER_YES;
     else
-        service->running = sees_all_processes(root) ? ANSWER_NO : ANSWER_UNKNOWN;
+        service->running = host_sees_all_processes(root) ? ANSWER_NO : ANSWER_UNKNOWN;
 }
 
 /* Asking the program would mean running it, but it logs its version whenever it starts. */

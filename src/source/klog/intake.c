@@ -58,8 +58,10 @@ static void take_identity(struct intake *intake, struct node *node, enum message
 static void find_user(const struct gpu *gpu, struct event_process *named)
 {
     FOR_EACH_OF(process, gpu->processes, gpu->process_count)
-        if (process->pid == named->pid)
+        if (process->pid == named->pid) {
             named->uid = process->uid;
+            named->owner = process->owner;
+        }
 }
 
 static void count(struct intake *intake, struct node *node, struct sighting *sighting)

@@ -103,6 +103,12 @@ typedef struct {
 } nv_process_v2;
 
 typedef struct {
+    unsigned pid;
+    unsigned long long timestamp_us;
+    unsigned sm_percent, memory_percent, encoder_percent, decoder_percent;
+} nv_process_sample;
+
+typedef struct {
     unsigned id, scope;
     long long timestamp_us, latency_us;
     unsigned type;

@@ -37,7 +37,9 @@ struct nv_device {
     struct nv_attempt presence; /* of the question that opens each turn */
     struct nv_pause pause;
     int64_t lists_rest_until_ms[3]; /* for each kind of process list */
-    void *records;                  /* owned; room for a process list */
+    int64_t samples_rest_until_ms;  /* for their utilisation */
+    unsigned long long last_sample_us;
+    void *records; /* owned; room for a process list */
     unsigned record_capacity;
 };
 

@@ -87,6 +87,64 @@ static nv_return read_list(struct nv_device *device, const enum nv_function func
     return result;
 }
 
+_Static_assert(sizeof(nv_process_sample) <= NV_PROCESS_STRIDE_MAX,
+               "samples share the records' room");
+
+static nv_return fetch_samples(struct nv_device *device, unsigned *ret_count)
+{
+    nv_return result = NV_ERROR_INSUFFICIENT_SIZE;
+    unsigned count = 0;
+
+    for (int try = 0; try < GROWTH_TRIES && result == NV_ERROR_INSUFFICIENT_SIZE; try++) {
+        if (count > RECORDS_MAX)
+            break;
+        make_room(device, count + RECORDS_AT_FIRST);
+        count = device->record_capacity;
+        result = NV_ASK(device, DeviceGetProcessUtilization, device->records, &count,
+                        device->last_sample_us);
+    }
+    *ret_count = result == NV_SUCCESS ? MIN(count, device->record_capacity) : 0;
+    return result;
+}
+
+/* Returns whether the process has any sample. */
+static bool average_samples(struct process *process, const nv_process_sample *samples, size_t count)
+{
+    unsigned sum = 0, found = 0;
+
+    FOR_EACH_OF(sample, samples, count)
+        if (sample->pid == (unsigned)process->pid && sample->sm_percent <= 100) {
+            sum += sample->sm_percent;
+            found++;
+        }
+    process->utilization_percent = found ? (uint8_t)(sum / found) : 0;
+    return found > 0;
+}
+
+/* Only processes that ran have samples. But if none of ours has one while the GPU works, the two
+ * calls may count PIDs in different namespaces, and nothing is known. */
+static void read_utilization(struct nv_device *device)
+{
+    unsigned count;
+    nv_return result = fetch_samples(device, &count);
+    const nv_process_sample *samples = device->records;
+    bool known = count == 0 && reading_clear(device->readings[SIGNAL_UTILIZATION]);
+
+    if (result != NV_SUCCESS && result != NV_ERROR_NOT_FOUND) {
+        if (!nv_result_is_fault(result))
+            device->samples_rest_until_ms = device->library->now_ms + NV_REST_MS;
+        return;
+    }
+    FOR_EACH_OF(sample, samples, count)
+        device->last_sample_us = MAX(device->last_sample_us, sample->timestamp_us);
+    if (count == 0 && !known) /* the stamps are wall time, which may have been set back */
+        device->last_sample_us = 0;
+    FOR_EACH_OF(process, device->processes, device->process_count)
+        known |= average_samples(process, samples, count);
+    FOR_EACH_OF(process, device->processes, device->process_count)
+        process->has_utilization = known;
+}
+
 nv_return nv_read_processes(struct nv_device *device, const struct nv_query *query)
 {
     double total = 0;
@@ -106,5 +164,7 @@ nv_return nv_read_processes(struct nv_device *device, const struct nv_query *que
     }
     if (result != NV_SUCCESS)
         device->process_count = 0;
+    if (device->process_count > 0 && device->library->now_ms >= device->samples_rest_until_ms)
+        read_utilization(device);
     return nv_record(device, query, result, &total);
 }

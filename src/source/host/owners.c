@@ -1,0 +1,126 @@
+/* owners.c - who is behind a PID that the driver lists. The driver may count in another namespace
+ * than procfs does, and goes on listing a dead process whose number has been given out again. So a
+ * PID must be verified, or else it stays unknown. */
+#include "source/host/host.h"
+
+#include "base/file.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+
+#define KERNEL_THREAD_FLAG 0x00200000 /* PF_KTHREAD */
+#define DESCRIPTORS_SEARCHED 256
+
+static int read_entry(int root, int32_t pid, const char *entry, char *ret_text, size_t size)
+{
+    return file_read_at(root, phrase_format("proc/%d/%s", pid, entry).text, ret_text, size);
+}
+
+static long status_number(const char *status, const char *label)
+{
+    const char *line = strstr(status, label);
+
+    return line ? strtol(line + strlen(label), NULL, 10) : -1;
+}
+
+/* NSpid has a number for each namespace from that of procfs down to our own. */
+static bool is_in_nested_namespace(int root)
+{
+    char status[4096];
+    int outer, inner;
+
+    if (file_read_at(root, "proc/self/status", status, sizeof(status)) < 0)
+        return false;
+    const char *line = strstr(status, "\nNSpid:");
+    return line && sscanf(line, "\nNSpid:%d%*[\t]%d", &outer, &inner) == 2;
+}
+
+bool host_shares_pids(int root)
+{
+    return host_sees_all_processes(root) && !is_in_nested_namespace(root);
+}
+
+/* Only root and the process's own user may look. */
+static bool has_driver_open(int root, int32_t pid)
+{
+    AUTO_DIR DIR *descriptors = directory_open_at(root, phrase_format("proc/%d/fd", pid).text);
+    const struct dirent *entry;
+
+    for (int i = 0; descriptors && i < DESCRIPTORS_SEARCHED && (entry = readdir(descriptors));
+         i++) {
+        char target[256] = "";
+        if (readlinkat(dirfd(descriptors), entry->d_name, target, sizeof(target) - 1) > 0 &&
+            strstr(target, "/dev/nvidia"))
+            return true;
+    }
+    return false;
+}
+
+/* "PID (NAME) STATE …", where the name may hold anything; proc(5) numbers the fields. */
+static int read_stat(int root, struct process *process)
+{
+    char stat[1024];
+    unsigned flags;
+
+    int r = read_entry(root, process->pid, "stat", stat, sizeof(stat));
+    if (r < 0)
+        return r;
+    char *name = strchr(stat, '('), *end = strrchr(stat, ')');
+    if (!name || !end || end < name ||
+        sscanf(
+            end + 1,
+            "%*s %*s %*s %*s %*s %*s %u %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %" SCNu64,
+            &flags, &process->start_ticks) != 2)
+        return -EBADMSG;
+    *end = '\0';
+    TEXT_COPY(process->name, name + 1);
+    return flags & KERNEL_THREAD_FLAG ? -ESRCH : 0;
+}
+
+static bool read_owner(int root, struct process *process)
+{
+    char text[8192];
+
+    if (read_entry(root, process->pid, "status", text, sizeof(text)) < 0 ||
+        status_number(text, "\nTgid:") != process->pid) /* a thread has a directory too */
+        return false;
+    process->uid = (int32_t)status_number(text, "\nUid:");
+    if (read_entry(root, process->pid, "cgroup", text, sizeof(text)) == 0)
+        process->owner = owner_from_cgroups(text);
+    return true;
+}
+
+static void look_up(int root, bool shares_pids, struct process *process)
+{
+    struct process found = *process;
+
+    int r = read_stat(root, &found);
+    found.verified =
+        r == 0 && (shares_pids || has_driver_open(root, process->pid)) && read_owner(root, &found);
+    if (found.verified)
+        *process = found;
+    process->gone = r == -ENOENT && shares_pids;
+}
+
+/* What a dead process left on the GPU is still its owner's, and never its successor's. */
+static void look_again(int root, struct process *process)
+{
+    struct process found = *process;
+
+    int r = read_stat(root, &found);
+    if (r == 0 && found.start_ticks == process->start_ticks)
+        *process = found;
+    else
+        process->gone = r == 0 || r == -ENOENT || r == -ESRCH;
+}
+
+void host_read_process(int root, bool shares_pids, struct process *process)
+{
+    process->looked_up = true;
+    if (process->gone)
+        return;
+    if (process->verified)
+        look_again(root, process);
+    else
+        look_up(root, shares_pids, process);
+}
