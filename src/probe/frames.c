@@ -21,12 +21,16 @@ void frames_add_identity(struct buffer *out, const struct nv_device *device)
 static void add_device(struct buffer *out, const struct nv_device *device)
 {
     struct probe_gpu gpu = {device->id, device->index, device->state, device->failure};
+    struct instance instances[INSTANCES_MAX];
+    size_t instance_count = nv_device_instances(device, instances);
 
     memcpy(gpu.readings, device->readings, sizeof(gpu.readings));
     frame_append(out, PROBE_GPU, &gpu, sizeof(gpu));
     frame_append(out, PROBE_LINKS, device->links, device->link_count * sizeof(device->links[0]));
     frame_append(out, PROBE_PROCESSES, device->processes,
                  device->process_count * sizeof(device->processes[0]));
+    if (instance_count > 0)
+        frame_append(out, PROBE_INSTANCES, instances, instance_count * sizeof(instances[0]));
 }
 
 static void add_costs(struct buffer *out, const struct nv_library *library)

@@ -145,6 +145,16 @@ static void introduce_gpus(struct probe *probe)
         }
 }
 
+static void complete_single_look(struct nv_session *session)
+{
+    int64_t due_ms = nv_session_second_sample_ms(session);
+
+    if (due_ms == 0)
+        return;
+    (void)poll(NULL, 0, (int)MAX(due_ms - clock_steady_ms(), 0));
+    nv_session_sample_again(session);
+}
+
 static void run_cycles(struct probe *probe)
 {
     struct nv_session *session = &probe->session;
@@ -152,6 +162,8 @@ static void run_cycles(struct probe *probe)
 
     for (uint64_t cycle = 0; !probe->dismissed; cycle++) {
         nv_session_cycle(session, cycle_ms);
+        if (probe->plan.interval_ms == 0)
+            complete_single_look(session);
         if (session->library.halted)
             return;
         frames_add_cycle(&probe->out, session, cycle % CYCLES_PER_COST_REPORT == 0);

@@ -119,6 +119,7 @@ static int take_gpu(struct node *node, struct cycle *cycle, const struct frame *
     cycle->current = key;
     gpu->listed = true;
     gpu->failure = report.failure;
+    gpu->instance_count = 0;
     memcpy(gpu->readings, report.readings, sizeof(report.readings));
     set_state(node, gpu, report.state);
     if (report.state == GPU_ANSWERING)
@@ -132,6 +133,24 @@ static int take_links(struct gpu *gpu, const struct frame *frame)
         return -EBADMSG;
     gpu->link_count = frame->length / sizeof(gpu->links[0]);
     memcpy(gpu->links, frame->payload, frame->length);
+    return 0;
+}
+
+static int take_instances(struct gpu *gpu, const struct frame *frame)
+{
+    size_t count = frame->length / sizeof(gpu->instances[0]);
+
+    if (count > INSTANCES_MAX ||
+        frame_copy(frame, gpu->instances, count * sizeof(gpu->instances[0])) < 0)
+        return -EBADMSG;
+    FOR_EACH_OF(instance, gpu->instances, count) {
+        instance->uuid[sizeof(instance->uuid) - 1] = '\0';
+        instance->profile[sizeof(instance->profile) - 1] = '\0';
+        FOR_EACH(reading, instance->readings)
+            if (reading->state >= READING_STATE_COUNT)
+                return -EBADMSG;
+    }
+    gpu->instance_count = count;
     return 0;
 }
 
@@ -171,6 +190,8 @@ int inventory_take(struct node *node, struct cycle *cycle, const struct frame *f
     struct gpu *gpu = inventory_find(node, cycle->current);
     if (!gpu || gpu->state != GPU_ANSWERING)
         return 0;
+    if (frame->type == PROBE_INSTANCES)
+        return take_instances(gpu, frame);
     return frame->type == PROBE_LINKS ? take_links(gpu, frame) : take_processes(gpu, frame);
 }
 

@@ -10,7 +10,7 @@ struct cycle {
     size_t nameless_count;
 };
 
-/* Apply a PROBE_GPU, PROBE_LINKS or PROBE_PROCESSES frame. */
+/* Apply a PROBE_GPU frame, or one of those that follow it. */
 MUST_CHECK int inventory_take(struct node *node, struct cycle *cycle, const struct frame *frame);
 
 /* After a whole cycle: decide what has become of the GPUs that the probe did not list. */

@@ -139,6 +139,7 @@ static int on_frame(void *context, const struct frame *frame)
     case PROBE_GPU:
     case PROBE_LINKS:
     case PROBE_PROCESSES:
+    case PROBE_INSTANCES:
         return inventory_take(node, &probe->cycle, frame);
     case PROBE_XID:
         return take_xid(node, frame);

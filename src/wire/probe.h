@@ -6,6 +6,7 @@
  *
  *     PROBE_DRIVER                               once; it exits after any state but DRIVER_UP
  *     PROBE_GPU, PROBE_LINKS, PROBE_PROCESSES    for each GPU, each time with all that it knows
+ *     PROBE_INSTANCES                            after those, for a GPU that is sliced
  *     PROBE_XID ...                              NVML's events since the last cycle
  *     PROBE_CALLS                                every few cycles
  *     PROBE_CYCLE_END
@@ -30,6 +31,7 @@ enum probe_frame_type {
     PROBE_GPU,       /* struct probe_gpu */
     PROBE_LINKS,     /* of that GPU: struct reading[LINK_SIGNAL_COUNT] for each link */
     PROBE_PROCESSES, /* of that GPU: struct process for each, with pid, memory and utilisation */
+    PROBE_INSTANCES, /* of that GPU: struct instance for each; left out if it has none */
     PROBE_XID,       /* struct probe_xid */
     PROBE_CALLS,     /* struct call_cost for each NVML function used so far */
     PROBE_CYCLE_END, /* nothing */

@@ -141,6 +141,29 @@ MEMBER(nv_event, handle, nvmlEventData_t, device)
 MEMBER(nv_event, type, nvmlEventData_t, eventType)
 MEMBER(nv_event, data, nvmlEventData_t, eventData)
 
+MEMBER(nv_process_v2, gpu_instance, nvmlProcessInfo_v2_t, gpuInstanceId)
+MEMBER(nv_process_v2, compute_instance, nvmlProcessInfo_v2_t, computeInstanceId)
+
+SIZE(nv_gpm_support, nvmlGpmSupport_t)
+MEMBER(nv_gpm_support, supported, nvmlGpmSupport_t, isSupportedDevice)
+
+SIZE(nv_gpm_metric, nvmlGpmMetric_t)
+MEMBER(nv_gpm_metric, id, nvmlGpmMetric_t, metricId)
+MEMBER(nv_gpm_metric, result, nvmlGpmMetric_t, nvmlReturn)
+MEMBER(nv_gpm_metric, value, nvmlGpmMetric_t, value)
+
+_Static_assert(sizeof(nv_gpm_request) >= sizeof(nvmlGpmMetricsGet_t), "nv_gpm_request");
+MEMBER(nv_gpm_request, count, nvmlGpmMetricsGet_t, numMetrics)
+MEMBER(nv_gpm_request, older, nvmlGpmMetricsGet_t, sample1)
+MEMBER(nv_gpm_request, newer, nvmlGpmMetricsGet_t, sample2)
+MEMBER(nv_gpm_request, metrics[0], nvmlGpmMetricsGet_t, metrics[0])
+
+SIZE(nv_licences, nvmlGridLicensableFeatures_t)
+MEMBER(nv_licences, supported, nvmlGridLicensableFeatures_t, isGridLicenseSupported)
+MEMBER(nv_licences, count, nvmlGridLicensableFeatures_t, licensableFeaturesCount)
+MEMBER(nv_licences, features, nvmlGridLicensableFeatures_t, gridLicensableFeatures)
+MEMBER(nv_licence, licensed, nvmlGridLicensableFeature_t, featureState)
+
 #if HEADER_DRIVER >= 550
 SIZE(nv_sram_status, nvmlEccSramErrorStatus_t)
 MEMBER(nv_sram_status, version, nvmlEccSramErrorStatus_t, version)
@@ -208,6 +231,10 @@ MEMBER(nv_fabric, health_summary, nvmlGpuFabricInfo_v3_t, healthSummary)
 #define nv_margin nvmlMarginTemperature_t
 #define nv_repair_status nvmlRepairStatus_t
 #define nv_unrepairable nvmlUnrepairableMemoryStatus_v1_t
+#define nv_gpm_sample nvmlGpmSample_t
+#define nv_gpm_support nvmlGpmSupport_t
+#define nv_gpm_request nvmlGpmMetricsGet_t
+#define nv_licences nvmlGridLicensableFeatures_t
 #define nv_fabric nvmlGpuFabricInfoV_t
 #define FUNCTION(name, since, patience, ...) \
     SINCE(since, _Static_assert(__builtin_types_compatible_p(__typeof__(nvml##name), nv_return(__VA_ARGS__)), "nvml" #name);)

@@ -5,6 +5,7 @@
 typedef unsigned nv_return;
 typedef struct nv_opaque_handle *nv_handle;
 typedef struct nv_opaque_event_set *nv_event_set;
+typedef struct nv_opaque_gpm_sample *nv_gpm_sample;
 
 enum {
 #define RESULT(name, value, ...) NV_##name = value,
@@ -129,6 +130,36 @@ typedef struct {
     unsigned long long type, data;
     unsigned gpu_instance, compute_instance;
 } nv_event;
+
+typedef struct {
+    unsigned version, supported;
+} nv_gpm_support;
+
+typedef struct {
+    unsigned id;
+    nv_return result;
+    double value;
+    char *names[3];
+} nv_gpm_metric;
+
+/* The array has grown from 98 entries to 333 under one version number, so it has room to spare. */
+typedef struct {
+    unsigned version, count;
+    nv_gpm_sample older, newer;
+    nv_gpm_metric metrics[512];
+} nv_gpm_request;
+
+typedef struct {
+    unsigned code, licensed;
+    char texts[2][128];
+    unsigned enabled, expiry[4];
+} nv_licence;
+
+typedef struct {
+    int supported;
+    unsigned count;
+    nv_licence features[3];
+} nv_licences;
 
 /* NV_DeviceGetUUID numbers the function nvmlDeviceGetUUID, and nv_DeviceGetUUID is its type. */
 enum nv_function {

@@ -121,6 +121,13 @@ size_t nv_process_stride(int release, int version)
     return version == 1 ? sizeof(nv_process_v1) : sizeof(nv_process_v2);
 }
 
+struct instance_id nv_decode_instance(unsigned gpu_instance, unsigned compute_instance)
+{
+    if (gpu_instance > UINT8_MAX || compute_instance > UINT8_MAX)
+        return (struct instance_id){0};
+    return (struct instance_id){true, (uint8_t)gpu_instance, (uint8_t)compute_instance};
+}
+
 bool nv_decode_process(const void *record, struct process *ret_process)
 {
     nv_process_v1 head;

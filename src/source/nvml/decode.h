@@ -31,5 +31,8 @@ void nv_throttle_time_fields(int release, unsigned ret_ids[NV_THROTTLE_TIMES]);
 #define NV_PROCESS_STRIDE_MAX 32
 size_t nv_process_stride(int release, int version);
 
+/* Unknown for the value that NVML gives outside MIG mode. */
+struct instance_id nv_decode_instance(unsigned gpu_instance, unsigned compute_instance);
+
 /* False for a record that no process can have. */
 bool nv_decode_process(const void *record, struct process *ret_process);

@@ -108,8 +108,16 @@ static void read_identity(struct nv_device *device)
         device->index = read_number(device, NV_DeviceGetIndex);
 }
 
+void nv_device_stop_samplers(struct nv_device *device)
+{
+    nv_sampler_stop(&device->sampler, device->library);
+    FOR_EACH(slice, device->slices)
+        nv_sampler_stop(&slice->sampler, device->library);
+}
+
 void nv_device_identify(struct nv_device *device)
 {
+    nv_device_stop_samplers(device);
     read_identity(device);
     if (device->events) /* where this fails, the kernel log still has the Xids */
         (void)NV_ASK(device, DeviceRegisterEvents, NV_EVENT_XID, device->events);

@@ -2,15 +2,22 @@
 #pragma once
 
 #include "model/gpu.h"
+#include "source/nvml/activity.h"
 #include "source/nvml/library.h"
 #include "source/nvml/schedule.h"
 
-#define NV_QUERIES_MAX 80
+#define NV_QUERIES_MAX 96
 
 /* How a call ended. */
 struct nv_attempt {
     enum nv_function function;
     nv_return result;
+};
+
+/* What stands at one of NVML's indices for MIG devices. */
+struct nv_slice {
+    struct instance instance; /* its id is unknown if there is none */
+    struct nv_sampler sampler;
 };
 
 struct nv_device {
@@ -31,6 +38,8 @@ struct nv_device {
     size_t link_count;
     struct process processes[PROCESSES_MAX];
     size_t process_count;
+    struct nv_slice slices[INSTANCES_MAX];
+    struct nv_sampler sampler;
 
     struct nv_task *tasks; /* borrowed; one for each query, like `attempts` */
     struct nv_attempt attempts[NV_QUERIES_MAX];
@@ -65,6 +74,13 @@ void nv_device_locate(struct nv_device *device);
 
 /* Read the rest of the identity, subscribe to Xids, and start afresh with every query due. */
 void nv_device_identify(struct nv_device *device);
+
+/* List the MIG instances, with their processes counted. `ret_instances` has INSTANCES_MAX places.
+ */
+size_t nv_device_instances(const struct nv_device *device, struct instance ret_instances[]);
+
+/* Stop sampling the activity of the GPU and of its instances. */
+void nv_device_stop_samplers(struct nv_device *device);
 
 /* Replace all readings by one reason for their absence. */
 void nv_device_forget(struct nv_device *device, enum reading_state why);

@@ -96,6 +96,12 @@ static inline bool nv_result_is_unsupported(nv_return result)
     return nv_result_state(result) == READING_UNSUPPORTED;
 }
 
+/* For calls whose failure says nothing against the GPU, unless it is lost: it is tried again. */
+static inline nv_return nv_result_of_extra(nv_return result)
+{
+    return nv_result_state(result) == READING_FAILED ? NV_SUCCESS : result;
+}
+
 /* For calls that name a field, link or sensor, where an invalid argument means an unknown one. */
 static inline nv_return nv_result_of_selection(nv_return result)
 {

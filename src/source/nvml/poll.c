@@ -219,3 +219,23 @@ void nv_poll(struct nv_device *device, const struct nv_schedule *schedule)
     if (device->library->now_ms < device->pause.until_ms)
         expire_readings(device, schedule);
 }
+
+bool nv_poll_wants_second_sample(const struct nv_device *device)
+{
+    bool sampled = device->sampler.sampled_ms;
+
+    FOR_EACH(slice, device->slices)
+        sampled = sampled || slice->sampler.sampled_ms;
+    return sampled && is_busy(device);
+}
+
+void nv_poll_sample_again(struct nv_device *device, const struct nv_schedule *schedule)
+{
+    /* Samplers go by the time of the last call, and there has been none during the wait. */
+    if (!is_still_there(device, schedule))
+        return;
+    for (size_t row = 0; row < nv_query_count; row++)
+        if (nv_queries[row].flags & NV_TWO_SAMPLES && !run_query(device, row, schedule))
+            break;
+    sum_up_faults(device);
+}

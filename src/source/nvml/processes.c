@@ -81,9 +81,14 @@ static nv_return read_list(struct nv_device *device, const enum nv_function func
 
     size_t stride = nv_process_stride(device->library->release, version);
     struct process process;
-    for (size_t i = 0; i < count; i++)
-        if (nv_decode_process((const char *)device->records + i * stride, &process))
-            *total += add_process(device, &process);
+    for (size_t i = 0; i < count; i++) {
+        const nv_process_v2 *record = (const void *)((const char *)device->records + i * stride);
+        if (!nv_decode_process(record, &process))
+            continue;
+        if (version > 1 && reading_set(device->readings[SIGNAL_MIG_ENABLED]))
+            process.instance = nv_decode_instance(record->gpu_instance, record->compute_instance);
+        *total += add_process(device, &process);
+    }
     return result;
 }
 

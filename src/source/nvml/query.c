@@ -25,7 +25,7 @@
 #define FIELDS(...) READ(fields, 1), {__VA_ARGS__}
 
 /* A plain function is preferred to a field wherever there is one, since it is older. Rows run in
- * this order: MIG mode and the link count come before the links, and the load before the InfoROM. */
+ * this order: MIG mode and the link count come before what they govern, and the load before the InfoROM. */
 const struct nv_query nv_queries[] = {
     {CYCLE, SIGNAL_TEMPERATURE, 1, READ(temperature, 1)},
     {CYCLE, SIGNAL_TEMPERATURE, 1, GET(Temperature, 1), {NV_SENSOR_DIE}, NV_FALLBACK},
@@ -36,6 +36,7 @@ const struct nv_query nv_queries[] = {
     {CYCLE, SIGNAL_MEMORY_TOTAL, 4, READ(memory, 1)},
     {CYCLE, SIGNAL_MEMORY_TOTAL, 4, READ(memory_v1, 1), .flags = NV_FALLBACK},
     {CYCLE, SIGNAL_UTILIZATION, 2, READ(utilization, PERCENT)},
+    {CYCLE, SIGNAL_SM_ACTIVE, 8, READ(activity, 1), .flags = NV_PHYSICAL | NV_TWO_SAMPLES},
     {CYCLE, SIGNAL_PERFORMANCE_STATE, 1, GET(PerformanceState, 1)},
     {CYCLE, SIGNAL_SM_CLOCK, 1, GET(ClockInfo, MEGA), {NV_CLOCK_SM}},
     {CYCLE, SIGNAL_MEMORY_CLOCK, 1, GET(ClockInfo, MEGA), {NV_CLOCK_MEMORY}},
@@ -51,6 +52,7 @@ const struct nv_query nv_queries[] = {
     {SETTING, SIGNAL_COMPUTE_MODE, 1, GET(ComputeMode, 1)},
     {SETTING, SIGNAL_ECC_ENABLED, 2, GET(EccMode, 1)},
     {SETTING, SIGNAL_MIG_ENABLED, 2, GET(MigMode, 1)},
+    {SETTING, SIGNAL_MIG_INSTANCES, 1, READ(instances, 1), .flags = NV_TWO_SAMPLES},
     {SETTING, SIGNAL_APPLICATION_SM_CLOCK, 1, GET(ApplicationsClock, MEGA), {NV_CLOCK_SM}},
     {SETTING, SIGNAL_APPLICATION_MEMORY_CLOCK, 1, GET(ApplicationsClock, MEGA), {NV_CLOCK_MEMORY}},
 
@@ -66,6 +68,7 @@ const struct nv_query nv_queries[] = {
     {CONSTANT, SIGNAL_PCIE_GENERATION_MAX, 1, GET(MaxPcieLinkGeneration, 1)},
     {CONSTANT, SIGNAL_PCIE_GENERATION_DEVICE, 1, GET(GpuMaxPcieLinkGeneration, 1)},
     {CONSTANT, SIGNAL_PCIE_WIDTH_MAX, 1, GET(MaxPcieLinkWidth, 1)},
+    {CONSTANT, SIGNAL_VGPU_LICENSED, 1, READ(licence, 1)},
     {CONSTANT, SIGNAL_NVLINKS, 1, READ(link_count, 1), {NV_FIELD_LINKS}},
     {CONSTANT, SIGNAL_NVLINKS, 1, READ(link_count_by_trial, 1), .flags = NV_FALLBACK},
     {CONSTANT, SIGNAL_NVSWITCH_LINKS, 1, FIELDS(NV_FIELD_SWITCH_LINKS)},

@@ -9,6 +9,7 @@ enum nv_query_flag {
     NV_WHEN_IDLE = 1 << 2,   /* slow under load: asked at start, and later only of an idle GPU */
     NV_LINK_STATES = 1 << 3, /* also fills LINK_UP */
     NV_LINK_ERRORS = 1 << 4, /* fills the links' other signals */
+    NV_TWO_SAMPLES = 1 << 5, /* a single look has to run it twice */
 };
 
 struct nv_query;
@@ -59,6 +60,12 @@ nv_reader nv_read_link_count, nv_read_link_count_by_trial, nv_read_switch_links;
 nv_reader nv_read_link_states, nv_read_link_states_singly;
 nv_reader nv_read_link_errors, nv_read_link5_errors, nv_read_link_errors_singly;
 nv_reader nv_read_fabric, nv_read_fabric_v1;
+
+/* activity.c */
+nv_reader nv_read_activity;
+
+/* shares.c */
+nv_reader nv_read_instances, nv_read_licence;
 
 /* processes.c */
 nv_reader nv_read_processes;

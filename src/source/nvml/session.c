@@ -224,10 +224,29 @@ void nv_session_cycle(struct nv_session *session, int64_t cycle_ms)
     library->settled = true;
 }
 
+int64_t nv_session_second_sample_ms(const struct nv_session *session)
+{
+    FOR_EACH_OF(device, session->devices, session->device_count)
+        if (nv_poll_wants_second_sample(device))
+            return session->library.now_ms + NV_SAMPLE_SPACING_MS;
+    return 0;
+}
+
+void nv_session_sample_again(struct nv_session *session)
+{
+    FOR_EACH_OF(device, session->devices, session->device_count)
+        if (nv_poll_wants_second_sample(device))
+            nv_poll_sample_again(device, &session->schedule);
+}
+
 void nv_session_close(struct nv_session *session)
 {
     struct nv_library *library = &session->library;
 
+    FOR_EACH_OF(device, session->devices, session->device_count) {
+        library->halted = false;
+        nv_device_stop_samplers(device);
+    }
     library->halted = false;
     if (session->events)
         (void)NV_CALL(library, NV_NO_GPU, EventSetFree, TAKE(session->events));

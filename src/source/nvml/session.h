@@ -53,5 +53,10 @@ bool nv_session_attach(struct nv_session *session, struct nv_device *device);
 /* Run the cycle that is due at `cycle_ms`. */
 void nv_session_cycle(struct nv_session *session, int64_t cycle_ms);
 
+/* Activity takes two samples. A session of one cycle may wait until this time and sample again;
+ * it is 0 if no GPU is busy enough to be worth the wait. */
+int64_t nv_session_second_sample_ms(const struct nv_session *session);
+void nv_session_sample_again(struct nv_session *session);
+
 /* Release the GPUs. Any session may be closed, even one that was never opened. */
 void nv_session_close(struct nv_session *session);
