@@ -86,6 +86,7 @@ static int take_driver(struct probe *probe, const struct frame *frame)
     set_driver(node, report.state, report.detail);
     if (report.state == DRIVER_NO_DEVICES)
         inventory_end_cycle(node, &probe->cycle);
+    probe->owner->events.changed(probe->owner->events.context, false);
     return 0;
 }
 
