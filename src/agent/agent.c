@@ -75,18 +75,21 @@ static void serve(struct agent *agent)
                         routes_serve, agent),
         http_server_new(agent->base, setup->control_fd, REACH_SOCKET, routes_serve, agent),
     };
-    sigset_t none;
+    sigset_t none, blocked;
 
     FOR_EACH(stop, stops)
         (void)event_add(*stop, NULL);
     (void)signal(SIGHUP, SIG_IGN);
     (void)sigemptyset(&none);
-    (void)sigprocmask(SIG_SETMASK, &none, NULL);
+    (void)sigprocmask(SIG_SETMASK, &none, &blocked);
 
     log_line("watching %s; metrics at http://%s/metrics, control socket %s",
              agent->watch->node.name, listener_address(setup->http_fd).text, setup->places->socket);
     (void)event_base_dispatch(agent->base);
 
+    /* Ctrl-C comes twice, from the terminal and through the launcher, and must not cut this short.
+     */
+    (void)sigprocmask(SIG_SETMASK, &blocked, NULL);
     FOR_EACH(server, servers)
         http_server_free(*server);
     FOR_EACH(stop, stops)
