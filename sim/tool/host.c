@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdarg.h>
 #include <time.h>
+#include <utime.h>
 
 #include "base/file.h"
 #include "base/memory.h"
@@ -32,6 +33,9 @@ static void show_machine(struct tree *tree, const struct state *state)
              state->installed, 0, 0);
     tree_enter(tree, "lib/modules/" KERNEL_RELEASE);
     tree_put(tree, "modules.dep", "updates/dkms/nvidia.ko:\n");
+
+    /* Whoever installs a module runs depmod, which writes the index anew. */
+    (void)utime(NODE_PATH(tree->node, "root/lib/modules/" KERNEL_RELEASE "/modules.dep"), NULL);
 }
 
 /* A device file stands in as an empty regular file. It is never opened here: when access is
