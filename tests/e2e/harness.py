@@ -4,10 +4,13 @@ import http.client
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import time
 from pathlib import Path
+
+import pytest
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 BUILD = (REPOSITORY / os.environ.get("GPUKEEL_BUILD", "build")).resolve()
@@ -53,6 +56,13 @@ def run(program, *arguments, env=None, **options):
 
 def gpukeel(*arguments, **options):
     return run("gpukeel", *arguments, **options)
+
+
+def neighbour(name):
+    """Another project's program: the system's, or the one that `make test` unpacked."""
+    unpacked = [REPOSITORY / ".tools/debian/usr" / folder for folder in ("bin", "sbin")]
+    path = os.pathsep.join([os.environ["PATH"], *map(str, unpacked)])
+    return shutil.which(name, path=path) or pytest.skip(f"needs {name}")
 
 
 def as_report(done):

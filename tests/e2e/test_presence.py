@@ -1,0 +1,132 @@
+"""GPUs that are missing, lent out or asleep."""
+
+import re
+
+import pytest
+from harness import findings, states, wait_for
+
+
+def identities(report):
+    return [[gpu[key] for key in ("index", "pci", "uuid", "serial")] for gpu in report["gpus"]]
+
+
+def test_b8_a_gpu_that_the_driver_does_not_list_is_named_by_its_address(node):
+    node.sim("fault", "unlisted", "--gpu", 5)
+    for report in (node.report(), node.start().wait_verdict("fail")):
+        (finding,) = findings(report)
+        assert (finding["rule"], finding["gpus"]) == ("gpu-unlisted", [5])
+        assert report["gpus"][5]["pci"] in finding["summary"]
+        assert states(report).count("answering") == 7
+        assert not re.search("newer|upgrade|update", finding["next"])
+
+
+def test_b9_a_lost_gpu_keeps_its_identity_and_the_others_theirs(node, agent):
+    before = agent.report()
+    node.sim("fault", "lost", "--gpu", 1)
+    wanted = ["answering", "lost"] + ["answering"] * 6
+    agent.wait_report(lambda r: states(r) == wanted)
+
+    # From here on NVML counts seven, and its indices shift.
+    node.sim("reload")
+    node.sim("load", 70, "--gpu", 2)
+    agent.wait_metrics(lambda m: m.value("gpu_utilization_ratio", gpu=2) == 0.7)
+    report = agent.wait_report(lambda r: states(r).count("answering") == 7)
+    assert identities(report) == identities(before) and report["verdict"] == "fail"
+
+    metrics = agent.metrics()
+    present = [metrics.value("gpu_present", uuid=gpu["uuid"]) for gpu in before["gpus"]]
+    assert present == [1, 0, 1, 1, 1, 1, 1, 1]
+    assert metrics.value("gpu_temperature_celsius", gpu=1) is None
+
+
+def test_c5_a_failed_sample_is_absent_and_comes_back(node, agent):
+    node.sim("load", 80)
+    node.sim("fault", "error", 999, "--gpu", 4, "--call", "GetUtilizationRates")
+    agent.wait_metrics(
+        lambda m: [value for _, value in m.select("gpu_utilization_ratio")] == [0.8] * 7
+    )
+    metrics = agent.metrics()
+    assert metrics.value("gpu_utilization_ratio", gpu=4) is None
+    assert metrics.value("gpu_power_watts", gpu=4) > 0
+
+    node.sim("clear")
+    agent.wait_metrics(lambda m: m.value("gpu_utilization_ratio", gpu=4) == 0.8)
+
+
+def test_d9_gpus_that_differ_only_in_their_domain_stay_apart(make_node):
+    node = make_node("--gpus", 16)
+    agent = node.start()
+    gpus = agent.wait_verdict("ok")["gpus"]
+    assert gpus[3]["pci"] != gpus[11]["pci"] and gpus[3]["pci"][4:] == gpus[11]["pci"][4:]
+    assert len({gpu["uuid"] for gpu in gpus}) == 16
+
+    node.sim("fault", "lost", "--gpu", 11)
+    report = agent.wait_report(lambda r: "lost" in states(r))
+    assert states(report) == ["answering"] * 11 + ["lost"] + ["answering"] * 4
+    assert findings(report, "off-bus")[0]["gpus"] == [11]
+    ((labels, _),) = agent.metrics().select("xid_events_total", code=79)
+    assert labels["uuid"] == gpus[11]["uuid"]
+
+
+@pytest.mark.parametrize("lent", ["2", "all"])
+def test_a_gpu_bound_to_vfio_is_passed_through_and_no_fault(node, lent):
+    node.sim("fault", "vfio", "--gpu", lent)
+    for report in (node.report(), node.start().wait_verdict("ok")):
+        assert report["verdict"] == "ok" and states(report)[2] == "passed through"
+        assert states(report).count("passed through") == (8 if lent == "all" else 1)
+
+
+def is_asleep(node, gpu):
+    status = node.root / "sys/bus/pci/devices" / gpu["pci"] / "power/runtime_status"
+    return status.read_text() == "suspended\n"
+
+
+def test_f7_a_suspended_gpu_gets_no_call_until_someone_else_wakes_it(make_node):
+    node = make_node("--profile", "geforce")
+    node.sim("fault", "suspend", "--gpu", 1)
+    assert states(node.report()) == ["answering", "suspended"]
+
+    agent = node.start()
+    agent.wait_samples(8)
+    report = agent.wait_verdict("ok")
+    assert node.calls(gpu=1) == 0 and is_asleep(node, report["gpus"][1])
+
+    node.sim("load", 60, "--gpu", 1)
+    agent.wait_metrics(lambda m: m.value("gpu_utilization_ratio", gpu=1) == 0.6)
+
+
+def test_f7_an_idle_gpu_that_can_suspend_is_let_go_until_it_does(make_node):
+    node = make_node("--profile", "geforce")
+    node.configure("let-sleep = 1s")
+    node.sim("fault", "suspend", "--gpu", 1)
+    node.sim("load", 60, "--gpu", 1)
+    agent = node.start()
+    gpu = agent.wait_report(lambda r: states(r) == ["answering"] * 2)["gpus"][1]
+
+    node.sim("load", 0, "--gpu", 1)
+    wait_for(lambda: is_asleep(node, gpu), agent.log)
+    calls = node.calls(gpu=1)
+    agent.wait_samples(25)
+    assert node.calls(gpu=1) == calls and is_asleep(node, gpu)
+    report = agent.report()
+    assert (report["verdict"], states(report)) == ("ok", ["answering", "suspended"])
+
+
+def test_i14_an_upgrade_on_disk_warns_while_the_old_attachment_still_works(node, agent):
+    node.sim("fault", "mismatch", "--driver", "590.44.01")
+    finding = agent.wait_finding("driver-upgrade", "warn")
+    report = agent.report()
+    assert states(report) == ["answering"] * 8
+    assert "580.105.08" in str(finding) and "590.44.01" in str(finding)
+
+    versions = {"version": "580.105.08", "disk_version": "590.44.01"}
+    agent.wait_metrics(lambda m: m.value("driver_info", **versions) == 1)
+    assert report["driver"]["library_version"] and report["driver"]["fabric_manager_version"]
+
+
+def test_i14_a_fabric_manager_of_another_version_is_named(node):
+    node.sim("fault", "fabric-manager", "mismatch")
+    report = node.report()
+    loaded, manager = report["driver"]["version"], report["driver"]["fabric_manager_version"]
+    said = str(findings(report, "fabric-manager"))
+    assert loaded != manager and loaded in said and manager in said

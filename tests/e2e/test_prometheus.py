@@ -1,0 +1,122 @@
+"""/metrics, as Prometheus and its linter see it."""
+
+import http.client
+import json
+import re
+import subprocess
+import urllib.parse
+
+import pytest
+from harness import PATIENCE, REPOSITORY, neighbour, states, wait_for
+
+SICKNESS = [
+    ("lost", "--gpu", 0),
+    ("vfio", "--gpu", 1),
+    ("unlisted", "--gpu", 2),
+    ("xid", 31, "--gpu", 3, "--name", 'a"b\\c'),
+    ("xid", 13, "--gpu", 3),
+    ("ecc-uncorrected", "--gpu", 3),
+    ("throttle", "power-brake", "--gpu", 4),
+    ("nvlink-down", "--gpu", 4, "--link", 2),
+    ("narrow-link", 8, "--gpu", 5),
+    ("aer", "fatal", "--gpu", 5),
+    ("garbage", "--gpu", 6),
+    ("sxid", 20034),
+    ("sxid", 12028),
+]
+
+
+def assert_well_formed(metrics):
+    command = [neighbour("promtool"), "check", "metrics"]
+    done = subprocess.run(command, input=metrics.text, capture_output=True, text=True)
+    assert (done.returncode, done.stdout + done.stderr) == (0, "")
+
+    # promtool lets a repeated series pass, and to Prometheus an empty label is no label.
+    keys = [
+        (name, *sorted(i for i in labels.items() if i[1])) for name, labels, _ in metrics.series
+    ]
+    assert len(set(keys)) == len(keys) == len(re.findall(r"^[^#\n]", metrics.text, re.MULTILINE))
+
+    reference = (REPOSITORY / "docs/metrics.md").read_text()
+    assert not {name for name, *_ in keys if f"`{name}`" not in reference}, "run `make docs`"
+
+
+@pytest.mark.parametrize("profile", ["hgx-h100", "a100-mig", "gb200", "l40s", "geforce"])
+def test_the_metrics_of_each_platform_are_well_formed(make_node, profile):
+    node = make_node("--profile", profile)
+    node.sim("load", 90, "--gpu", 0)
+    agent = node.start()
+    assert_well_formed(agent.wait_metrics(lambda m: m.select("nvml_calls_total")))
+
+
+def test_the_metrics_of_a_sick_node_are_well_formed(node):
+    for fault in SICKNESS:
+        node.sim("fault", *fault)
+    for address in ("0000:01:00", "0000:02:00"):  # no GPU is there
+        node.log_kernel(f"NVRM: Xid (PCI:{address}): 79, GPU has fallen off the bus.")
+    agent = node.start()
+    assert_well_formed(agent.wait_metrics(lambda m: len(m.select("finding_active")) >= 7))
+
+    node.sim("fault", "crash")
+    assert_well_formed(agent.wait_metrics(lambda m: m.value("driver_up") == 0))
+
+
+def test_f5_scrapes_cause_no_nvml_call(node):
+    node.configure("[agent]\ninterval = 60s", base="")
+    agent = node.start()
+    agent.wait_report(lambda r: states(r) == ["answering"] * 8)
+
+    # On a very slow machine a sample may come between, but not in two rounds running.
+    def calls_caused():
+        before = node.calls()
+        for _ in range(100):
+            agent.get("/metrics")
+        agent.report()
+        assert node.cli("check").returncode == 0
+        return node.calls() - before
+
+    assert calls_caused() == 0 or calls_caused() == 0
+
+
+class Prometheus:
+    def __init__(self, directory, target):
+        scrape = {"job_name": "gpu", "static_configs": [{"targets": [target]}]}
+        config = {"global": {"scrape_interval": "1s"}, "scrape_configs": [scrape]}
+        (directory / "prometheus.yml").write_text(json.dumps(config))
+        self.log = directory / "prometheus.log"
+        command = [neighbour("prometheus"), "--web.listen-address=127.0.0.1:0"]
+        command += ["--config.file=prometheus.yml", "--storage.tsdb.path=tsdb"]
+        with open(self.log, "w") as log:
+            self.process = subprocess.Popen(command, cwd=directory, stderr=log, env={})
+
+    def query(self, expression):
+        """The values, or none while it is starting."""
+        port = re.search(r'"Listening on".* address=127.0.0.1:(\d+)', self.log.read_text())
+        if not port:
+            return []
+        connection = http.client.HTTPConnection("127.0.0.1", int(port[1]), timeout=PATIENCE)
+        connection.request("GET", "/api/v1/query?query=" + urllib.parse.quote(expression))
+        with connection.getresponse() as response:
+            results = json.load(response)["data"]["result"] if response.status == 200 else []
+        connection.close()
+        return [float(result["value"][1]) for result in results]
+
+    def wait_values(self, expression, values):
+        wait_for(lambda: self.query(expression) == values, self.log.read_text)
+
+
+@pytest.fixture
+def prometheus(scratch, agent):
+    server = Prometheus(scratch, agent.address)
+    yield server
+    server.process.kill()
+    server.process.wait()
+
+
+def test_prometheus_scrapes_the_agent_and_sees_a_gpu_go(node, prometheus):
+    prometheus.wait_values("sum(gpukeel_gpu_present)", [8])
+    node.sim("fault", "lost", "--gpu", 3)
+    prometheus.wait_values('gpukeel_gpu_present{gpu="3"}', [0])
+    prometheus.wait_values("count(gpukeel_gpu_temperature_celsius)", [7])
+    prometheus.wait_values('increase(gpukeel_gpu_xids_total{gpu="3"}[5m]) > bool 0', [1])
+    assert prometheus.query("gpukeel_node_verdict") == [2]
