@@ -138,6 +138,7 @@ struct state {
     unsigned ports; /* PCIe bridges above each GPU */
     bool charge_costs, warned_of_legacy_persistence;
     enum persistenced persistenced, persistenced_at_rest;
+    bool persistenced_removed;
 
     uint64_t faults;
     unsigned conditions[CONDITION_COUNT];

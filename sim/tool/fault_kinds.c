@@ -217,6 +217,7 @@ static void set_persistence(struct node *node, enum persistenced daemon, bool en
 
 static int change_persistenced(struct injection *in)
 {
+    in->node->state->persistenced_removed = in->argument == 3;
     set_persistence(in->node, in->argument == 1 ? PERSISTENCED_IDLE : PERSISTENCED_ABSENT,
                     in->argument == 2);
     return 0;
@@ -225,6 +226,7 @@ static int change_persistenced(struct injection *in)
 static void restore_persistenced(struct injection *in)
 {
     enum persistenced daemon = in->node->state->persistenced_at_rest;
+    in->node->state->persistenced_removed = false;
     set_persistence(in->node, daemon, daemon == PERSISTENCED_RUNNING);
 }
 
@@ -366,8 +368,8 @@ const struct fault faults[] = {
 
     {"fabric-manager", "[stopped|mismatch]", "Fabric Manager does not run", WHOLE_NODE, BY_CLEAR,
      stop_fabric_manager, .clear = start_fabric_manager, .target = FABRIC_MANAGER_STOPPED},
-    {"persistenced", "[stopped|no-persistence-mode|legacy]", "the daemon holds no GPU", WHOLE_NODE,
-     BY_CLEAR, change_persistenced, .clear = restore_persistenced},
+    {"persistenced", "[stopped|no-persistence-mode|legacy|missing]", "the daemon holds no GPU",
+     WHOLE_NODE, BY_CLEAR, change_persistenced, .clear = restore_persistenced},
     {"no-driver", "", "the module is not loaded, even by a reboot", WHOLE_NODE, BY_CLEAR,
      remove_driver, .clear = restore_driver, .usual = 1, .target = NO_DRIVER},
     {"no-library", "", "the library is not on disk", WHOLE_NODE, BY_CLEAR, set_condition,

@@ -146,6 +146,36 @@ static void show_daemon(struct tree *tree, unsigned pid, const char *name, const
     tree_put(tree, "cmdline", "/usr/bin/%s%c%s%c", name, 0, option, 0);
 }
 
+/* A daemon that does not run stays so across a reboot, so its unit is not enabled. */
+static void show_persistenced_files(struct tree *tree, const struct state *state,
+                                    const char *option)
+{
+    static const char unit[] = "nvidia-persistenced.service";
+    tree_enter(tree, "usr/bin");
+    if (state->persistenced_removed)
+        tree_remove(tree, "nvidia-persistenced");
+    else
+        tree_put(tree, "nvidia-persistenced", "%s", "");
+    tree_enter(tree, "usr/lib/systemd/system");
+    if (state->persistenced_removed)
+        tree_remove(tree, unit);
+    else
+        tree_put(tree, unit,
+                 "[Service]\nType=forking\nExecStart=/usr/bin/nvidia-persistenced %s\n\n"
+                 "[Install]\nWantedBy=multi-user.target\n",
+                 option ? option : "--verbose");
+    tree_enter(tree, "etc/systemd/system/multi-user.target.wants");
+    if (option)
+        tree_link(tree, unit, "../../../../usr/lib/systemd/system/%s", unit);
+    else
+        tree_remove(tree, unit);
+    tree_enter(tree, "run/nvidia-persistenced");
+    if (option)
+        tree_put(tree, "nvidia-persistenced.pid", "%d\n", PERSISTENCED_PID);
+    else
+        tree_remove(tree, "nvidia-persistenced.pid");
+}
+
 static void show_daemons(struct tree *tree, const struct state *state)
 {
     static const char *const options[] = {
@@ -157,6 +187,7 @@ static void show_daemons(struct tree *tree, const struct state *state)
                 manages_fabric ? "--config=/usr/share/nvidia/nvswitch/fabricmanager.cfg" : NULL);
     show_daemon(tree, PERSISTENCED_PID, "nvidia-persistenced", "nvidia-persistenced",
                 options[state->persistenced]);
+    show_persistenced_files(tree, state, options[state->persistenced]);
     FOR_EACH_OF(gpu, state->gpus, state->gpu_count)
         node_show_persistence(tree->node, gpu);
 }

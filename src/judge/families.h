@@ -19,6 +19,7 @@ extern const struct rule repair_rules[];
 extern const struct rule framebuffer_rules[];
 extern const struct rule heat_rules[];
 extern const struct rule power_rules[];
+extern const struct rule persistence_rules[];
 extern const struct rule pcie_rules[];
 extern const struct rule nvlink_rules[];
 extern const struct rule fabric_rules[];

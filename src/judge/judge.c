@@ -19,6 +19,7 @@ const struct rule_family rule_families[] = {
     {"Memory use", framebuffer_rules},
     {"Heat", heat_rules},
     {"Power and clocks", power_rules},
+    {"Persistence", persistence_rules},
     {"PCIe", pcie_rules},
     {"NVLink", nvlink_rules},
     {"The fabric", fabric_rules},

@@ -1,6 +1,7 @@
 /* What the kernel log says of the software, and what is wrong with the log itself. */
 #include "judge/burst.h"
 #include "judge/families.h"
+#include "judge/persistence.h"
 
 #include <inttypes.h>
 
@@ -41,10 +42,14 @@ static void judge_persistence(struct judgement *judgement)
 {
     const struct event_tally *tally = latest(judgement, EVENT_PERSISTENCE_DEPRECATED);
 
-    if (tally && !tally_predates_driver(judgement->node, tally))
-        burst_cite(rule_raise(judgement, NULL, SEVERITY_INFO, BLAME_CONFIGURATION, ACTION_NONE,
-                              "Persistence mode was set the legacy way, which NVIDIA will remove"),
-                   tally);
+    if (!tally || tally_predates_driver(judgement->node, tally) ||
+        judgement->node->host.persistenced.service.running == ANSWER_YES)
+        return;
+    struct finding *finding =
+        rule_raise(judgement, NULL, SEVERITY_INFO, BLAME_CONFIGURATION, ACTION_NONE,
+                   "Persistence mode was set the legacy way, which NVIDIA will remove");
+    burst_cite(finding, tally);
+    advise_persistence(judgement->node, finding);
 }
 
 static void judge_injected(struct judgement *judgement)
@@ -124,7 +129,7 @@ const struct rule log_notice_rules[] = {
         .runbook =
             "`nvidia-smi -pm 1` uses the daemon where it runs, and the legacy mode elsewhere.",
         .clearing = CLEARS_WHEN_GONE,
-        .clears = "At the next driver load.",
+        .clears = "When the daemon runs, or at the next driver load.",
         .judge_node = judge_persistence,
     },
     {

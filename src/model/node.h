@@ -42,6 +42,7 @@ struct driver {
     struct failed_call failure; /* the call that is starting, hangs or crashed */
     int64_t down_since_ms;      /* when it stopped being up; 0 while it is */
     int64_t loaded_wall_ms;     /* when the module was last loaded; 0 if unknown */
+    int64_t init_ns; /* what the last probe took to initialise and open the GPUs; 0 if unknown */
 
     char version[VERSION_MAX];         /* of the loaded module */
     char disk_version[VERSION_MAX];    /* of the module that the next load would take */
@@ -59,11 +60,23 @@ struct telemetry {
     size_t stuck_probes;
 };
 
-/* A program beside the driver: Fabric Manager, or DCGM's host engine. */
+/* A program beside the driver, such as Fabric Manager or DCGM's host engine. */
 struct service {
     enum answer installed, enabled, running, answering;
     int32_t pid;
     char version[VERSION_MAX];
+};
+
+/* A systemd unit, with its drop-ins applied. */
+struct unit {
+    bool exists, masked, can_be_enabled;
+    char command[256];      /* its ExecStart */
+    char command_file[160]; /* the file that gives it */
+};
+
+struct persistenced {
+    struct service service;
+    struct unit unit;
 };
 
 struct host {
@@ -76,6 +89,7 @@ struct host {
     struct pci_address nvswitches[NVSWITCHES_MAX];
     size_t nvswitch_count;
     struct service fabric_manager, dcgm;
+    struct persistenced persistenced;
     struct reading readings[HOST_SIGNAL_COUNT];
 };
 

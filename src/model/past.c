@@ -4,6 +4,8 @@
 
 #define PEAK_LASTS_MS (30 * SECOND_MS)
 #define GROWTH_PERIOD_MS (20 * MINUTE_MS)
+#define JOB_GAPS_APART_MS (10 * MINUTE_MS)
+#define FIRST_IDLE_PSTATE 8
 
 _Static_assert(sizeof(struct gpu_past) <= 2304, "a past is copied and kept for every GPU");
 
@@ -213,6 +215,24 @@ static void update_growth(struct gpu *gpu, int64_t now_ms)
     growth->period_lowest_bytes = MIN(growth->period_lowest_bytes, used.value);
 }
 
+static void update_job_gaps(struct gpu *gpu, int64_t now_ms)
+{
+    const struct reading *now = gpu->readings, pstate = now[SIGNAL_PERFORMANCE_STATE];
+    struct job_gaps *gaps = &gpu->past.job_gaps;
+
+    if (now_ms - gaps->last_ms > JOB_GAPS_APART_MS)
+        *gaps = (struct job_gaps){.last_ms = now_ms, .worked = gaps->worked};
+    if (!reading_valid(pstate))
+        return;
+    if (reading_set(now[SIGNAL_UTILIZATION])) {
+        gaps->worked |= pstate.value < FIRST_IDLE_PSTATE;
+        gaps->throttled |= reading_set(now[SIGNAL_THROTTLE_SW_THERMAL]) ||
+                           reading_set(now[SIGNAL_THROTTLE_HW_SLOWDOWN]);
+    } else if (gaps->worked && pstate.value >= FIRST_IDLE_PSTATE && gpu->process_count == 0) {
+        *gaps = (struct job_gaps){now_ms, gaps->run + 1, .throttled = gaps->throttled};
+    }
+}
+
 void gpu_past_update(struct gpu *gpu, struct instant now)
 {
     update_resets(gpu, now);
@@ -221,6 +241,7 @@ void gpu_past_update(struct gpu *gpu, struct instant now)
     update_best_links(gpu);
     update_heat_and_load(gpu, now.steady_ms);
     update_growth(gpu, now.steady_ms);
+    update_job_gaps(gpu, now.steady_ms);
     if (!gpu->past.first_sampled_ms)
         gpu->past.first_sampled_ms = now.steady_ms;
 }

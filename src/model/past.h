@@ -60,6 +60,14 @@ struct growth {
     int64_t pid_sum;
 };
 
+/* Drops to an idle P-state after a job, each within ten minutes of the one before. */
+struct job_gaps {
+    int64_t last_ms; /* of the last drop, or of when the count began */
+    unsigned run;
+    bool worked;    /* since the last drop */
+    bool throttled; /* by heat or the hardware, in one of those jobs */
+};
+
 struct past_day {
     int64_t number; /* since 1970 */
     double new[DAILY_COUNT];
@@ -81,6 +89,7 @@ struct gpu_past {
     int64_t sw_thermal_ms, hw_thermal_ms; /* when the flag was last set */
     struct reading peak_utilization;      /* of the last half minute */
     struct growth growth;
+    struct job_gaps job_gaps;
     int64_t reset_ms;
     struct reading mig_enabled;
 

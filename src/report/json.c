@@ -1,6 +1,7 @@
 #include "report/json.h"
 
 #include "model/finding_json.h"
+#include "model/persistence.h"
 #include "model/platform.h"
 
 static void put_readings(json_t *values, json_t *absent, const struct reading readings[],
@@ -70,6 +71,7 @@ static json_t *gpu_json(const struct node *node, const struct assessment *assess
     json_put(object, "architecture", json_integer(id->architecture));
     json_put(object, "virtualization", json_integer(id->virtualization));
     json_put(object, "platform", json_text(platform_text(node, gpu).text));
+    json_put(object, "persistence", json_text(persistence_names[persistence_of(node, gpu)]));
     if (node_is_live(node) && gpu->sampled_ms)
         json_put(object, "sample_age_seconds",
                  json_figure((double)(node->now.steady_ms - gpu->sampled_ms) / SECOND_MS));
@@ -122,10 +124,12 @@ static json_t *driver_json(const struct node *node)
 {
     const struct driver *driver = &node->driver;
 
-    return json_pack("{ss so so so so}", "state", driver_state_name(driver->state), "version",
+    return json_pack("{ss so so so so so}", "state", driver_state_name(driver->state), "version",
                      json_text(driver->version), "disk_version", json_text(driver->disk_version),
                      "library_version", json_text(driver->library_version),
-                     "fabric_manager_version", json_text(node->host.fabric_manager.version));
+                     "fabric_manager_version", json_text(node->host.fabric_manager.version),
+                     "init_seconds",
+                     driver->init_ns ? json_figure((double)driver->init_ns / 1e9) : json_null());
 }
 
 json_t *report_json(const struct node *node, const struct assessment *assessment,

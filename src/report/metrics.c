@@ -1,5 +1,6 @@
 #include "report/metrics.h"
 
+#include "model/persistence.h"
 #include "report/exposition.h"
 
 struct scrape {
@@ -121,6 +122,21 @@ static void write_driver_info(const struct scrape *scrape, struct metric *metric
            1);
 }
 
+static void write_init_time(const struct scrape *scrape, struct metric *metric)
+{
+    if (scrape->node->driver.init_ns)
+        metric_sample(metric, "", (double)scrape->node->driver.init_ns / 1e9);
+}
+
+static void write_persistence(const struct scrape *scrape, struct metric *metric)
+{
+    FOR_EACH_GPU(gpu, scrape) {
+        enum persistence mechanism = persistence_of(scrape->node, gpu);
+        if (mechanism != PERSISTENCE_UNKNOWN)
+            sample(scrape, metric, gpu, LABELS("mechanism", persistence_names[mechanism]), 1);
+    }
+}
+
 static void write_xids(const struct scrape *scrape, struct metric *metric)
 {
     const struct event_log *log = &scrape->node->events;
@@ -207,6 +223,11 @@ const struct metric_row metric_rows[] = {
     {"driver_up", "", "1 while the driver answers.", write_driver_up},
     {"driver_info", "state, version, disk_version, library_version, fabric_manager_version",
      "The driver's state and versions.", write_driver_info},
+    {"driver_init_seconds", "", "Time that initialising NVML and opening the GPUs last took.",
+     write_init_time},
+    {"gpu_persistence_info", "gpu, uuid, mechanism",
+     "What keeps the GPU initialised: the daemon, legacy mode, or only gpukeel's own handle.",
+     write_persistence},
     {"xid_events_total", "gpu, uuid, pci, code", "Xids in this boot, by code.", write_xids},
     {"gpu_xids_total", "gpu, uuid",
      "Xids in this boot. It starts at 0, so increase() sees the very first.", write_xids_of_gpus},

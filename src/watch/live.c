@@ -1,6 +1,7 @@
 #include "watch/live.h"
 
 #include "base/memory.h"
+#include "model/persistence.h"
 #include "source/host/host.h"
 #include "watch/dcgm_check.h"
 #include "watch/inventory.h"
@@ -27,6 +28,8 @@ struct live {
     struct event *watchdog;
     int64_t slots_read_ms, host_read_ms, bus_read_ms;
     int64_t module_stamp;
+    int64_t persistenced_read_ms;
+    uint64_t persistence_seen;
 };
 
 static int64_t beat_ms(const struct live *live)
@@ -65,6 +68,16 @@ static void read_host(struct live *live)
     read_processes(live, true);
 }
 
+/* The daemon is looked at again as soon as a GPU's persistence changes, and otherwise seldom. */
+static void read_persistenced(struct live *live)
+{
+    const uint64_t fingerprint = persistence_fingerprint(live->node);
+    const bool changed = TAKE_AS(live->persistence_seen, fingerprint) != fingerprint;
+
+    if (due(live, &live->persistenced_read_ms, HOST_PERIOD) || changed)
+        host_read_persistenced(live->options.root_fd, &live->node->host, changed);
+}
+
 static void read_what_is_due(struct live *live)
 {
     const int root = live->options.root_fd;
@@ -82,6 +95,7 @@ static void read_what_is_due(struct live *live)
     }
     if (due(live, &live->host_read_ms, HOST_PERIOD))
         read_host(live);
+    read_persistenced(live);
     read_processes(live, false);
 }
 

@@ -146,3 +146,13 @@ int probe_link_take_costs(struct probe_link *link, const struct frame *frame,
     }
     return 0;
 }
+
+int64_t probe_link_init_ns(const struct probe_link *link)
+{
+    uint64_t spent_ns = 0;
+
+    FOR_EACH_OF(cost, link->counted, link->counted_count)
+        if (text_after(cost->name, "nvmlInit") || text_after(cost->name, "nvmlDeviceGetHandleBy"))
+            spent_ns += cost->spent_ns;
+    return (int64_t)spent_ns;
+}

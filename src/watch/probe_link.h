@@ -47,6 +47,9 @@ int probe_link_fatal_signal(const struct probe_link *link);
 /* The same for a probe of which there is only the beacon's file. */
 bool probe_beacon_peek(int beacon_fd, struct probe_call *ret_call);
 
+/* The time that this probe has spent on initialising the library and opening GPUs. */
+int64_t probe_link_init_ns(const struct probe_link *link);
+
 /* Add what is new in a PROBE_CALLS frame to the totals of all probes. */
 MUST_CHECK int probe_link_take_costs(struct probe_link *link, const struct frame *frame,
                                      struct telemetry *telemetry);

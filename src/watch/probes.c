@@ -115,6 +115,8 @@ static void end_cycle(struct probe *probe)
 {
     struct probes *probes = probe->owner;
 
+    if (probes->last_cycle_ms <= probe->link.started_ms)
+        probes->node->driver.init_ns = probe_link_init_ns(&probe->link);
     probes->last_cycle_ms = probes->node->now.steady_ms;
     set_driver(probes->node, DRIVER_UP, "");
     blame_hung_gpus(probes);

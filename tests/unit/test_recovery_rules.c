@@ -76,7 +76,7 @@ static void test_routine_restarts_are_no_sign_of_ill_health(void **state)
         reset(fixture, 0);
     }
     assert_int_equal(fixture->node.gpus[0].past.reset_wall_ms, fixture->node.now.wall_ms);
-    assert_no_findings(fixture);
+    assert_null(fixture_finding(fixture, "frequent-resets", ALL_GPUS));
 }
 
 static void test_resets_without_a_fault_count_only_beside_a_gpu_that_had_none(void **state)

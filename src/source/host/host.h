@@ -27,6 +27,10 @@ void host_read_library(const char *path, struct driver *driver);
 /* Fabric Manager and DCGM's host engine. */
 void host_read_services(int root, struct host *host);
 
+/* nvidia-persistenced and its unit. Going through all processes is costly, so without `search` that
+ * is done only if the daemon is known to have run or has left its PID file. */
+void host_read_persistenced(int root, struct host *host, bool search);
+
 /* Whether procfs shows every process of the host, and whether we also count PIDs as the host does,
  * so that a PID from the driver can be taken at its word. */
 bool host_sees_all_processes(int root);

@@ -3,6 +3,8 @@
 #include "source/host/host.h"
 
 #include "base/file.h"
+#include "model/persistence.h"
+#include "source/host/unit.h"
 
 #include <fcntl.h>
 
@@ -89,4 +91,23 @@ void host_read_services(int root, struct host *host)
                             exists(root, WANTED_AT_BOOT "dcgm.service"));
         find_service(root, "nv-hostengine", dcgm);
     }
+}
+
+void host_read_persistenced(int root, struct host *host, bool search)
+{
+    struct persistenced *daemon = &host->persistenced;
+    struct service *service = &daemon->service;
+
+    if (search || service->pid ||
+        exists(root, "run/" PERSISTENCE_DAEMON "/" PERSISTENCE_DAEMON ".pid") == ANSWER_YES)
+        find_service(root, PERSISTENCE_DAEMON, service);
+    service->enabled = unit_read(root, PERSISTENCE_DAEMON ".service", &daemon->unit);
+
+    /* A container's files say nothing of the host's, and a daemon in a container has none here. */
+    if (service->pid || daemon->unit.exists)
+        service->installed = ANSWER_YES;
+    else if (host->container || service->running == ANSWER_UNKNOWN)
+        service->installed = ANSWER_UNKNOWN;
+    else
+        service->installed = exists(root, "usr/bin/" PERSISTENCE_DAEMON);
 }

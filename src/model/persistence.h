@@ -1,0 +1,23 @@
+/* persistence.h - what keeps a GPU initialised while no job has it open. */
+#pragma once
+
+#include "model/node.h"
+
+#define PERSISTENCE_DAEMON "nvidia-persistenced"
+
+enum persistence {
+    PERSISTENCE_UNKNOWN,
+    PERSISTENCE_BY_DAEMON,
+    PERSISTENCE_LEGACY,     /* a flag in the kernel module, lost with it */
+    PERSISTENCE_ON,         /* by one of those two; the host's processes cannot be seen */
+    PERSISTENCE_OWN_HANDLE, /* off, but the agent has the GPU open, which hides the symptoms */
+    PERSISTENCE_NONE,
+    PERSISTENCE_COUNT,
+};
+
+extern const char *const persistence_names[PERSISTENCE_COUNT];
+
+enum persistence persistence_of(const struct node *node, const struct gpu *gpu);
+
+/* Changes whenever persistence does on any GPU, or a GPU comes or goes. */
+uint64_t persistence_fingerprint(const struct node *node);

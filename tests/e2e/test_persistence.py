@@ -1,0 +1,69 @@
+"""Persistence mode: the mechanism in effect, and the fix for each way of lacking it."""
+
+import pytest
+from harness import findings
+
+DROP_INS = "systemd/system/nvidia-persistenced.service.d"
+
+
+def mechanisms(report):
+    return {gpu["persistence"] for gpu in report["gpus"]}
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause", "fix"),
+    [
+        ("missing", "is not installed", "Install the driver's nvidia-persistenced"),
+        ("stopped", "is not enabled at boot", "systemctl enable --now nvidia-persistenced"),
+        ("no-persistence-mode", "is started with", "nvidia-persistenced --persistence-mode`"),
+    ],
+)
+def test_off_is_one_warning_with_its_cause_and_fix(node, fault, cause, fix):
+    node.sim("fault", "persistenced", fault)
+    report = node.report()
+    [finding] = findings(report)
+    assert (report["verdict"], finding["blame"]) == ("warn", "configuration")
+    assert cause in finding["summary"]
+    assert fix in finding["next"]
+    assert mechanisms(report) == {"none"}
+
+
+def test_the_last_drop_in_by_name_decides(node):
+    node.sim("fault", "persistenced", "no-persistence-mode")
+
+    def drop_in(prefix, name, flag):
+        (node.root / prefix / DROP_INS).mkdir(parents=True, exist_ok=True)
+        (node.root / prefix / DROP_INS / name).write_text(
+            f"[Service]\nExecStart=\nExecStart = /usr/bin/nvidia-persistenced \\\n {flag}\n"
+            "#ExecStart=/bin/true --no-persistence-mode\n"
+        )
+        return findings(node.report(), "persistence-off")[0]
+
+    assert "started with" not in drop_in("etc", "20.conf", "--persistence-mode")["summary"]
+    assert "started with" not in drop_in("run", "10.conf", "--no-persistence-mode")["summary"]
+    assert "started with" not in drop_in("run", "20.conf", "--no-persistence-mode")["summary"]
+    assert (
+        f"In /etc/{DROP_INS}/30.conf" in drop_in("etc", "30.conf", "--no-persistence-mode")["next"]
+    )
+
+
+def test_the_agent_follows_the_mechanism(node, agent):
+    agent.wait_report(lambda report: mechanisms(report) == {"daemon"})
+
+    node.sim("fault", "persistenced", "legacy")
+    report = agent.wait_report(lambda r: mechanisms(r) == {"legacy"} and r["findings"])
+    assert [finding["severity"] for finding in report["findings"]] == ["info"]
+
+    node.sim("fault", "persistenced", "stopped")
+    assert "own open handle" in agent.wait_finding("persistence-off", "warn")["evidence"][0]
+    assert agent.metrics().value("gpu_persistence_info", gpu=0, mechanism="own handle") == 1
+
+    node.sim("clear")
+    agent.wait_report(lambda report: mechanisms(report) == {"daemon"} and not report["findings"])
+
+
+def test_the_initialisation_time_is_measured(node):
+    node.sim("fault", "slow-init", 1)
+    agent = node.start()
+    assert agent.wait_verdict("ok")["driver"]["init_seconds"] >= 1
+    assert agent.metrics().value("driver_init_seconds") >= 1
