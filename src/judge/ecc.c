@@ -171,7 +171,7 @@ const struct rule ecc_rules[] = {
         .meaning = "Corrected memory errors came both today and yesterday, and faster than in the "
                    "rest of the week. A warning.",
         .source = "gpukeel's choice",
-        .next = "Plan a memory test of this GPU before the errors become uncorrectable.",
+        .next = "The risk is an uncorrectable error: plan a memory test of this GPU.",
         .runbook = "Check the memory's temperature, since heat raises the rate. A steady trickle, "
                    "or one burst that ends in a remapped row, is normal.",
         .clearing = CLEARS_UNDER_LOAD,

@@ -24,3 +24,8 @@ extern const struct rule pcie_rules[];
 extern const struct rule nvlink_rules[];
 extern const struct rule fabric_rules[];
 extern const struct rule board_rules[];
+
+/* Minutes and months */
+extern const struct rule straggler_rules[];
+extern const struct rule trend_rules[];
+extern const struct rule waste_rules[];

@@ -12,17 +12,9 @@ static double degrees_to_slowdown(const struct gpu *gpu)
                 gpu_value(gpu, SIGNAL_MARGIN) - gpu_value(gpu, SIGNAL_MARGIN_SLOWDOWN));
 }
 
-static double degrees_to_own_limit(const struct gpu *gpu)
-{
-    double limit =
-        fmin(gpu_value(gpu, SIGNAL_TEMPERATURE_MAX), gpu_value(gpu, SIGNAL_TEMPERATURE_SLOWDOWN));
-
-    return fmin(limit - gpu_value(gpu, SIGNAL_TEMPERATURE), gpu_value(gpu, SIGNAL_MARGIN));
-}
-
 static double degrees_to_die_limit(const struct judgement *judgement, const struct gpu *gpu)
 {
-    double own = degrees_to_own_limit(gpu);
+    double own = gpu_degrees_to_limit(gpu);
 
     return isnan(own)
                ? rule_threshold(judgement, THRESHOLD_HOT) - gpu_value(gpu, SIGNAL_TEMPERATURE)
@@ -75,7 +67,7 @@ static void describe_heat(const struct judgement *judgement, const struct gpu *g
                   degrees_to_memory_limit(judgement, gpu) <= degrees_to_die_limit(judgement, gpu);
     enum signal sensor = memory ? SIGNAL_MEMORY_TEMPERATURE : SIGNAL_TEMPERATURE;
     double left = memory ? gpu_value(gpu, SIGNAL_MEMORY_TEMPERATURE_MAX) - gpu_value(gpu, sensor)
-                         : degrees_to_own_limit(gpu);
+                         : gpu_degrees_to_limit(gpu);
 
     if (!gpu_has(gpu, sensor))
         return;
@@ -115,7 +107,7 @@ static void judge_overheating(struct judgement *judgement, const struct gpu *gpu
 static void judge_hot(struct judgement *judgement, const struct gpu *gpu)
 {
     if (rule_needs_hardware(judgement, gpu, SIGNAL_TEMPERATURE, "temperature") &&
-        isnan(degrees_to_own_limit(gpu)))
+        isnan(gpu_degrees_to_limit(gpu)))
         rule_skip(judgement, gpu, "temperature against the GPU's own limits", "they are not known");
 
     if (hardware_slows(judgement, gpu) || degrees_to_slowdown(gpu) <= 0)

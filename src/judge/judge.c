@@ -25,6 +25,11 @@ const struct rule_family rule_families[] = {
     {"The fabric", fabric_rules},
     {"The board", board_rules},
 
+    /* Minutes and months */
+    {"Against its siblings", straggler_rules},
+    {"Against its own past", trend_rules},
+    {"Wasted GPUs", waste_rules},
+
     {0},
 };
 

@@ -2,11 +2,6 @@
 
 #include <math.h>
 
-double gpu_value(const struct gpu *gpu, enum signal signal)
-{
-    return gpu_has(gpu, signal) ? gpu->readings[signal].value : NAN;
-}
-
 bool gpu_is_busy(const struct gpu *gpu, const struct policy *policy)
 {
     double share = gpu_value(gpu, SIGNAL_UTILIZATION);
@@ -14,6 +9,14 @@ bool gpu_is_busy(const struct gpu *gpu, const struct policy *policy)
     if (isnan(share))
         share = gpu_value(gpu, SIGNAL_POWER) / gpu_value(gpu, SIGNAL_POWER_LIMIT_ENFORCED);
     return share * 100 >= policy->thresholds[THRESHOLD_BUSY];
+}
+
+double gpu_degrees_to_limit(const struct gpu *gpu)
+{
+    double limit =
+        fmin(gpu_value(gpu, SIGNAL_TEMPERATURE_MAX), gpu_value(gpu, SIGNAL_TEMPERATURE_SLOWDOWN));
+
+    return fmin(limit - gpu_value(gpu, SIGNAL_TEMPERATURE), gpu_value(gpu, SIGNAL_MARGIN));
 }
 
 bool rule_needs_hardware(struct judgement *judgement, const struct gpu *gpu, enum signal signal,
@@ -41,12 +44,6 @@ bool rule_needs_rise(struct judgement *judgement, const struct gpu *gpu, struct 
     if (rise.span_ms == 0)
         rule_skip(judgement, gpu, what, "it takes more than one sample");
     return rise.span_ms > 0;
-}
-
-bool gpu_is_peer(const struct gpu *gpu, const struct gpu *other)
-{
-    return other != gpu && other->state == GPU_ANSWERING &&
-           text_equal(other->id.model, gpu->id.model);
 }
 
 static void peers_add(struct peers *peers, double value, double own)

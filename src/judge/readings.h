@@ -4,14 +4,6 @@
 #include "judge/rule.h"
 #include "model/platform.h"
 
-/* A reading's value, or NAN if there is none, so that every comparison with it is false. */
-double gpu_value(const struct gpu *gpu, enum signal signal);
-
-static inline bool gpu_has(const struct gpu *gpu, enum signal signal)
-{
-    return reading_valid(gpu->readings[signal]);
-}
-
 static inline bool gpu_flag(const struct gpu *gpu, enum signal signal)
 {
     return reading_set(gpu->readings[signal]);
@@ -19,6 +11,9 @@ static inline bool gpu_flag(const struct gpu *gpu, enum signal signal)
 
 /* Known to be under load. MIG hides utilisation, so there the power drawn stands in for it. */
 bool gpu_is_busy(const struct gpu *gpu, const struct policy *policy);
+
+/* Degrees left until the die reaches the first of its own limits; NAN if they are not known. */
+double gpu_degrees_to_limit(const struct gpu *gpu);
 
 /* Like rule_needs(), for what only the physical GPU knows: a vGPU guest lists all that as one. */
 bool rule_needs_hardware(struct judgement *judgement, const struct gpu *gpu, enum signal signal,
@@ -31,9 +26,6 @@ bool rule_may_use(struct judgement *judgement, const struct gpu *gpu, enum signa
 /* Whether there is a rise to judge. If not, `what` is listed as unchecked. */
 bool rule_needs_rise(struct judgement *judgement, const struct gpu *gpu, struct rise rise,
                      const char *what);
-
-/* A GPU's peers are the others of its model that answer. */
-bool gpu_is_peer(const struct gpu *gpu, const struct gpu *other);
 
 /* One figure over the peers that have it. */
 struct peers {

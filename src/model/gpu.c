@@ -1,5 +1,25 @@
 #include "model/gpu.h"
 
+#include <math.h>
+
+double gpu_value(const struct gpu *gpu, enum signal signal)
+{
+    return gpu_has(gpu, signal) ? gpu->readings[signal].value : NAN;
+}
+
+bool gpu_is_peer(const struct gpu *gpu, const struct gpu *other)
+{
+    return other != gpu && other->state == GPU_ANSWERING &&
+           text_equal(other->id.model, gpu->id.model);
+}
+
+double gpu_rated_watts(const struct gpu *gpu)
+{
+    if (gpu_has(gpu, SIGNAL_POWER_LIMIT_DEFAULT))
+        return gpu_value(gpu, SIGNAL_POWER_LIMIT_DEFAULT);
+    return fmax(gpu_value(gpu, SIGNAL_POWER_LIMIT), gpu_value(gpu, SIGNAL_POWER_LIMIT_ENFORCED));
+}
+
 void gpu_record(struct gpu *gpu, enum signal signal, double value, int64_t taken_ms)
 {
     gpu->readings[signal] = reading_of(&signals[signal], value, taken_ms);

@@ -4,6 +4,7 @@
 #include "model/owner.h"
 #include "model/past.h"
 #include "model/pci.h"
+#include "model/recent.h"
 #include "model/signal.h"
 
 #define GPUS_MAX 128
@@ -131,8 +132,23 @@ struct gpu {
     struct instance instances[INSTANCES_MAX];
     size_t instance_count;
 
+    struct recent recent;
     struct gpu_past past;
 };
+
+/* A reading's value, or NAN if there is none, so that every comparison with it is false. */
+double gpu_value(const struct gpu *gpu, enum signal signal);
+
+static inline bool gpu_has(const struct gpu *gpu, enum signal signal)
+{
+    return reading_valid(gpu->readings[signal]);
+}
+
+/* A GPU's peers are the others of its model that answer. */
+bool gpu_is_peer(const struct gpu *gpu, const struct gpu *other);
+
+/* The power that the board is built for, or the nearest to it that is known; or NAN. */
+double gpu_rated_watts(const struct gpu *gpu);
 
 /* Record a value, checked against the signal's range. */
 void gpu_record(struct gpu *gpu, enum signal signal, double value, int64_t taken_ms);

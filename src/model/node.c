@@ -57,6 +57,22 @@ void node_remove_gpu(struct node *node, struct gpu *gpu)
     renumber_from(node, position);
 }
 
+void node_note_sample(struct node *node)
+{
+    struct gpu_set minute_ended = {0};
+
+    FOR_EACH_OF(gpu, node->gpus, node->gpu_count) {
+        if (gpu->state != GPU_ANSWERING)
+            continue;
+        gpu_past_update(gpu, node->now);
+        if (recent_update(gpu, node->host.readings, node->now.steady_ms))
+            gpu_set_add(&minute_ended, node_position(node, gpu));
+    }
+    FOR_EACH_OF(gpu, node->gpus, node->gpu_count)
+        if (gpu_set_has(&minute_ended, node_position(node, gpu)))
+            baseline_learn(node, gpu);
+}
+
 const char *driver_state_name(enum driver_state state)
 {
     static const char *const names[DRIVER_STATE_COUNT] = {

@@ -4,7 +4,6 @@
 #include "model/event.h"
 #include "model/gpu.h"
 
-#define VERSION_MAX 32
 #define NVSWITCHES_MAX 16
 
 enum answer {
@@ -131,6 +130,9 @@ struct gpu *node_gpu_by_uuid(const struct node *node, const char *uuid);
  * place in PCI order and all are renumbered. Earlier pointers to GPUs go stale. */
 struct gpu *node_add_gpu(struct node *node, struct pci_address pci);
 void node_remove_gpu(struct node *node, struct gpu *gpu);
+
+/* Fold the fresh readings of the GPUs that answer into their past. Called once for each sample. */
+void node_note_sample(struct node *node);
 
 static inline size_t node_position(const struct node *node, const struct gpu *gpu)
 {

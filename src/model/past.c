@@ -7,7 +7,7 @@
 #define JOB_GAPS_APART_MS (10 * MINUTE_MS)
 #define FIRST_IDLE_PSTATE 8
 
-_Static_assert(sizeof(struct gpu_past) <= 2304, "a past is copied and kept for every GPU");
+_Static_assert(sizeof(struct gpu_past) <= 2816, "a past is copied and kept for every GPU");
 
 const enum signal rated_signals[RATED_COUNT] = {
     [RATED_ECC_CORRECTED] = SIGNAL_ECC_CORRECTED, [RATED_REPLAYS] = SIGNAL_PCIE_REPLAYS,

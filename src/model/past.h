@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/json.h"
+#include "model/baseline.h"
 #include "model/pci.h"
 #include "model/rate.h"
 
@@ -95,6 +96,7 @@ struct gpu_past {
 
     /* The rest outlives a restart. */
     struct best_links best;
+    struct baseline baseline;
     struct past_day days[PAST_DAYS];
     struct reading daily_last[DAILY_COUNT];
     struct reading witnesses[WITNESS_COUNT];

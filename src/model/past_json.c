@@ -48,6 +48,7 @@ json_t *gpu_past_to_json(const struct gpu_past *past)
                                         reset->needed));
 
     json_put(json, "best", best_to_json(&past->best));
+    json_put(json, "baseline", baseline_to_json(&past->baseline));
     json_put(json, "days", days);
     json_put(json, "counts", readings_to_json(past->daily_last, daily_signals, DAILY_COUNT));
     json_put(json, "witnesses", readings_to_json(past->witnesses, witness_signals, WITNESS_COUNT));
@@ -97,6 +98,7 @@ void gpu_past_from_json(struct gpu_past *past, const json_t *json)
         .had_fault = json_is_true(json_object_get(json, "had_fault")),
     };
     best_from_json(&past->best, json_object_get(json, "best"));
+    baseline_from_json(&past->baseline, json_object_get(json, "baseline"));
     for (size_t i = 0; i < DAILY_COUNT; i++)
         past->daily_last[i] = reading_from_json(json_object_get(json, "counts"), daily_signals[i]);
     for (size_t i = 0; i < WITNESS_COUNT; i++)

@@ -61,11 +61,7 @@ void watch_cleanup(struct watch **watch)
 
 void watch_note_sample(struct watch *watch)
 {
-    struct node *node = &watch->node;
-
-    FOR_EACH_OF(gpu, node->gpus, node->gpu_count)
-        if (gpu->state == GPU_ANSWERING)
-            gpu_past_update(gpu, node->now);
+    node_note_sample(&watch->node);
 }
 
 void watch_judge(struct watch *watch)

@@ -192,7 +192,6 @@ static void sample(struct gpu *gpu, struct instant now)
     for (size_t link = 0; link < gpu->link_count; link++)
         FOR_EACH(reading, gpu->links[link])
             reading->taken_ms = now.steady_ms;
-    gpu_past_update(gpu, now);
 }
 
 void fixture_advance(struct fixture *fixture, int64_t ms)
@@ -204,6 +203,7 @@ void fixture_advance(struct fixture *fixture, int64_t ms)
     FOR_EACH_OF(gpu, node->gpus, node->gpu_count)
         if (gpu->state == GPU_ANSWERING)
             sample(gpu, node->now);
+    node_note_sample(node);
     assessment_free(&fixture->assessment);
     judge_node(node, &fixture->policy, &fixture->assessment);
 }

@@ -318,6 +318,7 @@ static void test_steady_growth_is_a_leak_until_it_stops(void **state)
 {
     struct fixture *fixture = *state;
 
+    fixture_load(fixture, 0);
     run_process(fixture, 0, (struct process){.pid = 4242, .name = "python"});
     allocate_each_minute(fixture, 0, GIB / 10, 60);
     assert_no_findings(fixture);
@@ -337,6 +338,7 @@ static void test_full_memory_and_harmless_growth_are_no_leak(void **state)
 {
     struct fixture *fixture = *state;
 
+    fixture_load(fixture, ALL_GPUS);
     run_process(fixture, 0, (struct process){.pid = 1});
     run_process(fixture, 1, (struct process){.pid = 2});
     allocate(fixture, 0, 79 * GIB);

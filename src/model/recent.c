@@ -1,0 +1,151 @@
+#include "model/recent.h"
+
+#include "model/gpu.h"
+
+#include <math.h>
+
+/* After a longer silence the minutes before it are no longer recent. */
+#define SILENCE_MAX_MS (15 * MINUTE_MS)
+
+#define BUSY_UTILIZATION 0.5
+#define BUSY_SHARE_OF_LIMIT 0.25
+#define IDLE_UTILIZATION 0.01
+#define HELD_BYTES 0x1p30 /* more than a desktop or a bare CUDA context takes */
+
+/* An H100 with a context open draws about a sixth of its limit, and little more when it spins. */
+#define SPINNING_UTILIZATION 0.98
+#define SPINNING_SHARE_OF_LIMIT 0.3
+#define SPINNING_MEMORY_UTILIZATION 0.02
+
+static const struct source {
+    int signal;
+    bool while_busy, of_host;
+} sources[FIGURE_COUNT] = {
+#define ALWAYS(id) {SIGNAL_##id},
+#define WHILE_BUSY(id) {SIGNAL_##id, .while_busy = true},
+#define OF_HOST(id) {HOST_##id, .of_host = true},
+#include "model/figures.def"
+};
+
+struct phrase figure_name(enum figure figure)
+{
+    const struct source *source = &sources[figure];
+
+    return source->of_host ? phrase_format("host_%s", host_signals[source->signal].name)
+                           : phrase_format("%s", signals[source->signal].name);
+}
+
+double minute_mean(const struct minute *minute, enum figure figure)
+{
+    return minute->counts[figure] ? (double)minute->sums[figure] / minute->counts[figure] : NAN;
+}
+
+double recent_mean(const struct recent *recent, enum figure figure)
+{
+    double sum = 0, count = 0;
+
+    FOR_EACH(minute, recent->minutes) {
+        sum += minute->sums[figure];
+        count += minute->counts[figure];
+    }
+    return count > 0 ? sum / count : NAN;
+}
+
+double recent_busy_share(const struct recent *recent)
+{
+    double busy = 0, all = 0;
+
+    FOR_EACH(minute, recent->minutes) {
+        busy += minute->busy_samples;
+        all += minute->samples;
+    }
+    return all > 0 ? busy / all : NAN;
+}
+
+int64_t recent_span_ms(const struct recent *recent, int64_t now_ms)
+{
+    int64_t first_ms = now_ms;
+
+    FOR_EACH(minute, recent->minutes)
+        first_ms = minute->started_ms ?: first_ms;
+    return now_ms - first_ms;
+}
+
+const struct minute *recent_same_minute(const struct recent *recent, const struct minute *minute)
+{
+    FOR_EACH(own, recent->minutes)
+        if (own->samples && own->started_ms / MINUTE_MS == minute->started_ms / MINUTE_MS)
+            return own;
+    return NULL;
+}
+
+/* MIG hides utilisation, and a log may lack it. Then power stands in, or failing that, nothing. */
+static bool is_busy(const struct gpu *gpu)
+{
+    if (gpu_has(gpu, SIGNAL_UTILIZATION))
+        return gpu_value(gpu, SIGNAL_UTILIZATION) >= BUSY_UTILIZATION;
+    return gpu_value(gpu, SIGNAL_POWER) >= BUSY_SHARE_OF_LIMIT * gpu_rated_watts(gpu);
+}
+
+static bool was_idle(const struct gpu *gpu, const struct minute *minute)
+{
+    return minute_mean(minute, FIGURE_UTILIZATION) < IDLE_UTILIZATION &&
+           minute_mean(minute, FIGURE_MEMORY_USED) >= HELD_BYTES &&
+           !reading_clear(gpu->readings[SIGNAL_PROCESSES]);
+}
+
+static bool was_spinning(const struct gpu *gpu, const struct minute *minute)
+{
+    return minute_mean(minute, FIGURE_UTILIZATION) >= SPINNING_UTILIZATION &&
+           minute_mean(minute, FIGURE_POWER) < SPINNING_SHARE_OF_LIMIT * gpu_rated_watts(gpu) &&
+           !(minute_mean(minute, FIGURE_MEMORY_UTILIZATION) > SPINNING_MEMORY_UTILIZATION);
+}
+
+static void keep_since(int64_t *since_ms, bool holds, const struct minute *minute)
+{
+    *since_ms = holds ? *since_ms ?: minute->started_ms : 0;
+}
+
+static void end_minute(struct gpu *gpu)
+{
+    struct recent *recent = &gpu->recent;
+    struct minute *minute = recent->minutes;
+
+    keep_since(&recent->idle_since_ms, was_idle(gpu, minute), minute);
+    keep_since(&recent->spinning_since_ms, was_spinning(gpu, minute), minute);
+    memmove(minute + 1, minute, RECENT_MINUTES * sizeof(*minute));
+    *minute = (struct minute){0};
+}
+
+static void add_sample(struct minute *minute, const struct gpu *gpu, const struct reading *host)
+{
+    bool busy = is_busy(gpu);
+
+    minute->samples++;
+    minute->busy_samples += busy;
+    for (enum figure figure = 0; figure < FIGURE_COUNT; figure++) {
+        const struct source *source = &sources[figure];
+        struct reading reading = (source->of_host ? host : gpu->readings)[source->signal];
+
+        if (!reading_valid(reading) || (source->while_busy && !busy))
+            continue;
+        minute->sums[figure] += (float)reading.value;
+        minute->counts[figure]++;
+    }
+}
+
+bool recent_update(struct gpu *gpu, const struct reading host[HOST_SIGNAL_COUNT], int64_t now_ms)
+{
+    struct minute *minute = gpu->recent.minutes;
+
+    if (minute->samples && now_ms - minute->started_ms > SILENCE_MAX_MS)
+        gpu->recent = (struct recent){0};
+
+    bool ended = minute->samples && now_ms / MINUTE_MS != minute->started_ms / MINUTE_MS;
+    if (ended)
+        end_minute(gpu);
+    minute->started_ms = minute->started_ms ?: now_ms;
+    if (minute->samples < UINT16_MAX)
+        add_sample(minute, gpu, host);
+    return ended;
+}

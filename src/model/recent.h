@@ -1,0 +1,62 @@
+/* recent.h - what a GPU did in each of its last minutes. A zeroed one has seen nothing. */
+#pragma once
+
+#include "base/clock.h"
+#include "model/signal.h"
+
+#define RECENT_MINUTES 10
+
+struct gpu;
+
+enum figure {
+#define ALWAYS(id) FIGURE_##id,
+#define WHILE_BUSY(id) FIGURE_##id,
+#define OF_HOST(id) FIGURE_HOST_##id,
+#include "model/figures.def"
+#undef ALWAYS
+#undef WHILE_BUSY
+#undef OF_HOST
+    FIGURE_COUNT,
+};
+
+/* Its signal's name; for a signal of the host, after "host_". */
+struct phrase figure_name(enum figure figure);
+
+/* All GPUs of a node begin their minutes together. */
+struct minute {
+    int64_t started_ms; /* of its first sample; 0 if it has none */
+    uint16_t samples, busy_samples;
+    uint16_t counts[FIGURE_COUNT];
+    float sums[FIGURE_COUNT];
+};
+
+struct recent {
+    /* The minute that is under way, then the whole ones, newest first. Minutes without a sample
+     * are left out, so a sparse log fills the window too. */
+    struct minute minutes[1 + RECENT_MINUTES];
+
+    /* Since when each minute has been so; 0 if the last one was not. */
+    int64_t idle_since_ms;     /* memory is held, but nothing runs */
+    int64_t spinning_since_ms; /* a kernel always runs, but moves no data and draws idle power */
+};
+
+/* Add the GPU's and the host's readings. Returns whether that made a minute whole. */
+bool recent_update(struct gpu *gpu, const struct reading host[HOST_SIGNAL_COUNT], int64_t now_ms);
+
+/* A figure's mean over one minute, or over all of them; NAN if it was never read. */
+double minute_mean(const struct minute *minute, enum figure figure);
+double recent_mean(const struct recent *recent, enum figure figure);
+
+/* The share of all samples that were taken under load; NAN without any. */
+double recent_busy_share(const struct recent *recent);
+
+/* From the first sample that is still kept. */
+int64_t recent_span_ms(const struct recent *recent, int64_t now_ms);
+
+static inline bool minute_is_busy(const struct minute *minute)
+{
+    return 2 * minute->busy_samples > minute->samples;
+}
+
+/* The minute that another GPU had at the same time, or NULL. */
+const struct minute *recent_same_minute(const struct recent *recent, const struct minute *minute);

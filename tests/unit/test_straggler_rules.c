@@ -1,0 +1,165 @@
+#include "fixture.h"
+
+#include "base/memory.h"
+
+static void work(struct fixture *fixture, int gpu, double megahertz, double watts, double celsius)
+{
+    fixture_load(fixture, gpu);
+    fixture_set(fixture, gpu, SIGNAL_SM_CLOCK, megahertz * 1e6);
+    fixture_set(fixture, gpu, SIGNAL_POWER, watts);
+    fixture_set(fixture, gpu, SIGNAL_TEMPERATURE, celsius);
+    fixture_set(fixture, gpu, SIGNAL_MEMORY_UTILIZATION, 0.3);
+}
+
+static void test_a_gpu_low_in_clock_and_power_is_named_after_minutes(void **state)
+{
+    struct fixture *fixture = *state;
+
+    work(fixture, ALL_GPUS, 1800, 680, 62);
+    work(fixture, 5, 1350, 510, 55);
+    fixture_run(fixture, 2 * MINUTE_MS);
+    assert_null(fixture_finding(fixture, "straggler", ALL_GPUS));
+    fixture_run(fixture, 2 * MINUTE_MS);
+    assert_string_equal(
+        assert_finding(fixture, "straggler", 5, SEVERITY_WARN, ACTION_INSPECT)->summary,
+        "GPU 5 lags behind its 7 siblings: 1350 against 1800 MHz, 510 against 680 W");
+    assert_null(fixture_finding(fixture, "straggler", 4));
+
+    work(fixture, 5, 1800, 680, 62);
+    fixture_run(fixture, 2 * MINUTE_MS);
+    assert_no_findings(fixture);
+}
+
+static void test_the_spread_of_healthy_gpus_is_no_finding(void **state)
+{
+    struct fixture *fixture = *state;
+
+    work(fixture, ALL_GPUS, 1800, 680, 57);
+    work(fixture, 0, 1627, 660, 70);
+    fixture_set(fixture, 0, SIGNAL_UTILIZATION, 0.64);
+    fixture_run(fixture, HOUR_MS);
+    assert_no_findings(fixture);
+}
+
+static void test_a_heavier_pipeline_stage_at_the_same_cap_is_no_straggler(void **state)
+{
+    struct fixture *fixture = *state;
+
+    fixture_become(fixture, 2, "NVIDIA H100 NVL");
+    fixture_set(fixture, ALL_GPUS, SIGNAL_POWER_LIMIT, 400);
+    fixture_set(fixture, ALL_GPUS, SIGNAL_POWER_LIMIT_ENFORCED, 400);
+    fixture_set(fixture, ALL_GPUS, SIGNAL_THROTTLE_POWER_CAP, 1);
+    work(fixture, 0, 1580, 395, 68);
+    work(fixture, 1, 900, 398, 51);
+    fixture_run(fixture, HOUR_MS);
+    assert_no_findings(fixture);
+}
+
+static void test_a_throttled_gpu_lags_though_its_waiting_siblings_draw_less(void **state)
+{
+    struct fixture *fixture = *state;
+
+    work(fixture, ALL_GPUS, 1965, 300, 50);
+    work(fixture, 2, 1200, 420, 87);
+    fixture_set(fixture, 2, SIGNAL_THROTTLE_SW_THERMAL, 1);
+    fixture_run(fixture, 5 * MINUTE_MS);
+    assert_contains(assert_finding(fixture, "straggler", 2, SEVERITY_WARN, ACTION_INSPECT)->summary,
+                    "; heat slows it");
+}
+
+static void test_a_lower_power_limit_is_its_owners_choice(void **state)
+{
+    struct fixture *fixture = *state;
+
+    work(fixture, ALL_GPUS, 1800, 680, 62);
+    work(fixture, 1, 1000, 400, 50);
+    fixture_set(fixture, 1, SIGNAL_POWER_LIMIT, 400);
+    fixture_set(fixture, 1, SIGNAL_POWER_LIMIT_ENFORCED, 400);
+    fixture_set(fixture, 1, SIGNAL_THROTTLE_POWER_CAP, 1);
+    fixture_run(fixture, 5 * MINUTE_MS);
+    assert_finding(fixture, "straggler", 1, SEVERITY_INFO, ACTION_NONE);
+}
+
+static void test_only_busy_gpus_of_one_model_and_job_are_compared(void **state)
+{
+    struct fixture *fixture = *state;
+
+    work(fixture, ALL_GPUS, 1800, 680, 62);
+    for (int gpu = 0; gpu < 3; gpu++)
+        work(fixture, gpu, 1300, 500, 55);
+    fixture_set(fixture, 0, SIGNAL_UTILIZATION, 0.1);
+    TEXT_COPY(fixture->node.gpus[1].id.model, "NVIDIA H100 PCIe");
+    FOR_EACH_OF(gpu, fixture->node.gpus, fixture->node.gpu_count)
+        *APPEND(gpu->processes, gpu->process_count) =
+            (struct process){.pid = 100 + gpu->index, .uid = 1000, .owner.job = "7"};
+    TEXT_COPY(fixture->node.gpus[2].processes->owner.job, "8");
+    fixture_run(fixture, 10 * MINUTE_MS);
+    assert_null(fixture_finding(fixture, "straggler", ALL_GPUS));
+
+    TEXT_COPY(fixture->node.gpus[2].processes->owner.job, "7");
+    fixture_judge(fixture);
+    assert_finding(fixture, "straggler", 2, SEVERITY_WARN, ACTION_INSPECT);
+}
+
+static void test_heat_is_compared_at_equal_power(void **state)
+{
+    struct fixture *fixture = *state;
+
+    work(fixture, ALL_GPUS, 1980, 300, 45);
+    work(fixture, 3, 1980, 680, 66);
+    fixture_run(fixture, 10 * MINUTE_MS);
+    assert_no_findings(fixture);
+
+    work(fixture, 3, 1980, 310, 66);
+    fixture_run(fixture, 5 * MINUTE_MS);
+    assert_string_equal(
+        assert_finding(fixture, "hotter-than-siblings", 3, SEVERITY_WARN, ACTION_INSPECT)->summary,
+        "GPU 3 runs 21 C hotter than its 7 siblings at the same power: 66 against 45 C at 310 W");
+}
+
+static void test_an_allocated_idle_gpu_is_reported_and_not_drained(void **state)
+{
+    struct fixture *fixture = *state;
+
+    fixture_set(fixture, ALL_GPUS, SIGNAL_PROCESSES, 1);
+    fixture_set(fixture, ALL_GPUS, SIGNAL_MEMORY_USED, 300 * 0x1p20);
+    fixture_set(fixture, 0, SIGNAL_MEMORY_USED, 40 * 0x1p30);
+    fixture_set(fixture, 1, SIGNAL_MEMORY_USED, 40 * 0x1p30);
+    fixture_set(fixture, 1, SIGNAL_UTILIZATION, 0.05);
+    fixture_run(fixture, 20 * MINUTE_MS);
+    assert_no_findings(fixture);
+    fixture_run(fixture, 12 * MINUTE_MS);
+    assert_contains(
+        assert_finding(fixture, "allocated-idle", 0, SEVERITY_INFO, ACTION_NONE)->summary,
+        "40.0 GiB held");
+    assert_int_equal(fixture->assessment.finding_count, 1);
+}
+
+static void test_j2_full_utilisation_on_idle_power_is_no_progress(void **state)
+{
+    struct fixture *fixture = *state;
+
+    work(fixture, ALL_GPUS, 1980, 180, 40);
+    fixture_set(fixture, 6, SIGNAL_POWER, 130);
+    fixture_set(fixture, 6, SIGNAL_MEMORY_UTILIZATION, 0);
+    fixture_run(fixture, 12 * MINUTE_MS);
+    assert_finding(fixture, "frozen", 6, SEVERITY_INFO, ACTION_NONE);
+    assert_int_equal(fixture->assessment.finding_count, 1);
+    assert_int_equal(fixture_verdict(fixture), VERDICT_OK);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        FIXTURE_TEST(test_a_gpu_low_in_clock_and_power_is_named_after_minutes),
+        FIXTURE_TEST(test_the_spread_of_healthy_gpus_is_no_finding),
+        FIXTURE_TEST(test_a_heavier_pipeline_stage_at_the_same_cap_is_no_straggler),
+        FIXTURE_TEST(test_a_throttled_gpu_lags_though_its_waiting_siblings_draw_less),
+        FIXTURE_TEST(test_a_lower_power_limit_is_its_owners_choice),
+        FIXTURE_TEST(test_only_busy_gpus_of_one_model_and_job_are_compared),
+        FIXTURE_TEST(test_heat_is_compared_at_equal_power),
+        FIXTURE_TEST(test_an_allocated_idle_gpu_is_reported_and_not_drained),
+        FIXTURE_TEST(test_j2_full_utilisation_on_idle_power_is_no_progress),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
