@@ -79,8 +79,8 @@ static int parse_reply(const char *reply, json_t **ret_reply, struct error *err)
     return 0;
 }
 
-int control_request(const char *socket_path, const char *route, const json_t *body, int timeout_ms,
-                    json_t **ret_reply, struct error *err)
+int control_hold(const char *socket_path, const char *route, const json_t *body, int timeout_ms,
+                 json_t **ret_reply, struct error *err)
 {
     AUTO_BUFFER struct buffer reply = {0};
     AUTO_FD int fd = connect_to(socket_path, timeout_ms, err);
@@ -95,5 +95,13 @@ int control_request(const char *socket_path, const char *route, const json_t *bo
                          duration_text(timeout_ms).text);
     if (r < 0)
         return error_set(err, r, "talking to the agent at %s: %m", socket_path);
-    return parse_reply(buffer_text(&reply), ret_reply, err);
+    r = parse_reply(buffer_text(&reply), ret_reply, err);
+    return r < 0 ? r : TAKE_FD(fd);
+}
+
+int control_request(const char *socket_path, const char *route, const json_t *body, int timeout_ms,
+                    json_t **ret_reply, struct error *err)
+{
+    AUTO_FD int fd = control_hold(socket_path, route, body, timeout_ms, ret_reply, err);
+    return MIN(fd, 0);
 }

@@ -14,3 +14,7 @@ MUST_CHECK int control_address(const char *path, struct sockaddr_un *ret_address
  * when it refuses. */
 MUST_CHECK int control_request(const char *socket_path, const char *route, const json_t *body,
                                int timeout_ms, json_t **ret_reply, struct error *err);
+
+/* The same, but returns the connection, to which the agent may have tied a lease. */
+MUST_CHECK int control_hold(const char *socket_path, const char *route, const json_t *body,
+                            int timeout_ms, json_t **ret_reply, struct error *err);

@@ -1,0 +1,136 @@
+#include "cli/lease.h"
+
+#include "base/log.h"
+#include "base/text.h"
+#include "cli/ask.h"
+#include "wire/control.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <spawn.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+
+#define ANSWER_TIMEOUT_MS (5 * 60 * 1000) /* the agent has deadlines of its own for the driver */
+#define RETAKE_MS 250
+
+enum {
+    STATUS_NOT_RUNNABLE = 126,
+    STATUS_NOT_FOUND = 127,
+    STATUS_SIGNALLED = 128,
+};
+
+static int take(struct lease *lease, struct error *err)
+{
+    const struct places *places = lease->places;
+    json_t *reply = NULL;
+    int fd = -ENOENT;
+
+    if (places->default_socket && !text_equal(places->socket, SYSTEM_SOCKET))
+        fd = control_hold(SYSTEM_SOCKET, lease->route, lease->body, ANSWER_TIMEOUT_MS, &reply, err);
+    if (ask_found_no_agent(fd))
+        fd =
+            control_hold(places->socket, lease->route, lease->body, ANSWER_TIMEOUT_MS, &reply, err);
+    if (fd < 0)
+        return fd;
+    json_decref(lease->reply);
+    lease->reply = reply;
+    lease->fd = fd;
+    return 0;
+}
+
+int lease_take(const struct places *places, const char *route, const json_t *body,
+               struct lease *ret_lease, struct error *err)
+{
+    struct lease lease = {places, route, body, .fd = -1};
+
+    int r = take(&lease, err);
+    if (r == 0)
+        *ret_lease = lease;
+    return r;
+}
+
+void lease_drop(struct lease *lease)
+{
+    cleanup_fd(&lease->fd);
+    json_decref(TAKE(lease->reply));
+}
+
+static int start(char **command, const sigset_t *mask, pid_t *ret_pid)
+{
+    posix_spawnattr_t attributes;
+
+    (void)fflush(NULL);
+    (void)posix_spawnattr_init(&attributes);
+    (void)posix_spawnattr_setsigmask(&attributes, mask);
+    (void)posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
+    int r = posix_spawnp(ret_pid, command[0], NULL, &attributes, command, environ);
+    (void)posix_spawnattr_destroy(&attributes);
+    return -r;
+}
+
+/* What the terminal sends has reached the command already, since it shares our process group. */
+static void pass_signal_on(int signal_fd, pid_t child)
+{
+    struct signalfd_siginfo info;
+
+    if (read(signal_fd, &info, sizeof(info)) == sizeof(info) && info.ssi_signo != SIGCHLD &&
+        info.ssi_code != SI_KERNEL)
+        (void)kill(child, (int)info.ssi_signo);
+}
+
+/* Returns whether to keep trying. */
+static bool retake(struct lease *lease)
+{
+    struct error err;
+
+    int r = take(lease, &err);
+    if (r == -EREMOTEIO)
+        log_line("the agent is back, but refuses the lease: %s", err.message);
+    return r < 0 && r != -EREMOTEIO;
+}
+
+static int await(struct lease *lease, pid_t child, int signal_fd)
+{
+    bool lost = false;
+    int status = 0;
+
+    while (waitpid(child, &status, WNOHANG) == 0) {
+        struct pollfd waits[] = {{signal_fd, POLLIN}, {lease ? lease->fd : -1, 0}};
+
+        (void)poll(waits, ARRAY_LEN(waits), lost || signal_fd < 0 ? RETAKE_MS : -1);
+        if (waits[0].revents)
+            pass_signal_on(signal_fd, child);
+        if (lease && waits[1].revents) {
+            cleanup_fd(&lease->fd);
+            lost = true;
+        } else if (lost) {
+            lost = retake(lease);
+        }
+    }
+    return WIFSIGNALED(status) ? STATUS_SIGNALLED + WTERMSIG(status) : WEXITSTATUS(status);
+}
+
+int lease_run(struct lease *lease, char **command)
+{
+    static const int handled[] = {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+    sigset_t blocked, before;
+    pid_t child;
+
+    (void)signal(SIGCHLD, SIG_DFL); /* if it is ignored, there is no status to collect */
+    (void)sigemptyset(&blocked);
+    FOR_EACH(number, handled)
+        (void)sigaddset(&blocked, *number);
+    (void)sigprocmask(SIG_BLOCK, &blocked, &before);
+    AUTO_FD int signal_fd = signalfd(-1, &blocked, SFD_CLOEXEC);
+
+    int status = start(command, &before, &child);
+    if (status < 0) {
+        log_line("cannot run %s: %s", command[0], strerror(-status));
+        status = status == -ENOENT ? STATUS_NOT_FOUND : STATUS_NOT_RUNNABLE;
+    } else {
+        status = await(lease, child, signal_fd);
+    }
+    (void)sigprocmask(SIG_SETMASK, &before, NULL);
+    return status;
+}

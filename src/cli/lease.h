@@ -1,0 +1,27 @@
+/* lease.h - hold something at the agent for as long as this process lives, and run a command
+ * meanwhile. The agent ties it to the request's connection, so even kill -9 gives it back. */
+#pragma once
+
+#include "base/json.h"
+#include "config/places.h"
+
+/* The pointers are borrowed. */
+struct lease {
+    const struct places *places;
+    const char *route;
+    const json_t *body;
+    int fd;        /* the connection, or -1 */
+    json_t *reply; /* owned: the agent's latest answer */
+};
+
+/* Ask as ask_agent() does, and keep the connection open. */
+MUST_CHECK int lease_take(const struct places *places, const char *route, const json_t *body,
+                          struct lease *ret_lease, struct error *err);
+
+/* Close the connection, which ends the lease. */
+void lease_drop(struct lease *lease);
+
+/* Run `command`, searched in PATH, and return its exit status as a shell would: 128 plus the signal
+ * that ended it, or 126 or 127 if it could not start. Signals sent to us are passed on to it. If
+ * the agent restarts meanwhile, the lease is taken again. `lease` may be NULL. */
+int lease_run(struct lease *lease, char **command);
