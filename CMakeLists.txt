@@ -38,6 +38,7 @@ endforeach()
 add_subdirectory(src)
 add_subdirectory(sim)
 add_subdirectory(tools EXCLUDE_FROM_ALL)
+add_subdirectory(bench EXCLUDE_FROM_ALL)
 
 pkg_check_modules(cmocka QUIET IMPORTED_TARGET cmocka)
 if(cmocka_FOUND)

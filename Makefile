@@ -50,7 +50,7 @@ test-sanitized: ## run the tests in a build with ASan and UBSan
 lint: all ## run the linters, or those in LINTERS (needs micromamba)
 	@scripts/install-packages lint
 	@scripts/install-conda ruff
-	@$(NINJA) --target write-reference
+	@$(NINJA) --target write-reference bench-programs
 	@scripts/lint $(BUILD) $(LINTERS)
 
 format: ## format C and Python (needs micromamba)
@@ -63,6 +63,12 @@ format: ## format C and Python (needs micromamba)
 docs: $(BUILD)/build.ninja ## write docs/metrics.md and docs/rules.md from the tables in the code
 	@$(NINJA) --target write-reference
 	@for page in metrics rules; do $(BUILD)/tools/write-reference $$page >docs/$$page.md; done
+
+bench: all ## measure speed and memory: everything, or the names in MEASURE
+	@scripts/install-packages bench
+	@scripts/unpack-packages bench-unpacked
+	@$(NINJA) --target bench-programs
+	@GPUKEEL_BUILD=$(BUILD) PYTHONPATH=tests/e2e $(PYTHON) bench/run.py $(MEASURE)
 
 clean: ## remove the build directories
 	rm -rf $(BUILD) $(BUILD)-sanitized
