@@ -4,10 +4,12 @@
 #include "agent/listeners.h"
 #include "agent/routes.h"
 #include "base/log.h"
-#include "base/memory.h"
 #include "wire/launch.h"
 
 #include <signal.h>
+
+/* For a CLI run that has the store, or for an agent that is just ending. */
+#define LOCK_WAIT_MS (5 * SECOND_MS)
 
 static int ask_launcher(const struct agent *agent, enum launch_request request, int *ret_second_fd,
                         struct error *err)
@@ -33,28 +35,16 @@ static int open_kernel_log(void *agent, struct error *err)
     return ask_launcher(agent, LAUNCH_OPEN_KERNEL_LOG, NULL, err);
 }
 
-static bool holds_alike(const struct assessment *assessment, const struct finding *finding)
+static void announce(void *context, const struct incident *incident, enum incident_news news)
 {
-    FOR_EACH_OF(held, assessment->findings, assessment->finding_count)
-        if (finding_same(held, finding) && held->severity == finding->severity)
-            return true;
-    return false;
-}
+    const struct finding *finding = &incident->finding;
+    const char *what = news == NEWS_OPENED      ? "opened"
+                       : news == NEWS_ESCALATED ? "escalated"
+                                                : incident_state_names[incident->state];
 
-static void announce(void *context)
-{
-    struct agent *agent = context;
-    const struct assessment *current = &agent->watch->assessment;
-    struct assessment known = {0};
-
-    FOR_EACH_OF(finding, current->findings, current->finding_count) {
-        if (!holds_alike(&agent->announced, finding))
-            log_line("%s: %s [%s]", severity_names[finding->severity], finding->summary,
-                     finding->rule);
-        *APPEND(known.findings, known.finding_count) = finding_copy(finding);
-    }
-    assessment_free(&agent->announced);
-    agent->announced = known;
+    log_line("%s %s%s%s: %s: %s [%s]", incident_name(incident->number).text, what,
+             incident->closed_by[0] ? " by " : "", incident->closed_by,
+             severity_names[finding->severity], finding->summary, finding->rule);
 }
 
 static void on_stop(evutil_socket_t number, short what, void *base)
@@ -87,32 +77,46 @@ static void serve(struct agent *agent)
              agent->watch->node.name, listener_address(setup->http_fd).text, setup->places->socket);
     (void)event_base_dispatch(agent->base);
 
-    /* Ctrl-C comes twice, from the terminal and through the launcher, and must not cut this short.
-     */
+    /* Ctrl-C comes twice, from the terminal and the launcher, and must not cut this short. */
     (void)sigprocmask(SIG_SETMASK, &blocked, NULL);
+
+    /* Requests that wait for the disk get their answer while their server still exists. */
+    if (agent->watch->store)
+        store_drain(agent->watch->store);
     FOR_EACH(server, servers)
         http_server_free(*server);
     FOR_EACH(stop, stops)
         event_free(*stop);
 }
 
+static int open_store(struct watch *watch, const char *state_dir, struct error *err)
+{
+    watch->node.now = clock_now();
+    int r = watch_open_store(watch, state_dir, (struct store_options){true, LOCK_WAIT_MS}, err);
+    if (r == -EBUSY)
+        return r;
+    if (r < 0)
+        log_line("running without a store: %s", err->message);
+    watch->ledger.listener = announce;
+    return 0;
+}
+
 int agent_run(const struct agent_setup *setup, struct error *err)
 {
     AUTO_WATCH struct watch *watch = watch_new(&setup->config, ORIGIN_WATCHED);
-    struct agent agent = {setup, event_base_new(), watch};
 
+    int r = open_store(watch, setup->places->state_dir, err);
+    if (r < 0)
+        return r;
+
+    struct agent agent = {setup, event_base_new(), watch};
     if (!agent.base)
         return error_set(err, -ENOMEM, "cannot create the event loop");
-    agent.live = live_new(&(struct live_options){agent.base,
-                                                 watch,
-                                                 setup->places->root,
-                                                 setup->root_fd,
-                                                 {start_probe, open_kernel_log, &agent},
-                                                 announce,
-                                                 &agent});
+    const struct privileges privileges = {start_probe, open_kernel_log, &agent};
+    agent.live = live_new(
+        &(struct live_options){agent.base, watch, setup->places->root, setup->root_fd, privileges});
     serve(&agent);
     live_free(agent.live);
-    assessment_free(&agent.announced);
     event_base_free(agent.base);
     return 0;
 }

@@ -8,6 +8,7 @@
 struct agent_setup {
     const struct places *places;
     struct config config;
+    gid_t admin_gid; /* (gid_t)-1 if there is no such group */
     int root_fd, http_fd, control_fd, launcher_fd;
 };
 
@@ -16,7 +17,6 @@ struct agent {
     struct event_base *base;
     struct watch *watch;
     struct live *live;
-    struct assessment announced;
 };
 
 /* Run until SIGTERM or SIGINT. */

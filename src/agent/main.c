@@ -6,6 +6,7 @@
 #include "base/log.h"
 
 #include <fcntl.h>
+#include <grp.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -34,6 +35,12 @@ static int prepare(struct agent_setup *setup, struct account *account, struct er
     setup->root_fd = open(places->root, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (setup->root_fd < 0)
         return error_set(err, -errno, "--root %s: %m", places->root);
+
+    const char *group_name = setup->config.admin_group;
+    const struct group *group = *group_name ? getgrnam(group_name) : NULL;
+    if (*group_name && !group)
+        return error_set(err, -ENOENT, "admin-group: there is no group \"%s\"", group_name);
+    setup->admin_gid = group ? group->gr_gid : (gid_t)-1;
 
     *account = privilege_choose_account(setup->config.user);
     struct error state_error;

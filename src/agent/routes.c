@@ -2,6 +2,7 @@
 
 #include "agent/agent.h"
 #include "agent/listeners.h"
+#include "agent/relay.h"
 #include "report/exposition.h"
 #include "report/json.h"
 #include "report/metrics.h"
@@ -49,16 +50,25 @@ void routes_serve(struct evhttp_request *request, enum reach reach, void *contex
 
     if (reach == REACH_NETWORK && agent->watch->config.remote_api)
         reach = REACH_LOOPBACK;
-    FOR_EACH(route, routes) {
-        if (!path || !text_equal(route->path, path))
-            continue;
-        agent->watch->node.now = clock_now();
-        if (reach <= route->widest)
-            route->serve(agent, request);
-        else
-            http_refuse(request, HTTP_FORBIDDEN_STATUS,
-                        "%s is served to localhost only, unless [agent] has remote-api = on", path);
-        return;
-    }
-    http_refuse(request, HTTP_NOTFOUND, "no such page; try /metrics, /api/v1/report or /healthz");
+    const struct request_route *question = request_find_route(path ? path : "");
+    const struct route *page = NULL;
+
+    FOR_EACH(route, routes)
+        if (path && text_equal(route->path, path))
+            page = route;
+    agent->watch->node.now = clock_now();
+
+    if (!page && !question)
+        http_refuse(request, HTTP_NOTFOUND,
+                    "no such page; try /metrics, /api/v1/report or /healthz");
+    else if (question && question->changes && reach != REACH_SOCKET)
+        http_refuse(request, HTTP_FORBIDDEN_STATUS,
+                    "nothing can be changed over TCP; use the control socket");
+    else if (reach > (page ? page->widest : REACH_LOOPBACK))
+        http_refuse(request, HTTP_FORBIDDEN_STATUS,
+                    "%s is served to localhost only, unless [agent] has remote-api = on", path);
+    else if (page)
+        page->serve(agent, request);
+    else
+        relay_request(agent, question, request, reach);
 }

@@ -1,10 +1,15 @@
 #include "cli/ask.h"
 
+#include "base/file.h"
 #include "base/log.h"
 #include "watch/look.h"
+#include "watch/request.h"
 #include "wire/control.h"
 
+#include <assert.h>
+
 #define AGENT_TIMEOUT_MS 5000
+#define LOCK_WAIT_MS 2000
 
 bool ask_found_no_agent(int result)
 {
@@ -22,20 +27,85 @@ int ask_agent(const struct places *places, const char *route, const json_t *body
     return control_request(places->socket, route, body, AGENT_TIMEOUT_MS, ret_reply, err);
 }
 
-static int look_directly(const struct places *places, enum report_detail detail, int64_t timeout_ms,
-                         json_t **ret_report, struct error *err)
+/* The store is only made by a change: looking leaves no history behind. */
+static int open_own_watch(const struct places *places, bool create, struct watch **ret_watch,
+                          struct error *err)
 {
     struct config config;
 
     int r = watch_load_config(places->config, &config, err);
     if (r < 0)
         return r;
+    if (create && (r = directory_create(places->state_dir, 0755, err)) < 0)
+        return r;
 
-    AUTO_WATCH struct watch *watch = watch_new(&config, ORIGIN_ONE_LOOK);
-    r = watch_look(watch, places, timeout_ms, err);
-    if (r == 0)
-        *ret_report = report_json(&watch->node, &watch->assessment, detail);
-    return r;
+    struct watch *watch = watch_new(&config, ORIGIN_ONE_LOOK);
+    watch->node.now = clock_now();
+    (void)!watch_open_store(watch, places->state_dir, (struct store_options){create, LOCK_WAIT_MS},
+                            err);
+    *ret_watch = watch;
+    return 0;
+}
+
+struct answer_slot {
+    int result;
+    json_t *reply;
+};
+
+static void keep_answer(void *context, int result, json_t *reply)
+{
+    *(struct answer_slot *)context = (struct answer_slot){result, json_incref(reply)};
+}
+
+static int ask_own_watch(const struct places *places, const char *path, const json_t *body,
+                         json_t **ret_reply, struct error *err)
+{
+    const struct request_route *route = request_find_route(path);
+    AUTO_WATCH struct watch *watch = NULL;
+    struct answer_slot answer = {0};
+
+    assert(route);
+    int r = open_own_watch(places, route->changes, &watch, err);
+    if (r < 0)
+        return r;
+    if (watch->node.store_error[0])
+        return error_set(err, -EACCES, "no agent is running, and its store cannot be used: %s",
+                         watch->node.store_error);
+    if ((r = watch_glance(watch, places, err)) < 0)
+        return r;
+
+    /* Whoever may write the store may change what it holds. */
+    struct request request = {watch, body ? json_deep_copy(body) : json_object(),
+                              caller_of(geteuid(), getpid(), true), keep_answer, &answer};
+    request_start(route, &request);
+    if (watch->store)
+        store_drain(watch->store);
+
+    AUTO_JSON json_t *reply = answer.reply;
+    if (answer.result < 0)
+        return error_set(err, -EREMOTEIO, "%s", json_get_text(reply, "error"));
+    *ret_reply = TAKE(reply);
+    return 0;
+}
+
+int ask(const struct places *places, const char *route, const json_t *body, json_t **ret_reply,
+        struct error *err)
+{
+    int r = ask_agent(places, route, body, ret_reply, err);
+    return ask_found_no_agent(r) ? ask_own_watch(places, route, body, ret_reply, err) : r;
+}
+
+static int look_directly(const struct places *places, enum report_detail detail, int64_t timeout_ms,
+                         json_t **ret_report, struct error *err)
+{
+    AUTO_WATCH struct watch *watch = NULL;
+    int r;
+
+    if ((r = open_own_watch(places, false, &watch, err)) < 0 ||
+        (r = watch_look(watch, places, timeout_ms, err)) < 0)
+        return r;
+    *ret_report = report_json(&watch->node, &watch->assessment, detail);
+    return 0;
 }
 
 int ask_report(const struct places *places, enum report_detail detail, int64_t timeout_ms,

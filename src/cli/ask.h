@@ -9,6 +9,10 @@
 MUST_CHECK int ask_agent(const struct places *places, const char *route, const json_t *body,
                          json_t **ret_reply, struct error *err);
 
+/* The same for a route of watch/request.h, which with no agent is answered from the store. */
+MUST_CHECK int ask(const struct places *places, const char *route, const json_t *body,
+                   json_t **ret_reply, struct error *err);
+
 /* Whether that failure only means that no agent is running. */
 bool ask_found_no_agent(int result);
 

@@ -1,6 +1,7 @@
 #include "cli/command.h"
 
 #include "base/log.h"
+#include "base/text.h"
 
 #include <stdarg.h>
 #include <sysexits.h>
@@ -47,6 +48,62 @@ void command_parse(const struct command *command, char **argv, const struct flag
     if (invocation->operands.count > 0 && !command->operands[0])
         command_misused(command, "unexpected \"%s\"", invocation->operands.words[0]);
     places_complete(&invocation->places);
+}
+
+const char *command_take_name(char **argv)
+{
+    struct places places;
+
+    places_init(&places);
+    for (; *argv && (*argv)[0] == '-'; argv++) {
+        if (text_equal(*argv, "--"))
+            return NULL;
+        for (const struct flag *flag = places.flags; flag->name; flag++)
+            if (argv[1] && text_equal(*argv + strspn(*argv, "-"), flag->name)) {
+                argv++;
+                break;
+            }
+    }
+
+    const char *name = *argv;
+    for (; *argv; argv++)
+        argv[0] = argv[1];
+    return name;
+}
+
+static const char *last_word(const struct command *member)
+{
+    return strrchr(member->name, ' ') + 1;
+}
+
+static int print_group_help(const struct command *group, const struct command *const members[])
+{
+    (void)printf("Usage: gpukeel %s %s\n%s.\n\nCommands:\n", group->name, group->operands,
+                 group->summary);
+    for (; *members; members++)
+        (void)printf("  %-10s %s\n", last_word(*members), (*members)->summary);
+    (void)printf("\n%s\n`gpukeel %s COMMAND --help` gives a command's options.\n", group->details,
+                 group->name);
+    return EXIT_SUCCESS;
+}
+
+int command_dispatch(const struct command *group, const struct command *const members[],
+                     char **argv)
+{
+    struct suggestion suggestion = {.typed = command_take_name(argv)};
+
+    if (!suggestion.typed && *argv && (text_equal(*argv, "--help") || text_equal(*argv, "-h")))
+        return print_group_help(group, members);
+    for (; *members; members++) {
+        if (!suggestion.typed || text_equal(suggestion.typed, last_word(*members)))
+            return (*members)->run(*members, argv);
+        suggestion_offer(&suggestion, last_word(*members));
+    }
+    if (suggestion.best)
+        command_misused(group, "unknown command \"%s\"; did you mean %s?", suggestion.typed,
+                        suggestion.best);
+    command_misused(group, "unknown command \"%s\"; gpukeel %s --help lists them", suggestion.typed,
+                    group->name);
 }
 
 void command_print_json(const json_t *value)

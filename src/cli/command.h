@@ -36,8 +36,18 @@ void command_parse(const struct command *command, char **argv, const struct flag
 _Noreturn void command_misused(const struct command *command, const char *format, ...)
     PRINTF_LIKE(2);
 
+/* For a command that is a group of others, named like "incident list": run the one that argv names,
+ * or with no name the first. `members` ends with NULL. */
+int command_dispatch(const struct command *group, const struct command *const members[],
+                     char **argv);
+
+/* Remove the first word that is neither a flag nor a common flag's value, and return it, or NULL.
+ */
+const char *command_take_name(char **argv);
+
 void command_print_json(const json_t *value);
 
 extern const struct command status_command, check_command, diagnose_command;
 extern const struct command explain_command;
+extern const struct command incident_command;
 extern const struct command demo_command;

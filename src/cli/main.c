@@ -6,7 +6,8 @@
 #include <sysexits.h>
 
 static const struct command *const commands[] = {
-    &status_command, &check_command, &diagnose_command, &explain_command, &demo_command,
+    &status_command,  &check_command,    &diagnose_command,
+    &explain_command, &incident_command, &demo_command,
 };
 
 static int print_help(void)
@@ -21,21 +22,6 @@ static int print_help(void)
                "  gpukeel explain 79\n\n"
                "`gpukeel COMMAND --help` gives a command's options and examples.");
     return EXIT_SUCCESS;
-}
-
-/* The first word that is neither a flag nor a common flag's value. */
-static char **find_command_word(char **argv)
-{
-    struct places places;
-
-    places_init(&places);
-    for (; *argv && (*argv)[0] == '-'; argv++)
-        for (const struct flag *flag = places.flags; flag->name; flag++)
-            if (argv[1] && text_equal(*argv + strspn(*argv, "-"), flag->name)) {
-                argv++;
-                break;
-            }
-    return argv;
 }
 
 static int run_command(const char *name, char **argv)
@@ -68,9 +54,6 @@ int main(int argc, char **argv)
     if (text_equal(first, "--version"))
         return puts("gpukeel " GPUKEEL_VERSION) < 0;
 
-    char **word = find_command_word(argv + 1);
-    const char *name = *word ? *word : "status";
-    for (; *word; word++)
-        word[0] = word[1];
-    return run_command(name, argv + 1);
+    const char *name = command_take_name(argv + 1);
+    return run_command(name ? name : "status", argv + 1);
 }

@@ -47,6 +47,7 @@ static void judge_uncorrected(struct judgement *judgement, const struct gpu *gpu
         "%s has had %.0f uncorrectable memory error%s since its last reset%s", gpu_name(gpu).text,
         count, text_plural((uint64_t)count), contained ? ", which the driver contained" : "");
 
+    finding->extent = count;
     CITE_READINGS(finding, gpu, SIGNAL_ECC_UNCORRECTED, SIGNAL_ECC_UNCORRECTED_LIFETIME,
                   SIGNAL_REMAP_PENDING, SIGNAL_RETIREMENT_PENDING, SIGNAL_REPAIR_PENDING);
     advise_reset(finding, gpu,

@@ -91,33 +91,22 @@ static void apply_rule(struct judgement *judgement)
 static const struct override *override_for(const struct policy *policy,
                                            const struct finding *finding)
 {
-    const char *catalogue = text_equal(finding->rule, "sxid") ? "sxid" : "xid";
-    const struct override *of_code =
-        policy_override(policy, phrase_format("%s-%d", catalogue, finding->code).text);
+    const struct override *of_code = policy_override(policy, finding_code_name(finding).text);
 
     return of_code ? of_code : policy_override(policy, finding->rule);
 }
 
-static void apply_overrides(const struct policy *policy, struct assessment *assessment)
+void judge_apply_override(const struct policy *policy, struct finding *finding)
 {
-    size_t kept = 0;
+    const struct override *override = override_for(policy, finding);
 
-    FOR_EACH_OF(finding, assessment->findings, assessment->finding_count) {
-        const struct override *override = override_for(policy, finding);
-
-        if (override && override->off) {
-            finding_free(finding);
-            continue;
-        }
-        if (override && override->severity != finding->severity) {
-            finding_cite(finding, "%s instead of %s, as %s says",
-                         severity_names[override->severity], severity_names[finding->severity],
-                         override->origin);
-            finding->severity = override->severity;
-        }
-        assessment->findings[kept++] = *finding;
+    if (override && override->off) {
+        finding->dropped = true;
+    } else if (override && override->severity != finding->severity) {
+        finding_cite(finding, "%s instead of %s, as %s says", severity_names[override->severity],
+                     severity_names[finding->severity], override->origin);
+        finding->severity = override->severity;
     }
-    assessment->finding_count = kept;
 }
 
 void judge_node(const struct node *node, const struct policy *policy, struct assessment *assessment)
@@ -125,5 +114,7 @@ void judge_node(const struct node *node, const struct policy *policy, struct ass
     for (const struct rule_family *family = rule_families; family->rules; family++)
         for (const struct rule *rule = family->rules; rule->name; rule++)
             apply_rule(&(struct judgement){node, policy, rule, assessment});
-    apply_overrides(policy, assessment);
+    FOR_EACH_OF(finding, assessment->findings, assessment->finding_count)
+        judge_apply_override(policy, finding);
+    assessment_sweep(assessment);
 }

@@ -21,6 +21,9 @@ const char *judge_suggest_rule(const char *typed);
 /* All that is said of a rule, with its thresholds as the policy has them. */
 json_t *rule_to_json(const struct rule *rule, const struct policy *policy);
 
+/* Give a finding the severity that the site chose for it, or mark it as dropped. */
+void judge_apply_override(const struct policy *policy, struct finding *finding);
+
 /* Add all findings, and all that could not be checked, to an empty assessment. */
 void judge_node(const struct node *node, const struct policy *policy,
                 struct assessment *assessment);

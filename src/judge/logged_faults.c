@@ -27,6 +27,14 @@ static void raise_lost(struct judgement *judgement, const struct gpu *gpu)
         rule_raise(judgement, gpu, SEVERITY_FAIL, BLAME_HARDWARE, ACTION_REBOOT,
                    "%s fell off the PCIe bus", gpu_name(gpu).text);
 
+    /* Known only from an earlier run: it was never seen to fall. */
+    if (node_is_live(node) && !gpu->sampled_ms && !gpu->slot.on_bus && gpu->id.uuid[0]) {
+        finding_write(&finding->summary, "%s is missing: it was here before", gpu_name(gpu).text);
+        finding_write(&finding->next, "Drain the node and switch it off and on. If the card was "
+                                      "taken out on purpose, resolve the incident.");
+        if (rule_in_grace(judgement))
+            finding->severity = SEVERITY_WARN;
+    }
     if (gpu->failure.name[0])
         finding_cite(finding, "%s: %s", gpu->failure.name, gpu->failure.error);
     if (node->host.bus_readable && !gpu->slot.on_bus)

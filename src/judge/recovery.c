@@ -90,8 +90,6 @@ static void judge_resets(struct judgement *judgement, const struct gpu *gpu)
 {
     size_t count = 0, needed = 0;
 
-    if (judgement->node->origin == ORIGIN_ONE_LOOK && !judgement->node->remembered_since_wall_ms)
-        rule_skip(judgement, NULL, "how often GPUs are reset", "no history is kept");
     FOR_EACH(reset, gpu->past.resets)
         if (reset_counts(judgement, gpu, reset)) {
             count++;

@@ -62,7 +62,8 @@ struct finding *rule_raise(struct judgement *judgement, const struct gpu *gpu,
 void rule_skip(struct judgement *judgement, const struct gpu *gpu, const char *what,
                const char *why)
 {
-    assessment_skip(judgement->assessment, judgement->node, gpu, what, why);
+    assessment_skip(judgement->assessment, judgement->node, gpu,
+                    (struct unchecked){what, why, judgement->rule->name});
 }
 
 bool rule_needs(struct judgement *judgement, const struct gpu *gpu, enum signal signal,

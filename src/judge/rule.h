@@ -15,6 +15,7 @@ struct rule {
     const char *runbook; /* what to know and try beyond that */
     enum clearing clearing;
     const char *clears;           /* NULL for the usual words for `clearing` */
+    bool fleeting;                /* it opens no incident */
     enum threshold thresholds[4]; /* those that it uses */
 
     /* One of these is set. judge_gpu() sees only GPUs that answer. */

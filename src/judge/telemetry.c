@@ -87,6 +87,20 @@ static void judge_dcgm(struct judgement *judgement)
                   "needs the agent, dcgmi and a view of the host's processes");
 }
 
+static void judge_store(struct judgement *judgement)
+{
+    const struct node *node = judgement->node;
+
+    if (node->origin == ORIGIN_WATCHED && node->store_error[0])
+        finding_cite(
+            rule_raise(judgement, NULL, SEVERITY_WARN, BLAME_CONFIGURATION, ACTION_FIX_CONFIG,
+                       "The store cannot be used, so nothing is remembered across a restart"),
+            "%s", node->store_error);
+    else if (node->origin == ORIGIN_ONE_LOOK && !node->remembered_since_wall_ms)
+        rule_skip(judgement, NULL, "history and earlier incidents",
+                  node->store_error[0] ? node->store_error : "no agent has run here");
+}
+
 static void judge_incomplete(struct judgement *judgement)
 {
     const struct node *node = judgement->node;
@@ -107,6 +121,7 @@ const struct rule telemetry_rules[] = {
         .runbook = "gpukeel_nvml_call_seconds_total shows which calls are slow. Many copies of "
                    "nvidia-smi at once can hold the driver's lock for seconds.",
         .clears = "With the next sample.",
+        .fleeting = true,
         .judge_node = judge_stale,
     },
     {
@@ -133,6 +148,19 @@ const struct rule telemetry_rules[] = {
         .clears = "When it answers again.",
         .thresholds = {THRESHOLD_DCGM_TIMEOUT},
         .judge_node = judge_dcgm,
+    },
+    {
+        .name = "store",
+        .meaning = "The agent cannot open or write its store. A warning: it goes on watching, but "
+                   "incidents and settings will not outlive it.",
+        .source = "SQLite",
+        .next = "Free space in the state directory or mend its permissions. If gpukeel.db is "
+                "corrupt or too new, move it aside and restart the agent.",
+        .runbook = "What could not be written is kept in memory and written as soon as the disk "
+                   "allows. A corrupt or newer file is never overwritten.",
+        .clears = "When a write succeeds.",
+        .fleeting = true,
+        .judge_node = judge_store,
     },
     {
         .name = "incomplete",

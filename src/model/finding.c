@@ -15,13 +15,19 @@ const char *const action_names[ACTION_COUNT] = {
     "reset-gpu", "fix-driver",  "reboot",     "replace-gpu",
 };
 
+/* The addresses of a finding's single texts. */
+#define TEXTS(finding)                                                                          \
+    {                                                                                           \
+        &(finding)->summary, &(finding)->next, &(finding)->clears, &(finding)->followed,        \
+            &(finding)->affected, &(finding)->before, &(finding)->history, &(finding)->silenced \
+    }
+
 void finding_free(struct finding *finding)
 {
-    free(finding->summary);
-    free(finding->next);
-    free(finding->clears);
-    free(finding->followed);
-    free(finding->affected);
+    char **texts[] = TEXTS(finding);
+
+    FOR_EACH(text, texts)
+        free(**text);
     FOR_EACH_OF(line, finding->evidence, finding->evidence_count)
         free(*line);
     *finding = (struct finding){0};
@@ -30,7 +36,7 @@ void finding_free(struct finding *finding)
 struct finding finding_copy(const struct finding *finding)
 {
     struct finding copy = *finding;
-    char **texts[] = {&copy.summary, &copy.next, &copy.clears, &copy.followed, &copy.affected};
+    char **texts[] = TEXTS(&copy);
 
     FOR_EACH(text, texts)
         if (**text)
@@ -58,6 +64,28 @@ void finding_write(char **text, const char *format, ...)
     *text = xstrdup(written);
 }
 
+void finding_mute(struct finding *finding, const char *why_format, ...)
+{
+    char why[TEXT_MAX];
+    va_list arguments;
+
+    va_start(arguments, why_format);
+    (void)vsnprintf(why, sizeof(why), why_format, arguments);
+    va_end(arguments);
+    finding_write(&finding->silenced, "%s, %s", severity_names[finding->severity], why);
+    finding->severity = SEVERITY_INFO;
+    finding->action = ACTION_NONE;
+}
+
+struct phrase finding_code_name(const struct finding *finding)
+{
+    bool of_switch = text_equal(finding->rule, "sxid");
+
+    if (finding->code && (of_switch || text_after(finding->rule, "xid")))
+        return phrase_format("%s-%d", of_switch ? "sxid" : "xid", finding->code);
+    return phrase_format("%s", finding->rule);
+}
+
 void finding_cite(struct finding *finding, const char *format, ...)
 {
     char line[TEXT_MAX];
@@ -80,19 +108,32 @@ void assessment_free(struct assessment *assessment)
 }
 
 void assessment_skip(struct assessment *assessment, const struct node *node, const struct gpu *gpu,
-                     const char *what, const char *why)
+                     struct unchecked what)
 {
     struct unchecked *entry = NULL;
 
     FOR_EACH_OF(listed, assessment->unchecked, assessment->unchecked_count)
-        if (text_equal(listed->what, what) && text_equal(listed->why, why))
+        if (text_equal(listed->what, what.what) && text_equal(listed->why, what.why))
             entry = listed;
     if (!entry) {
         entry = APPEND(assessment->unchecked, assessment->unchecked_count);
-        *entry = (struct unchecked){.what = what, .why = why};
+        *entry = what;
     }
     if (gpu)
         gpu_set_add(&entry->gpus, node_position(node, gpu));
+}
+
+void assessment_sweep(struct assessment *assessment)
+{
+    size_t kept = 0;
+
+    FOR_EACH_OF(finding, assessment->findings, assessment->finding_count) {
+        if (finding->dropped)
+            finding_free(finding);
+        else
+            assessment->findings[kept++] = *finding;
+    }
+    assessment->finding_count = kept;
 }
 
 static bool graver(const struct finding *a, const struct finding *b)

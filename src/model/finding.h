@@ -54,6 +54,7 @@ enum clearing {
     CLEARS_UNDER_LOAD,    /* it has worked for the proving period without the fault */
     CLEARS_AFTER_RESET,   /* it answers after a reset, a driver reload or a reboot */
     CLEARS_WHEN_REPLACED, /* another card is in the slot */
+    CLEARING_COUNT,
 };
 
 #define EVIDENCE_MAX 8
@@ -72,12 +73,19 @@ struct finding {
     int64_t hold_ms;
     int64_t first_wall_ms, last_wall_ms; /* of the evidence; 0 if unknown */
 
+    double extent; /* a count that rises with new evidence, where the rule has one */
+    bool dropped;
+    int64_t incident; /* the number of its incident, or 0 */
+
     /* All text is owned, and untrusted until it is escaped for output. */
     char *summary;
     char *next;
     char *clears;
     char *followed; /* what came in its wake and needs no repair of its own, or NULL */
     char *affected; /* the processes that it hit, or NULL */
+    char *before;   /* the GPU's last readings, or NULL */
+    char *history;  /* how often the fault has come before, or NULL */
+    char *silenced; /* what it would be but for a silence or a resolve, or NULL */
     char *evidence[EVIDENCE_MAX];
     size_t evidence_count;
 };
@@ -91,6 +99,12 @@ bool finding_same(const struct finding *a, const struct finding *b);
 /* Replace one of a finding's texts, as in finding_write(&finding->next, ...). */
 void finding_write(char **text, const char *format, ...) PRINTF_LIKE(2);
 
+/* Make a finding a mere note, and say why: "fail, silenced until …". */
+void finding_mute(struct finding *finding, const char *why_format, ...) PRINTF_LIKE(2);
+
+/* "xid-79" or "sxid-20034", or for a finding without a code, its rule. */
+struct phrase finding_code_name(const struct finding *finding);
+
 /* Add a raw line or a figure. Lines beyond EVIDENCE_MAX are dropped. */
 void finding_cite(struct finding *finding, const char *format, ...) PRINTF_LIKE(2);
 
@@ -98,6 +112,7 @@ void finding_cite(struct finding *finding, const char *format, ...) PRINTF_LIKE(
 struct unchecked {
     const char *what;
     const char *why;
+    const char *rule; /* the first that needed it */
     struct gpu_set gpus;
 };
 
@@ -112,7 +127,10 @@ void assessment_free(struct assessment *assessment);
 
 /* List something as not checked, once for all GPUs that share the reason. `gpu` may be NULL. */
 void assessment_skip(struct assessment *assessment, const struct node *node, const struct gpu *gpu,
-                     const char *what, const char *why);
+                     struct unchecked what);
+
+/* Free and remove the findings that are marked as dropped. */
+void assessment_sweep(struct assessment *assessment);
 
 /* Put the gravest findings first, and otherwise keep their order. */
 void assessment_sort(struct assessment *assessment);

@@ -1,5 +1,7 @@
 #include "model/finding_json.h"
 
+#include "base/memory.h"
+
 json_t *finding_to_json(const struct finding *finding)
 {
     json_t *object = json_object(), *evidence = json_array();
@@ -16,9 +18,84 @@ json_t *finding_to_json(const struct finding *finding)
     json_put(object, "last", json_time(finding->last_wall_ms));
     json_put(object, "followed", json_text(finding->followed));
     json_put(object, "affected", json_text(finding->affected));
+    json_put(object, "before", json_text(finding->before));
+    json_put(object, "history", json_text(finding->history));
+    json_put(object, "silenced", json_text(finding->silenced));
+    json_put(object, "incident", finding->incident ? json_integer(finding->incident) : json_null());
     json_put(object, "evidence", evidence);
     json_put(object, "action", json_text(action_names[finding->action]));
     json_put(object, "next", json_text(finding->next));
     json_put(object, "clears", json_text(finding->clears));
     return object;
+}
+
+static char *copy_text(const json_t *object, const char *key)
+{
+    const char *text = json_get_text(object, key);
+    return *text ? xstrdup(text) : NULL;
+}
+
+/* An unknown name reads as the first, which is the mildest. */
+static unsigned named(const json_t *object, const char *key, const char *const names[],
+                      size_t count)
+{
+    return (unsigned)MAX(text_find(json_get_text(object, key), names, count), 0);
+}
+
+struct finding finding_from_json(const json_t *object)
+{
+    struct finding finding = {
+        .code = (int)json_get_integer(object, "code"),
+        .severity = named(object, "severity", severity_names, SEVERITY_COUNT),
+        .blame = named(object, "blame", blame_names, BLAME_COUNT),
+        .action = named(object, "action", action_names, ACTION_COUNT),
+        .first_wall_ms = json_get_time(object, "since"),
+        .last_wall_ms = json_get_time(object, "last"),
+        .summary = xstrdup(json_get_text(object, "summary")),
+        .next = xstrdup(json_get_text(object, "next")),
+        .clears = xstrdup(json_get_text(object, "clears")),
+        .followed = copy_text(object, "followed"),
+        .affected = copy_text(object, "affected"),
+        .before = copy_text(object, "before"),
+        .history = copy_text(object, "history"),
+        .silenced = copy_text(object, "silenced"),
+    };
+    const json_t *line;
+    size_t i;
+
+    TEXT_COPY(finding.rule, json_get_text(object, "rule"));
+    json_array_foreach(json_object_get(object, "evidence"), i, line)
+        if (json_is_string(line))
+            finding_cite(&finding, "%s", json_string_value(line));
+    return finding;
+}
+
+json_t *identity_to_json(const struct gpu_identity *id)
+{
+    return json_pack("{so so so so so}", "pci", json_text(pci_text(id->pci).text), "uuid",
+                     json_text(id->uuid), "serial", json_text(id->serial), "model",
+                     json_text(id->model), "vbios", json_text(id->vbios));
+}
+
+struct gpu_identity identity_from_json(const json_t *object)
+{
+    struct gpu_identity id = {0};
+
+    (void)pci_parse(json_get_text(object, "pci"), &id.pci);
+    TEXT_COPY(id.uuid, json_get_text(object, "uuid"));
+    TEXT_COPY(id.serial, json_get_text(object, "serial"));
+    TEXT_COPY(id.model, json_get_text(object, "model"));
+    TEXT_COPY(id.vbios, json_get_text(object, "vbios"));
+    return id;
+}
+
+json_t *readings_to_json(const struct reading readings[], const struct signal_info table[],
+                         size_t count)
+{
+    json_t *values = json_object();
+
+    for (size_t i = 0; i < count; i++)
+        if (reading_valid(readings[i]))
+            json_put(values, table[i].name, json_figure(readings[i].value));
+    return values;
 }

@@ -1,7 +1,17 @@
-/* finding_json.h - a finding as the report shows it and the store keeps it, less its GPUs. */
+/* finding_json.h - findings, identities and readings as the report shows them and the store keeps
+ * them. Reading takes whatever is there, and never fails. */
 #pragma once
 
 #include "base/json.h"
 #include "model/finding.h"
 
+/* Without the finding's GPUs, whose positions mean nothing outside one report. */
 json_t *finding_to_json(const struct finding *finding);
+struct finding finding_from_json(const json_t *object);
+
+json_t *identity_to_json(const struct gpu_identity *id);
+struct gpu_identity identity_from_json(const json_t *object);
+
+/* The valid ones, by their signals' names. */
+json_t *readings_to_json(const struct reading readings[], const struct signal_info table[],
+                         size_t count);

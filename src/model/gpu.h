@@ -112,6 +112,14 @@ struct gpu_rest {
     unsigned refusals; /* times in a row that it stayed awake all the same */
 };
 
+/* What a GPU last said, for when it has stopped answering. */
+struct last_words {
+    int64_t wall_ms; /* 0 if it never answered */
+    struct reading readings[SIGNAL_COUNT];
+    struct process processes[4];
+    size_t process_count; /* which may be more than are kept */
+};
+
 struct gpu {
     int index; /* what people call it: live, its place in PCI order */
     struct gpu_identity id;
@@ -133,7 +141,9 @@ struct gpu {
     size_t instance_count;
 
     struct recent recent;
+    struct last_words last;
     struct gpu_past past;
+    bool recalled; /* the store has been asked for this card's past */
 };
 
 /* A reading's value, or NAN if there is none, so that every comparison with it is false. */

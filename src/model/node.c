@@ -2,6 +2,8 @@
 
 #include "base/memory.h"
 
+#include <strings.h>
+
 void node_free(struct node *node)
 {
     FOR_EACH_OF(gpu, node->gpus, node->gpu_count)
@@ -26,6 +28,25 @@ struct gpu *node_gpu_by_uuid(const struct node *node, const char *uuid)
         if (uuid[0] && text_equal(gpu->id.uuid, uuid))
             return gpu;
     return NULL;
+}
+
+struct gpu *node_find_gpu(const struct node *node, const char *text)
+{
+    struct gpu *found = NULL;
+    struct pci_address pci;
+    int64_t index = -1;
+
+    if (*text && pci_parse(text, &pci) == strlen(text))
+        return node_gpu_at(node, pci);
+    bool by_index = text_to_integer(text, 10, &index) == 0;
+    FOR_EACH_OF(gpu, node->gpus, *text ? node->gpu_count : 0) {
+        if (by_index ? gpu->index != index : strncasecmp(gpu->id.uuid, text, strlen(text)) != 0)
+            continue;
+        if (found)
+            return NULL;
+        found = gpu;
+    }
+    return found;
 }
 
 static void renumber_from(struct node *node, size_t position)

@@ -115,6 +115,7 @@ struct node {
 
     /* Since when this node's faults and resets have been remembered; 0 without a store. */
     int64_t remembered_since_wall_ms;
+    char store_error[320]; /* why the store cannot be opened or written */
 
     /* Saved files: why they cannot be taken as complete, such as "x.txt is cut off at line 80". */
     char incomplete[320];
@@ -125,6 +126,9 @@ void node_free(struct node *node);
 /* The GPU at this address or with this UUID, or NULL. Like strchr(), these drop the const. */
 struct gpu *node_gpu_at(const struct node *node, struct pci_address pci);
 struct gpu *node_gpu_by_uuid(const struct node *node, const char *uuid);
+
+/* The one GPU that a person means by an index, a PCI address, or a UUID or its start; or NULL. */
+struct gpu *node_find_gpu(const struct node *node, const char *text);
 
 /* Add a GPU in the state GPU_MENTIONED, or return NULL at GPUS_MAX. On a live node it takes its
  * place in PCI order and all are renumbered. Earlier pointers to GPUs go stale. */

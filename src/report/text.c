@@ -4,6 +4,7 @@
 #include "model/finding.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 
 #define SEVERITY_INDENT 6
 #define GPUS_NAMED_MAX 4
@@ -102,10 +103,14 @@ static void add_title(struct page *page, const json_t *finding)
     const char *severity = json_get_text(finding, "severity");
     AUTO_BUFFER struct buffer title = {0};
 
-    buffer_printf(&title, "%s [%s]", json_get_text(finding, "summary"),
+    buffer_printf(&title, "%s [%s", json_get_text(finding, "summary"),
                   json_get_text(finding, "rule"));
+    if (json_get_integer(finding, "incident"))
+        buffer_printf(&title, ", inc-%" PRId64, json_get_integer(finding, "incident"));
+    buffer_add(&title, "]");
     page_cell(page, tone_of(severity), -SEVERITY_INDENT, capitals(severity).text);
     page_wrap(page, TONE_STRONG, SEVERITY_INDENT, title.data);
+    page_field(page, "Silenced", json_get_text(finding, "silenced"));
 }
 
 static void add_evidence(struct page *page, const json_t *finding)
@@ -128,7 +133,9 @@ void report_finding(struct page *page, const json_t *finding, const json_t *gpus
             add_identity(page, json_array_get(gpus, (size_t)json_integer_value(position)));
     add_times(page, finding);
     page_field(page, "Followed", json_get_text(finding, "followed"));
+    page_field(page, "Before", json_get_text(finding, "before"));
     page_field(page, "Affected", json_get_text(finding, "affected"));
+    page_field(page, "History", json_get_text(finding, "history"));
     add_evidence(page, finding);
     page_field(page, "Next", json_get_text(finding, "next"));
     page_field(page, "Clears", json_get_text(finding, "clears"));

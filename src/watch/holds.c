@@ -25,7 +25,6 @@ static struct instant began(const struct holds *holds, const struct finding *fin
 void holds_apply(struct holds *holds, struct assessment *assessment, struct instant now)
 {
     struct holds current = {0};
-    size_t kept = 0;
 
     FOR_EACH_OF(finding, assessment->findings, assessment->finding_count) {
         struct hold *hold = APPEND(current.items, current.count);
@@ -33,15 +32,11 @@ void holds_apply(struct holds *holds, struct assessment *assessment, struct inst
         *hold = (struct hold){{.code = finding->code, .gpus = finding->gpus},
                               began(holds, finding, now)};
         TEXT_COPY(hold->key.rule, finding->rule);
-        if (now.steady_ms - hold->since.steady_ms < finding->hold_ms) {
-            finding_free(finding);
-            continue;
-        }
+        finding->dropped = now.steady_ms - hold->since.steady_ms < finding->hold_ms;
         if (!finding->first_wall_ms && !finding->last_wall_ms)
             finding->first_wall_ms = hold->since.wall_ms;
-        assessment->findings[kept++] = *finding;
     }
-    assessment->finding_count = kept;
+    assessment_sweep(assessment);
     holds_free(holds);
     *holds = current;
 }

@@ -25,7 +25,7 @@ struct live {
     struct probes *probes;
     struct log_watch *log;
     struct dcgm_check dcgm;
-    struct event *watchdog;
+    struct event *watchdog, *stored;
     int64_t slots_read_ms, host_read_ms, bus_read_ms;
     int64_t module_stamp;
     int64_t persistenced_read_ms;
@@ -104,10 +104,9 @@ static void judge(void *context)
     struct live *live = context;
     const struct config *config = &live->options.watch->config;
 
+    cards_recall(&live->options.watch->cards);
     inventory_refresh(live->node, MISSED_SAMPLES_UNTIL_STALE * MAX(config->interval_ms, SECOND_MS));
     watch_judge(live->options.watch);
-    if (live->options.judged)
-        live->options.judged(live->options.context);
 }
 
 static void step(struct live *live, bool sampled)
@@ -148,6 +147,11 @@ static void on_watchdog(evutil_socket_t fd, short what, void *live)
     step(live, false);
 }
 
+static void on_stored(evutil_socket_t fd, short what, void *store)
+{
+    store_collect(store);
+}
+
 static void on_probe_changed(void *live, bool sampled)
 {
     step(live, sampled);
@@ -174,6 +178,11 @@ struct live *live_new(const struct live_options *options)
     live->node = &watch->node;
     live->node->now = clock_now();
     live->watchdog = evtimer_new(options->base, on_watchdog, live);
+    if (watch->store) {
+        live->stored = event_new(options->base, store_fd(watch->store), EV_READ | EV_PERSIST,
+                                 on_stored, watch->store);
+        (void)event_add(live->stored, NULL);
+    }
     live->log = log_watch_new(options->base, live->node, &live->options.privileges, judge, live);
     live->probes = probes_new(options->base, live->node, &watch->config, &live->options.privileges,
                               (struct probe_events){before_probe_start, on_probe_changed, live});
@@ -190,6 +199,8 @@ void live_free(struct live *live)
     probes_free(live->probes);
     log_watch_free(live->log);
     event_free(live->watchdog);
+    if (live->stored)
+        event_free(live->stored);
     free(live);
 }
 

@@ -12,9 +12,6 @@ struct live_options {
     const char *root;
     int root_fd;
     struct privileges privileges;
-
-    void (*judged)(void *context); /* called after each new assessment; may be NULL */
-    void *context;
 };
 
 /* Reads the host and the log so far, and judges them; the rest happens in the event loop. */

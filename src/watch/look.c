@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "source/host/host.h"
 #include "watch/live.h"
 #include "wire/probe.h"
 #include "wire/spawn.h"
@@ -79,14 +80,32 @@ static void adopt_stuck_probes(struct look *look, struct probes *probes)
     }
 }
 
+static int open_root(const struct places *places, struct error *err)
+{
+    int fd = open(places->root, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    return fd >= 0 ? fd : error_set(err, -errno, "--root %s: %m", places->root);
+}
+
+int watch_glance(struct watch *watch, const struct places *places, struct error *err)
+{
+    AUTO_FD int root_fd = open_root(places, err);
+    if (root_fd < 0)
+        return root_fd;
+
+    host_read_machine(root_fd, &watch->node);
+    host_find_devices(root_fd, &watch->node);
+    cards_recall(&watch->cards);
+    return 0;
+}
+
 int watch_look(struct watch *watch, const struct places *places, int64_t timeout_ms,
                struct error *err)
 {
     const int64_t deadline_ms = clock_steady_ms() + timeout_ms;
 
-    AUTO_FD int root_fd = open(places->root, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    AUTO_FD int root_fd = open_root(places, err);
     if (root_fd < 0)
-        return error_set(err, -errno, "--root %s: %m", places->root);
+        return root_fd;
     (void)!directory_create(places->state_dir, 0755, err);
     AUTO_FD int directory_fd = open(places->state_dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
 

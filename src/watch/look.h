@@ -7,3 +7,6 @@
 /* Returns when the GPUs have answered or are known not to, and at the latest after `timeout_ms`. */
 MUST_CHECK int watch_look(struct watch *watch, const struct places *places, int64_t timeout_ms,
                           struct error *err);
+
+/* Only find out which GPUs there are, from the bus and the store, without the driver. */
+MUST_CHECK int watch_glance(struct watch *watch, const struct places *places, struct error *err);

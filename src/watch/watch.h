@@ -1,9 +1,12 @@
 /* watch.h - the pipeline that agent and CLI share: a node goes in, an assessment comes out.
- * It reads no clock and does no I/O: the time is node.now. */
+ * It reads no clock, since the time is node.now, and its only I/O is through the store. */
 #pragma once
 
 #include "config/config.h"
+#include "watch/cards.h"
 #include "watch/holds.h"
+#include "watch/ledger.h"
+#include "watch/silences.h"
 
 struct watch {
     struct node node;
@@ -11,18 +14,36 @@ struct watch {
     struct assessment assessment;
     struct holds holds;
     bool series; /* there is more than one sample, so conditions can be seen to last */
+
+    struct store *store;         /* NULL if there is none, or it cannot be used */
+    struct documents *documents; /* never NULL */
+    struct ledger ledger;
+    struct cards cards;
+    struct silences silences;
+    int64_t committed_ms;
 };
 
 /* Load the configuration as config_load() does, and check the rules that it names. */
 MUST_CHECK int watch_load_config(const char *path, struct config *ret_config, struct error *err);
+
+/* Succeeds for a rule's name, and for a code such as "xid-94". */
+MUST_CHECK int watch_check_rule_name(const char *name, struct error *err);
 
 struct watch *watch_new(const struct config *config, enum origin origin);
 void watch_free(struct watch *watch);
 void watch_cleanup(struct watch **watch);
 #define AUTO_WATCH AUTO(watch_cleanup)
 
+/* Take up all that the store remembers, before anything is judged. After a failure the watch works
+ * on without one, and its node says why. */
+MUST_CHECK int watch_open_store(struct watch *watch, const char *state_dir,
+                                struct store_options options, struct error *err);
+
 /* Fold the GPUs' fresh readings into their past. */
 void watch_note_sample(struct watch *watch);
 
-/* Bring the assessment up to date. */
+/* Bring the assessment and the incidents up to date. */
 void watch_judge(struct watch *watch);
+
+/* The same after a request has changed something, unless this watch reads no GPUs. */
+void watch_rejudge(struct watch *watch);

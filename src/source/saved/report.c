@@ -4,6 +4,7 @@
 
 #include "base/buffer.h"
 #include "base/json.h"
+#include "model/finding_json.h"
 #include "source/saved/input.h"
 
 #include <inttypes.h>
@@ -154,37 +155,13 @@ static void read_event(struct reader *reader, const json_t *entry)
             reader_note_total(reader, &total);
 }
 
-static int named(const json_t *entry, const char *key, const char *const names[], size_t count)
-{
-    return MAX(text_find(json_get_text(entry, key), names, count), 0);
-}
-
 static void read_finding(struct reader *reader, const json_t *entry, const size_t *positions,
                          size_t gpu_count)
 {
-    AUTO(finding_free)
-    struct finding finding = {
-        .code = small_integer(entry, "code"),
-        .severity = (enum severity)named(entry, "severity", severity_names, SEVERITY_COUNT),
-        .blame = (enum blame)named(entry, "blame", blame_names, BLAME_COUNT),
-        .action = (enum action)named(entry, "action", action_names, ACTION_COUNT),
-        .first_wall_ms = json_get_time(entry, "since"),
-        .last_wall_ms = json_get_time(entry, "last"),
-    };
+    AUTO(finding_free) struct finding finding = finding_from_json(entry);
     const json_t *item;
     size_t i;
 
-    TEXT_COPY(finding.rule, json_get_text(entry, "rule"));
-    finding_write(&finding.summary, "%s", json_get_text(entry, "summary"));
-    finding_write(&finding.next, "%s", json_get_text(entry, "next"));
-    finding_write(&finding.clears, "%s", json_get_text(entry, "clears"));
-    if (*json_get_text(entry, "followed"))
-        finding_write(&finding.followed, "%s", json_get_text(entry, "followed"));
-    if (*json_get_text(entry, "affected"))
-        finding_write(&finding.affected, "%s", json_get_text(entry, "affected"));
-    json_array_foreach(json_object_get(entry, "evidence"), i, item)
-        if (json_is_string(item))
-            finding_cite(&finding, "%s", json_string_value(item));
     json_array_foreach(json_object_get(entry, "gpus"), i, item)
         if ((uint64_t)json_integer_value(item) < gpu_count)
             gpu_set_add(&finding.gpus, positions[json_integer_value(item)]);

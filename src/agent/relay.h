@@ -1,0 +1,9 @@
+/* relay.h - pass an HTTP request on to the watch, with who made it, and the answer back. */
+#pragma once
+
+#include "agent/agent.h"
+#include "agent/http.h"
+#include "watch/request.h"
+
+void relay_request(struct agent *agent, const struct request_route *route,
+                   struct evhttp_request *http, enum reach reach);

@@ -1,0 +1,215 @@
+#include "cli/evidence.h"
+
+#include "base/log.h"
+#include "base/memory.h"
+#include "cli/archive.h"
+#include "cli/ask.h"
+#include "model/finding_json.h"
+#include "report/ticket.h"
+
+#include <ctype.h>
+
+/* The stored evidence is what matters, so a hung driver is not waited for. */
+#define DRIVER_TIMEOUT_MS (5 * SECOND_MS)
+
+struct dossier {
+    json_t *report;
+    json_t *gpu;       /* or NULL for the node */
+    json_t *incidents; /* oldest first, each with its snapshot */
+};
+
+static void dossier_free(struct dossier *dossier)
+{
+    json_decref(dossier->report);
+    json_decref(dossier->gpu);
+    json_decref(dossier->incidents);
+}
+
+static int fetch_incident(const struct places *places, json_t *name, json_t **ret_incident,
+                          struct error *err)
+{
+    AUTO_JSON json_t *request = json_pack("{sO}", "incident", name);
+    return ask(places, "/api/v1/incident", request, ret_incident, err);
+}
+
+static bool same_card(const json_t *a, const json_t *b)
+{
+    const char *key = *json_get_text(a, "uuid") && *json_get_text(b, "uuid") ? "uuid" : "pci";
+    return *json_get_text(a, key) && text_equal(json_get_text(a, key), json_get_text(b, key));
+}
+
+/* Among the node's GPUs, and then among the cards that have left it. */
+static int find_gpu(struct dossier *dossier, const char *text, const json_t *incidents,
+                    struct error *err)
+{
+    const json_t *gpus = json_object_get(dossier->report, "gpus");
+    AUTO(node_free) struct node named = {0};
+    json_t *entry;
+    size_t i;
+
+    json_array_foreach(gpus, i, entry) {
+        struct gpu *gpu = node_add_gpu(&named, (struct pci_address){0});
+        if (gpu)
+            gpu->id = identity_from_json(entry);
+    }
+    const struct gpu *found = node_find_gpu(&named, text);
+    if (found)
+        dossier->gpu = json_incref(json_array_get(gpus, node_position(&named, found)));
+    json_array_foreach(incidents, i, entry)
+        if (!dossier->gpu && text_equal(json_get_text(json_object_get(entry, "gpu"), "uuid"), text))
+            dossier->gpu = json_incref(json_object_get(entry, "gpu"));
+    return dossier->gpu ? 0
+                        : error_set(err, -ENOENT,
+                                    "no one GPU has the index, UUID or PCI address \"%s\"", text);
+}
+
+static int choose_gpu(const struct places *places, const struct evidence_wish *wish,
+                      const json_t *incidents, struct dossier *dossier, struct error *err)
+{
+    AUTO_JSON json_t *name = json_text(wish->incident), *incident = NULL;
+
+    if (!wish->incident)
+        return wish->gpu ? find_gpu(dossier, wish->gpu, incidents, err) : 0;
+    int r = fetch_incident(places, name, &incident, err);
+    const json_t *gpu = json_object_get(incident, "gpu");
+    if (r < 0 || !json_is_object(gpu))
+        return r;
+    return find_gpu(dossier, json_get_text(gpu, *json_get_text(gpu, "uuid") ? "uuid" : "pci"),
+                    incidents, err);
+}
+
+static int gather(const struct places *places, const struct evidence_wish *wish,
+                  struct dossier *dossier, struct error *err)
+{
+    AUTO_JSON json_t *all = json_pack("{sb}", "all", true), *listing = NULL;
+    json_t *entry, *incident;
+    size_t i;
+    int r;
+
+    if ((r = ask_report(places, REPORT_FULL, DRIVER_TIMEOUT_MS, &dossier->report, err)) < 0 ||
+        (r = ask(places, "/api/v1/incidents", all, &listing, err)) < 0 ||
+        (r = choose_gpu(places, wish, json_object_get(listing, "incidents"), dossier, err)) < 0)
+        return r;
+
+    dossier->incidents = json_array();
+    json_array_foreach(json_object_get(listing, "incidents"), i, entry) {
+        if (dossier->gpu && !same_card(json_object_get(entry, "gpu"), dossier->gpu))
+            continue;
+        if ((r = fetch_incident(places, json_object_get(entry, "incident"), &incident, err)) < 0)
+            return r;
+        json_push(dossier->incidents, incident);
+    }
+    ticket_redact(dossier->report);
+    ticket_redact(dossier->incidents);
+    return 0;
+}
+
+/* "node117-gpu3-20261225T025720Z" */
+static struct phrase name_of(const struct dossier *dossier, int64_t wall_ms)
+{
+    struct phrase gpu = phrase_format("-gpu%d", (int)json_get_integer(dossier->gpu, "index"));
+    struct phrase host = phrase_format("%.32s", json_get_text(dossier->report, "node")),
+                  time = {""};
+    size_t length = 0;
+
+    for (char *c = host.text; *c; c++)
+        *c = isalnum((unsigned char)*c) ? *c : '-';
+    const struct phrase stamp = time_text(wall_ms);
+    for (const char *c = stamp.text; *c; c++)
+        if (isalnum((unsigned char)*c))
+            time.text[length++] = *c;
+    return phrase_format("%s%s-%s", host.text, dossier->gpu ? gpu.text : "", time.text);
+}
+
+static char *ticket_of(const struct dossier *dossier)
+{
+    struct page page = {0};
+
+    report_ticket(&page, dossier->report, dossier->gpu, dossier->incidents);
+    return page.text.data;
+}
+
+static char *incidents_of(const struct dossier *dossier)
+{
+    return json_dumps(dossier->incidents, JSON_INDENT(2) | JSON_STYLE);
+}
+
+static char *report_of(const struct dossier *dossier)
+{
+    return json_dumps(dossier->report, JSON_INDENT(2) | JSON_STYLE);
+}
+
+int evidence_write(const struct places *places, const struct evidence_wish *wish,
+                   json_t **ret_summary, struct error *err)
+{
+    static const struct {
+        const char *name;
+        char *(*make)(const struct dossier *dossier);
+    } files[] = {
+        {"ticket.txt", ticket_of}, {"incidents.json", incidents_of}, {"report.json", report_of}};
+    AUTO(dossier_free) struct dossier dossier = {0};
+    AUTO_BUFFER struct buffer archive = {0};
+    AUTO_JSON json_t *names = json_array();
+
+    int r = gather(places, wish, &dossier, err);
+    if (r < 0)
+        return r;
+
+    const int64_t wall_ms = clock_now().wall_ms;
+    const struct phrase folder = name_of(&dossier, wall_ms);
+    FOR_EACH(file, files) {
+        AUTO_FREE char *content = file->make(&dossier),
+                       *name = xasprintf("%s/%s", folder.text, file->name);
+        archive_add(&archive, name, content, wall_ms);
+        json_push(names, json_text(file->name));
+    }
+
+    AUTO_FREE char *path = wish->path ? xstrdup(wish->path) : xasprintf("%s.tar.gz", folder.text);
+    AUTO_FREE char *ticket = ticket_of(&dossier);
+    if ((r = archive_write(&archive, path, err)) < 0)
+        return r;
+    *ret_summary =
+        json_pack("{so sO ss}", "path", json_text(path), "files", names, "ticket", ticket);
+    return 0;
+}
+
+static int run(const struct command *command, char **argv)
+{
+    struct evidence_wish wish = {0};
+    const struct flag flags[] = {
+        {"gpu", "GPU", "an index, UUID or PCI address", &wish.gpu},
+        {"output", "FILE", "the .tar.gz to create", &wish.path},
+        {0},
+    };
+    AUTO_JSON json_t *summary = NULL;
+    struct invocation invocation;
+    struct error err;
+
+    command_parse(command, argv, flags, &invocation);
+    if (invocation.operands.count + (wish.gpu != NULL) > 1)
+        command_misused(command, "give one incident or one --gpu");
+    wish.incident = invocation.operands.count ? invocation.operands.words[0] : NULL;
+
+    if (evidence_write(&invocation.places, &wish, &summary, &err) < 0) {
+        log_line("%s", err.message);
+        return OUTCOME_NOT_DONE;
+    }
+    if (invocation.json)
+        command_print_json(summary);
+    else
+        (void)printf("%s\nWrote %s.\n", json_get_text(summary, "ticket"),
+                     json_get_text(summary, "path"));
+    return OUTCOME_DONE;
+}
+
+const struct command evidence_command = {
+    "incident evidence",
+    "[INCIDENT]",
+    "Write an archive for a provider's ticket or an RMA",
+    "It holds all incidents of that GPU, or of the node, with their log lines and\n"
+    "the readings at the time. It names no user, and finishes with the driver hung.\n"
+    "\nExamples:\n"
+    "  gpukeel incident evidence inc-42\n"
+    "  gpukeel incident evidence --gpu GPU-8f2c --output ticket.tar.gz\n",
+    run,
+};

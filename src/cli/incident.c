@@ -1,0 +1,181 @@
+/* incident.c - list, show, resolve and silence incidents. */
+#include "model/incident.h"
+#include "base/log.h"
+#include "cli/ask.h"
+#include "cli/command.h"
+#include "cli/evidence.h"
+#include "config/value.h"
+#include "report/incidents.h"
+
+typedef void layout_fn(struct page *page, const json_t *reply);
+
+/* Takes over `body`. */
+static int ask_and_show(const struct invocation *invocation, const char *route, json_t *body,
+                        layout_fn *layout)
+{
+    AUTO_JSON json_t *request = body, *reply = NULL;
+    struct page page = page_for(stdout);
+    struct error err = {"the arguments are not valid UTF-8"};
+
+    if (!request || ask(&invocation->places, route, request, &reply, &err) < 0) {
+        log_line("%s", err.message);
+        return OUTCOME_NOT_DONE;
+    }
+    if (invocation->json)
+        command_print_json(reply);
+    else
+        layout(&page, reply);
+    page_print(&page, stdout);
+    return OUTCOME_DONE;
+}
+
+static const char *one_incident(const struct command *command, const struct invocation *invocation)
+{
+    if (invocation->operands.count != 1)
+        command_misused(command, "name one incident, such as inc-42");
+    return invocation->operands.words[0];
+}
+
+static int run_list(const struct command *command, char **argv)
+{
+    bool all = false;
+    const struct flag flags[] = {{"all", NULL, "closed incidents too", .enabled = &all}, {0}};
+    struct invocation invocation;
+
+    command_parse(command, argv, flags, &invocation);
+    return ask_and_show(&invocation, "/api/v1/incidents",
+                        all ? json_pack("{sb}", "all", true) : json_object(), report_incident_list);
+}
+
+static int run_show(const struct command *command, char **argv)
+{
+    struct invocation invocation;
+
+    command_parse(command, argv, NULL, &invocation);
+    return ask_and_show(&invocation, "/api/v1/incident",
+                        json_pack("{ss}", "incident", one_incident(command, &invocation)),
+                        report_incident);
+}
+
+static void show_resolved(struct page *page, const json_t *incident)
+{
+    AUTO_BUFFER struct buffer line = {0};
+
+    buffer_printf(&line, "%s is resolved. %s",
+                  incident_name(json_get_integer(incident, "incident")).text,
+                  text_equal(json_get_text(incident, "state"), "retired")
+                      ? "Its card is no longer on the bus, and is no longer expected."
+                      : "New evidence of the fault will open another incident.");
+    page_wrap(page, TONE_PLAIN, 0, line.data);
+}
+
+static int run_resolve(const struct command *command, char **argv)
+{
+    const char *note = NULL;
+    const struct flag flags[] = {{"note", "TEXT", "what was done, for the record", &note}, {0}};
+    struct invocation invocation;
+
+    command_parse(command, argv, flags, &invocation);
+    return ask_and_show(&invocation, "/api/v1/incident/resolve",
+                        json_pack("{ss so}", "incident", one_incident(command, &invocation), "note",
+                                  json_text(note)),
+                        show_resolved);
+}
+
+static void show_ended(struct page *page, const json_t *silence)
+{
+    page_wrap(
+        page, TONE_PLAIN, 0,
+        phrase_format("Silence %d has ended.", (int)json_get_integer(silence, "silence")).text);
+}
+
+static int run_silence(const struct command *command, char **argv)
+{
+    const char *rule = NULL, *gpu = NULL, *model = NULL, *lasts = "1d", *reason = NULL, *end = NULL;
+    const struct flag flags[] = {
+        {"rule", "RULE", "a rule, or a code such as xid-94", &rule},
+        {"gpu", "GPU", "an index, UUID or PCI address", &gpu},
+        {"model", "PATTERN", "such as H100, or '*RTX 40*'", &model},
+        {"for", "DURATION", "how long it lasts (1d)", &lasts},
+        {"reason", "TEXT", "why, for those who see it", &reason},
+        {"end", "NUMBER", "end that silence now", &end},
+        {0},
+    };
+    struct invocation invocation;
+    struct error err;
+    int64_t for_ms;
+
+    command_parse(command, argv, flags, &invocation);
+    if ((invocation.operands.count > 0) + (rule || gpu || model) + (end != NULL) != 1)
+        command_misused(command, "give an incident, or any of --rule, --gpu and --model, or --end");
+    if (end)
+        return ask_and_show(&invocation, "/api/v1/silence/end", json_pack("{ss}", "silence", end),
+                            show_ended);
+    if (value_duration(lasts, SECOND_MS, 365 * DAY_MS, &for_ms, &err) < 0)
+        command_misused(command, "--for: %s", err.message);
+
+    const char *incident = invocation.operands.count ? one_incident(command, &invocation) : NULL;
+    return ask_and_show(&invocation, "/api/v1/silence/add",
+                        json_pack("{ss* ss* ss* ss* sI so}", "incident", incident, "rule", rule,
+                                  "gpu", gpu, "model", model, "for_ms", (json_int_t)for_ms,
+                                  "reason", json_text(reason)),
+                        report_silence);
+}
+
+static const struct command list_command = {
+    "incident list",
+    "",
+    "List open incidents, and silences",
+    "Example:\n  gpukeel incident list --all\n",
+    run_list,
+};
+
+static const struct command show_command = {
+    "incident show",
+    "INCIDENT",
+    "Show one incident in full",
+    "With --json it includes all of the GPU's readings as the incident opened.\n"
+    "\nExample:\n  gpukeel incident show inc-42\n",
+    run_show,
+};
+
+static const struct command resolve_command = {
+    "incident resolve",
+    "INCIDENT",
+    "Close an incident on your own authority",
+    "It stays closed until there is new evidence. If its card is no longer on the\n"
+    "bus, the card is retired: the node stops expecting it.\n"
+    "\nExample:\n  gpukeel incident resolve inc-42 --note 'reseated the riser'\n",
+    run_resolve,
+};
+
+static const struct command silence_command = {
+    "incident silence",
+    "[INCIDENT]",
+    "Make findings count for nothing, for a while",
+    "They stay visible, but change no verdict, exit status or alert. All that is\n"
+    "given must match.\n"
+    "\nExamples:\n"
+    "  gpukeel incident silence inc-42 --for 3d --reason 'ticket 1187'\n"
+    "  gpukeel incident silence --rule pcie-width --model L40S --for 30d\n"
+    "  gpukeel incident silence --end 2\n",
+    run_silence,
+};
+
+static int run(const struct command *command, char **argv)
+{
+    static const struct command *const members[] = {
+        &list_command, &show_command, &resolve_command, &silence_command, &evidence_command, NULL};
+
+    return command_dispatch(command, members, argv);
+}
+
+const struct command incident_command = {
+    "incident",
+    "[COMMAND] [OPTION]...",
+    "List, resolve and silence incidents, and gather their evidence",
+    "Examples:\n"
+    "  gpukeel incident list\n"
+    "  gpukeel incident evidence inc-42\n",
+    run,
+};

@@ -1,0 +1,91 @@
+#include "judge/causes.h"
+
+#define MEMORY_XIDS                       \
+    {                                     \
+        48, 63, 64, 94, 95, 140, 171, 172 \
+    }
+
+/* An earlier row wins, and a cause is never one that has been folded itself. */
+static const struct link {
+    const char *effect, *cause;
+    int codes[8]; /* of whichever of the two has a code; none for any */
+} links[] = {
+    {"xid", "memory-unrepairable", {64}},
+    {"ecc-uncorrected", "memory-unrepairable"},
+    {"ecc-uncorrected", "xid", MEMORY_XIDS},
+    {"repair-pending", "xid", MEMORY_XIDS},
+    {"repair-pending", "ecc-uncorrected"},
+    {"recovery-action", "memory-unrepairable"},
+    {"recovery-action", "off-bus"},
+    {"recovery-action", "xid"},
+    {"recovery-action", "gsp-reset"},
+    {"recovery-action", "ecc-uncorrected"},
+    {"gpu-errors", "off-bus"},
+    {"gpu-errors", "xid"},
+    {"gpu-hung", "off-bus"},
+    {"pcie-errors", "off-bus"},
+    {"aer", "pcie-errors"},
+    {"nvlink-down", "xid", {74, 149}},
+    {"nvlink-errors", "xid", {74, 149}},
+};
+
+static bool explains(const struct link *link, const struct finding *cause,
+                     const struct finding *effect)
+{
+    bool coded = link->codes[0] == 0;
+
+    FOR_EACH(code, link->codes)
+        coded |= *code && (*code == cause->code || *code == effect->code);
+    return coded && !cause->dropped && text_equal(cause->rule, link->cause) &&
+           cause->severity >= effect->severity && cause->action >= effect->action &&
+           memcmp(&cause->gpus, &effect->gpus, sizeof(cause->gpus)) == 0;
+}
+
+static void fold(struct finding *cause, struct finding *effect)
+{
+    if (cause->followed)
+        finding_write(&cause->followed, "%s; %s", cause->followed, effect->summary);
+    else
+        finding_write(&cause->followed, "%s", effect->summary);
+    if (effect->evidence_count > 0)
+        finding_cite(cause, "%s", effect->evidence[0]);
+    cause->blinds |= effect->blinds;
+    effect->dropped = true;
+}
+
+void judge_fold_effects(struct assessment *assessment)
+{
+    FOR_EACH(link, links)
+        FOR_EACH_OF(effect, assessment->findings, assessment->finding_count)
+            if (text_equal(effect->rule, link->effect))
+                FOR_EACH_OF(cause, assessment->findings, assessment->finding_count)
+                    if (!effect->dropped && explains(link, cause, effect))
+                        fold(cause, effect);
+}
+
+void judge_recurrence(struct finding *finding, size_t earlier, int64_t span_ms, bool rented,
+                      const struct policy *policy)
+{
+    const double allowed = policy->thresholds[THRESHOLD_RECOVERIES];
+    bool recoverable = finding->severity == SEVERITY_FAIL && gpu_set_count(&finding->gpus) == 1 &&
+                       (finding->action == ACTION_RESET_GPU || finding->action == ACTION_REBOOT);
+
+    if (earlier == 0)
+        return;
+    finding_write(&finding->history, "%zu times in %s%s", earlier + 1, duration_text(span_ms).text,
+                  recoverable && (double)earlier + 1 == allowed
+                      ? "; once more means inspecting the hardware"
+                      : "");
+    if (!recoverable || (double)earlier < allowed)
+        return;
+
+    finding->blame = BLAME_HARDWARE;
+    finding->action = ACTION_INSPECT;
+    finding->clearing = CLEARS_WHEN_REPLACED;
+    finding_write(
+        &finding->next, "Recovery has not cured it. %s",
+        rented ? "Isolate this machine and report the fault to the provider."
+               : "Keep the node drained, and have the card, its power and its slot inspected.");
+    finding_write(&finding->clears,
+                  "When another card is in the slot, or the incident is resolved after a repair.");
+}

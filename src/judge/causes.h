@@ -1,0 +1,13 @@
+/* causes.h - one fault is one finding, however many rules notice it. */
+#pragma once
+
+#include "model/policy.h"
+
+/* Name each effect among what followed its cause, and mark it as dropped. An effect that is graver
+ * than its cause, or asks for more, stays a finding of its own. */
+void judge_fold_effects(struct assessment *assessment);
+
+/* Say how often a fault has come before, and put it down to the hardware once recoveries have
+ * failed often enough. `span_ms` is the time since the first of them. */
+void judge_recurrence(struct finding *finding, size_t earlier, int64_t span_ms, bool rented,
+                      const struct policy *policy);

@@ -1,0 +1,120 @@
+#include "model/incident.h"
+
+#include "model/finding_json.h"
+
+#include <fnmatch.h>
+#include <inttypes.h>
+
+const char *const incident_state_names[INCIDENT_STATE_COUNT] = {
+    "open", "cleared", "resolved", "retired", "replaced", "merged", "disabled",
+};
+
+static const char *const clearing_names[CLEARING_COUNT] = {"gone", "quiet", "load", "reset",
+                                                           "replacement"};
+
+struct phrase incident_name(int64_t number)
+{
+    return phrase_format("inc-%" PRId64, number);
+}
+
+json_t *incident_to_json(const struct incident *incident)
+{
+    const struct finding *finding = &incident->finding;
+    json_t *object = finding_to_json(finding), *gpu = json_null();
+
+    if (incident->of_one_gpu) {
+        gpu = identity_to_json(&incident->gpu);
+        json_put(gpu, "index", json_integer(incident->gpu_index));
+    }
+    json_put(object, "incident", json_integer(incident->number));
+    json_put(object, "state", json_text(incident_state_names[incident->state]));
+    json_put(object, "gpu", gpu);
+    json_put(object, "opened", json_time(incident->opened_wall_ms));
+    json_put(object, "closed", json_time(incident->closed_wall_ms));
+    json_put(object, "closed_by", json_text(incident->closed_by));
+    json_put(object, "note", json_text(incident->note));
+
+    /* What clearing it depends on, where whole seconds would not do. */
+    json_put(object, "tracking",
+             json_pack("{ss so sI sI sI sI so sb sb}", "clearing",
+                       clearing_names[finding->clearing], "boot", json_text(incident->boot_id),
+                       "evidence_ms", (json_int_t)finding->last_wall_ms, "seen_ms",
+                       (json_int_t)incident->seen_wall_ms, "closed_ms",
+                       (json_int_t)incident->closed_wall_ms, "clean_ms",
+                       (json_int_t)incident->clean_ms, "extent", json_figure(finding->extent),
+                       "blinds", finding->blinds, "holding", incident->holding));
+    return object;
+}
+
+struct incident incident_from_json(const json_t *object)
+{
+    const json_t *gpu = json_object_get(object, "gpu"),
+                 *tracking = json_object_get(object, "tracking");
+    int state =
+        text_find(json_get_text(object, "state"), incident_state_names, INCIDENT_STATE_COUNT);
+    int clearing = text_find(json_get_text(tracking, "clearing"), clearing_names, CLEARING_COUNT);
+    struct incident incident = {
+        .number = json_get_integer(object, "incident"),
+        .state = (enum incident_state)MAX(state, INCIDENT_OPEN),
+        .finding = finding_from_json(object),
+        .of_one_gpu = json_is_object(gpu),
+        .gpu = identity_from_json(gpu),
+        .gpu_index = (int)json_get_integer(gpu, "index"),
+        .opened_wall_ms = json_get_time(object, "opened"),
+        .seen_wall_ms = json_get_integer(tracking, "seen_ms"),
+        .closed_wall_ms = json_get_integer(tracking, "closed_ms"),
+        .clean_ms = json_get_integer(tracking, "clean_ms"),
+        .holding = json_is_true(json_object_get(tracking, "holding")),
+    };
+
+    incident.finding.clearing = (enum clearing)MAX(clearing, CLEARS_WHEN_GONE);
+    incident.finding.last_wall_ms = json_get_integer(tracking, "evidence_ms");
+    incident.finding.extent = json_number_value(json_object_get(tracking, "extent"));
+    incident.finding.blinds = json_is_true(json_object_get(tracking, "blinds"));
+    TEXT_COPY(incident.boot_id, json_get_text(tracking, "boot"));
+    TEXT_COPY(incident.closed_by, json_get_text(object, "closed_by"));
+    TEXT_COPY(incident.note, json_get_text(object, "note"));
+    return incident;
+}
+
+json_t *silence_to_json(const struct silence *silence)
+{
+    return json_pack("{sI so so so so so so}", "silence", (json_int_t)silence->number, "rule",
+                     json_text(silence->rule), "gpu", json_text(silence->gpu), "model",
+                     json_text(silence->model), "until", json_time(silence->until_wall_ms), "by",
+                     json_text(silence->by), "reason", json_text(silence->reason));
+}
+
+struct silence silence_from_json(const json_t *object)
+{
+    struct silence silence = {json_get_integer(object, "silence"),
+                              .until_wall_ms = json_get_time(object, "until")};
+
+    TEXT_COPY(silence.rule, json_get_text(object, "rule"));
+    TEXT_COPY(silence.gpu, json_get_text(object, "gpu"));
+    TEXT_COPY(silence.model, json_get_text(object, "model"));
+    TEXT_COPY(silence.by, json_get_text(object, "by"));
+    TEXT_COPY(silence.reason, json_get_text(object, "reason"));
+    return silence;
+}
+
+static bool covers_gpu(const struct silence *silence, const struct gpu *gpu)
+{
+    return (!silence->gpu[0] || text_equal(silence->gpu, gpu->id.uuid) ||
+            text_equal(silence->gpu, pci_text(gpu->id.pci).text)) &&
+           (!silence->model[0] || fnmatch(silence->model, gpu->id.model, FNM_CASEFOLD) == 0);
+}
+
+bool silence_covers(const struct silence *silence, const struct finding *finding,
+                    const struct node *node)
+{
+    if (node->now.wall_ms >= silence->until_wall_ms)
+        return false;
+    if (silence->rule[0] && !text_equal(silence->rule, finding->rule) &&
+        !text_equal(silence->rule, finding_code_name(finding).text))
+        return false;
+    FOR_EACH_OF(gpu, node->gpus, node->gpu_count)
+        if (gpu_set_has(&finding->gpus, node_position(node, gpu)) && !covers_gpu(silence, gpu))
+            return false;
+    return gpu_set_count(&finding->gpus) > 0 || !(silence->gpu[0] || silence->model[0]);
+}

@@ -1,0 +1,63 @@
+/* incident.h - a finding that is remembered until something proves it gone, and a silence. */
+#pragma once
+
+#include "base/json.h"
+#include "model/finding.h"
+
+enum incident_state {
+    INCIDENT_OPEN,
+    INCIDENT_CLEARED,  /* by the evidence that it named */
+    INCIDENT_RESOLVED, /* by a person */
+    INCIDENT_RETIRED,  /* likewise, and its card is gone for good */
+    INCIDENT_REPLACED, /* by another card in the slot */
+    INCIDENT_MERGED,   /* into the incident of its cause */
+    INCIDENT_DISABLED, /* its rule was switched off */
+    INCIDENT_STATE_COUNT,
+};
+
+extern const char *const incident_state_names[INCIDENT_STATE_COUNT];
+
+struct incident {
+    int64_t number;
+    enum incident_state state;
+    struct finding finding; /* its gravest form, with no GPUs */
+
+    bool of_one_gpu; /* otherwise it is the node's */
+    struct gpu_identity gpu;
+    int gpu_index;
+
+    char boot_id[40]; /* in which it was last seen */
+    int64_t opened_wall_ms, seen_wall_ms, closed_wall_ms;
+    int64_t clean_ms; /* watched time since then that counts towards clearing it */
+    char closed_by[64];
+    char note[200];
+    bool holding; /* resolved, while its rule still fires on the same evidence */
+
+    /* Not stored. */
+    bool fires;
+    int64_t stored_wall_ms;
+};
+
+json_t *incident_to_json(const struct incident *incident);
+struct incident incident_from_json(const json_t *object);
+
+/* "inc-42" */
+struct phrase incident_name(int64_t number);
+
+/* All that is given must match. */
+struct silence {
+    int64_t number;
+    char rule[32];  /* a rule, or a code such as "xid-94" */
+    char gpu[96];   /* a UUID, or the PCI address of a GPU that has none */
+    char model[96]; /* a pattern, as for file names */
+    int64_t until_wall_ms;
+    char by[64];
+    char reason[200];
+};
+
+json_t *silence_to_json(const struct silence *silence);
+struct silence silence_from_json(const json_t *object);
+
+/* A finding about several GPUs is silenced only if each of them is. */
+bool silence_covers(const struct silence *silence, const struct finding *finding,
+                    const struct node *node);

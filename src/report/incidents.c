@@ -1,0 +1,71 @@
+#include "report/incidents.h"
+
+#include "model/incident.h"
+#include "report/text.h"
+
+#define SUMMARY_COLUMN 45
+
+static void add_row(struct page *page, const json_t *incident)
+{
+    const char *severity = json_get_text(incident, "severity"),
+               *state = json_get_text(incident, "state");
+
+    page_cell(page, TONE_STRONG, -10, incident_name(json_get_integer(incident, "incident")).text);
+    page_cell(page, TONE_PLAIN, -10, *json_get_text(incident, "silenced") ? "silenced" : state);
+    page_cell(page, text_equal(state, "open") ? tone_of(severity) : TONE_PLAIN, -6, severity);
+    page_cell(page, TONE_PLAIN, -19,
+              phrase_format("%.16sZ", json_get_text(incident, "opened")).text);
+    page_wrap(page, TONE_PLAIN, SUMMARY_COLUMN, json_get_text(incident, "summary"));
+}
+
+void report_silence(struct page *page, const json_t *silence)
+{
+    static const struct {
+        const char *key, *words;
+    } parts[] = {{"rule", " of "},     {"gpu", " on "}, {"model", " on models "},
+                 {"until", " until "}, {"by", " by "},  {"reason", ": "}};
+    AUTO_BUFFER struct buffer line = {0};
+
+    buffer_printf(&line, "Silence %d", (int)json_get_integer(silence, "silence"));
+    FOR_EACH(part, parts)
+        if (*json_get_text(silence, part->key))
+            buffer_printf(&line, "%s%s", part->words, json_get_text(silence, part->key));
+    page_wrap(page, TONE_PLAIN, 2, line.data);
+}
+
+void report_incident_list(struct page *page, const json_t *listing)
+{
+    const json_t *incidents = json_object_get(listing, "incidents"), *entry;
+    size_t i;
+
+    page_wrap(page, TONE_FAINT, 0,
+              json_array_size(incidents) ? "INCIDENT  STATE     LEVEL OPENED             SUMMARY"
+                                         : "No incidents.");
+    json_array_foreach(incidents, i, entry)
+        add_row(page, entry);
+    json_array_foreach(json_object_get(listing, "silences"), i, entry) {
+        if (i == 0)
+            page_end_line(page);
+        report_silence(page, entry);
+    }
+}
+
+void report_incident(struct page *page, const json_t *incident)
+{
+    json_t *gpu = json_object_get(incident, "gpu");
+    AUTO_JSON json_t *gpus = json_is_object(gpu) ? json_pack("[O]", gpu) : json_array();
+    AUTO_JSON json_t *finding = json_deep_copy(incident);
+    AUTO_BUFFER struct buffer state = {0};
+
+    json_put(finding, "gpus", json_is_object(gpu) ? json_pack("[i]", 0) : json_array());
+    report_finding(page, finding, gpus);
+
+    buffer_printf(&state, "opened %s", json_get_text(incident, "opened"));
+    if (*json_get_text(incident, "closed"))
+        buffer_printf(&state, ", %s %s", json_get_text(incident, "state"),
+                      json_get_text(incident, "closed"));
+    if (*json_get_text(incident, "closed_by"))
+        buffer_printf(&state, " by %s", json_get_text(incident, "closed_by"));
+    page_field(page, "Incident", state.data);
+    page_field(page, "Note", json_get_text(incident, "note"));
+}

@@ -1,0 +1,91 @@
+#include "store/schema.h"
+
+#include "base/text.h"
+
+#include <inttypes.h>
+
+#define APPLICATION_ID 0x6b65656c /* "keel" */
+
+const char *const schema_steps[] = {
+    "CREATE TABLE documents (collection TEXT NOT NULL, key TEXT NOT NULL, body TEXT NOT NULL,"
+    "                        PRIMARY KEY (collection, key));",
+};
+const size_t schema_version = ARRAY_LEN(schema_steps);
+
+static int read_version(sqlite3 *db, size_t newest, int64_t *ret_version, struct error *err)
+{
+    int64_t application, version, objects;
+    int r;
+
+    if ((r = sql_query_integer(db, "PRAGMA application_id", &application, err)) < 0 ||
+        (r = sql_query_integer(db, "PRAGMA user_version", &version, err)) < 0 ||
+        (r = sql_query_integer(db, "SELECT count(*) FROM sqlite_master", &objects, err)) < 0)
+        return r;
+    if (version < 0 || (application != APPLICATION_ID && (objects > 0 || version > 0)))
+        return error_set(err, -EUCLEAN, "it is a database, but not gpukeel's");
+    if (version > (int64_t)newest)
+        return error_set(err, -EPROTO,
+                         "a newer gpukeel wrote it in format %" PRId64
+                         ", and this one knows formats up to %zu",
+                         version, newest);
+    *ret_version = version;
+    return 0;
+}
+
+/* Only this table: checking months of history would hold up the start. */
+static int check_documents(sqlite3 *db, struct error *err)
+{
+    AUTO_STATEMENT sqlite3_stmt *check = NULL;
+    int r;
+
+    if ((r = sql_prepare(db, "PRAGMA quick_check(documents)", &check, err)) < 0 ||
+        (r = sql_step(check, err)) < 0)
+        return r;
+    const char *result = (const char *)sqlite3_column_text(check, 0);
+    return result && text_equal(result, "ok")
+               ? 0
+               : error_set(err, -EUCLEAN, "database disk image is malformed");
+}
+
+static int migrate(sqlite3 *db, const char *const steps[], size_t from, size_t to,
+                   struct error *err)
+{
+    char stamp[128];
+
+    TEXT_FORMAT(stamp, "PRAGMA application_id = %d; PRAGMA user_version = %zu; COMMIT",
+                APPLICATION_ID, to);
+    int r = sql_execute(db, "BEGIN IMMEDIATE", err);
+    for (size_t step = from; r == 0 && step < to; step++)
+        r = sql_execute(db, steps[step], err);
+    if (r == 0)
+        r = sql_execute(db, stamp, err);
+    if (r == 0)
+        return 0;
+    (void)sqlite3_exec(db, "ROLLBACK", NULL, NULL, NULL);
+    return error_wrap(err, r, "moving to format %zu", to);
+}
+
+int schema_prepare(sqlite3 *db, const char *const steps[], size_t step_count, struct error *err)
+{
+    int64_t version;
+    int r;
+
+    /* Closing a file that turns out to be refused must not write its log back into it. */
+    (void)sqlite3_db_config(db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
+    if ((r = sql_execute(db, "PRAGMA locking_mode = EXCLUSIVE; PRAGMA cache_size = -128", err)) <
+            0 ||
+        (r = read_version(db, step_count, &version, err)) < 0 ||
+        (version > 0 && (r = check_documents(db, err)) < 0))
+        return r;
+    (void)sqlite3_db_config(db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0, NULL);
+
+    if (version == 0 && (r = sql_execute(db, "PRAGMA auto_vacuum = INCREMENTAL", err)) < 0)
+        return r;
+    r = sql_execute(
+        db,
+        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 4194304",
+        err);
+    return r < 0 || (size_t)version == step_count
+               ? r
+               : migrate(db, steps, (size_t)version, step_count, err);
+}

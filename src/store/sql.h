@@ -1,0 +1,23 @@
+/* sql.h - SQLite's calls in this project's conventions. */
+#pragma once
+
+#include "base/error.h"
+
+#include <sqlite3.h>
+
+void sql_cleanup(sqlite3_stmt **statement);
+#define AUTO_STATEMENT AUTO(sql_cleanup)
+
+/* The connection's last error. */
+int sql_failure(sqlite3 *db, struct error *err);
+
+MUST_CHECK int sql_execute(sqlite3 *db, const char *sql, struct error *err);
+MUST_CHECK int sql_prepare(sqlite3 *db, const char *sql, sqlite3_stmt **ret_statement,
+                           struct error *err);
+
+/* 1 for a row, 0 at the end. */
+MUST_CHECK int sql_step(sqlite3_stmt *statement, struct error *err);
+
+/* The first column of the first row. */
+MUST_CHECK int sql_query_integer(sqlite3 *db, const char *sql, int64_t *ret_value,
+                                 struct error *err);

@@ -1,0 +1,27 @@
+/* cards.h - the cards that this node has had, by UUID: where each was, and its past. So a lost GPU
+ * keeps its name across a restart, a missing one is missed, and a moved one keeps its history. */
+#pragma once
+
+#include "model/node.h"
+#include "store/documents.h"
+
+struct cards {
+    struct node *node;
+    struct documents *documents;
+    json_t *known; /* {uuid: {identity…, "expected": bool, "seen": time, "past": …}} */
+    bool counted;  /* the missing ones have been added to the node */
+    int64_t stored_ms;
+};
+
+MUST_CHECK int cards_load(struct cards *cards, struct error *err);
+void cards_free(struct cards *cards);
+
+/* Before judging: give GPUs their remembered identity and past, and add the ones that are missing.
+ */
+void cards_recall(struct cards *cards);
+
+/* After a sample: note what has changed. Pasts are stored now and then, or at once if `all`. */
+void cards_remember(struct cards *cards, bool all);
+
+/* Stop expecting a card that was taken out, and remove it from the node. */
+void cards_retire(struct cards *cards, struct gpu *gpu);

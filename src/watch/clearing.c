@@ -1,0 +1,101 @@
+#include "watch/clearing.h"
+
+#include "judge/readings.h"
+
+static bool is_passing_trouble(const char *why)
+{
+    static const enum reading_state troubles[] = {READING_IMPOSSIBLE, READING_FAILED,
+                                                  READING_NEEDS_RESET, READING_STALE};
+
+    FOR_EACH(trouble, troubles)
+        if (text_equal(why, reading_absence(*trouble)))
+            return true;
+    return false;
+}
+
+static bool rule_was_blind(const char *rule, const struct gpu *gpu, const struct node *node,
+                           const struct assessment *assessment)
+{
+    FOR_EACH_OF(entry, assessment->unchecked, assessment->unchecked_count)
+        if (text_equal(entry->rule, rule) && gpu_set_has(&entry->gpus, node_position(node, gpu)) &&
+            is_passing_trouble(entry->why))
+            return true;
+    return false;
+}
+
+/* After a start, links and fabric are excused for a while, with a note under the rule's name. */
+static bool rule_is_waiting(const struct incident *incident, const struct gpu *gpu,
+                            const struct node *node, const struct policy *policy,
+                            const struct assessment *assessment)
+{
+    FOR_EACH_OF(finding, assessment->findings, assessment->finding_count)
+        if (finding->dropped && finding->incident == incident->number)
+            return finding->blinds || rule_may_be_starting(&(struct judgement){node, policy}, gpu);
+    return false;
+}
+
+bool clearing_can_observe(const struct incident *incident, const struct gpu *gpu,
+                          const struct node *node, const struct policy *policy,
+                          const struct assessment *assessment)
+{
+    if (node->driver.state != DRIVER_UP || rule_is_waiting(incident, gpu, node, policy, assessment))
+        return false;
+    if (!incident->of_one_gpu)
+        return true;
+
+    /* Handing a GPU to a virtual machine explains its absence, but mends nothing. */
+    if (gpu && gpu->state == GPU_PASSED_THROUGH)
+        return incident->finding.clearing == CLEARS_WHEN_GONE;
+    return gpu && gpu->state == GPU_ANSWERING &&
+           !rule_was_blind(incident->finding.rule, gpu, node, assessment);
+}
+
+void clearing_count_time(struct incident *incident, const struct gpu *gpu,
+                         const struct policy *policy, int64_t elapsed_ms)
+{
+    if (incident->finding.clearing != CLEARS_UNDER_LOAD || !gpu || gpu_is_busy(gpu, policy))
+        incident->clean_ms += MIN(elapsed_ms, MINUTE_MS);
+}
+
+static bool reset_since(const struct incident *incident, const struct gpu *gpu,
+                        const struct node *node)
+{
+    const int64_t evidence_ms = incident->finding.last_wall_ms;
+
+    /* What the GPU itself shows goes away only with a reset. A log can also be lost. */
+    if (!evidence_ms || !text_equal(incident->boot_id, node->host.boot_id) ||
+        node->driver.loaded_wall_ms > evidence_ms)
+        return true;
+    FOR_EACH_OF(other, node->gpus, node->gpu_count)
+        if ((!gpu || other == gpu) && other->past.reset_wall_ms > evidence_ms)
+            return true;
+
+    /* If the log still holds the fault, its rule is quiet because it has seen the recovery. */
+    FOR_EACH_OF(tally, node->events.tallies, node->events.tally_count)
+        if (tally->first.code == incident->finding.code &&
+            llabs(tally->last_wall_ms - evidence_ms) < SECOND_MS)
+            return true;
+    return false;
+}
+
+bool clearing_is_met(const struct incident *incident, const struct gpu *gpu,
+                     const struct node *node, const struct policy *policy)
+{
+    switch (incident->finding.clearing) {
+    case CLEARS_WHEN_QUIET: {
+        /* Single looks watch no time, so for them the calendar has to do. */
+        int64_t quiet_ms = node->origin == ORIGIN_WATCHED
+                               ? incident->clean_ms
+                               : node->now.wall_ms - incident->seen_wall_ms;
+        return quiet_ms >= policy_ms(policy, THRESHOLD_QUIET);
+    }
+    case CLEARS_UNDER_LOAD:
+        return incident->clean_ms > 0 && incident->clean_ms >= policy_ms(policy, THRESHOLD_PROVING);
+    case CLEARS_AFTER_RESET:
+        return reset_since(incident, gpu, node);
+    case CLEARS_WHEN_REPLACED:
+        return false;
+    default:
+        return true;
+    }
+}

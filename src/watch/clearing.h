@@ -1,0 +1,18 @@
+/* clearing.h - whether an incident whose rule has gone quiet is really over. `gpu` is the
+ * incident's GPU, or NULL if it has none or that is nowhere to be found. */
+#pragma once
+
+#include "model/incident.h"
+#include "model/policy.h"
+
+/* Whether the rule's silence means anything: it could see what it judges. */
+bool clearing_can_observe(const struct incident *incident, const struct gpu *gpu,
+                          const struct node *node, const struct policy *policy,
+                          const struct assessment *assessment);
+
+/* Credit time in which the fault was looked for and not seen. */
+void clearing_count_time(struct incident *incident, const struct gpu *gpu,
+                         const struct policy *policy, int64_t elapsed_ms);
+
+bool clearing_is_met(const struct incident *incident, const struct gpu *gpu,
+                     const struct node *node, const struct policy *policy);

@@ -1,0 +1,48 @@
+/* ledger.h - incidents: opened by findings, and closed only on the evidence that they name.
+ * It reads no clock and notes its changes in `documents`; the caller commits them. */
+#pragma once
+
+#include "model/incident.h"
+#include "model/policy.h"
+#include "store/documents.h"
+
+#define CLOSED_INCIDENTS_MAX 256
+
+enum incident_news {
+    NEWS_OPENED,
+    NEWS_ESCALATED,
+    NEWS_CLOSED,
+};
+
+typedef void ledger_listener(void *context, const struct incident *incident,
+                             enum incident_news news);
+
+struct ledger {
+    const struct node *node;
+    const struct policy *policy;
+    struct documents *documents;
+
+    struct incident *incidents; /* oldest first */
+    size_t count;
+    int64_t last_number;
+    int64_t updated_ms;
+
+    ledger_listener *listener; /* may be NULL */
+    void *context;
+};
+
+MUST_CHECK int ledger_load(struct ledger *ledger, struct error *err);
+void ledger_free(struct ledger *ledger);
+
+/* Follow the findings, of which the folded ones are marked as dropped, and then make them say what
+ * the incidents say: add those that stay open, and take away those that a person has resolved. */
+void ledger_update(struct ledger *ledger, struct assessment *assessment);
+
+/* Whether this finding continues an open incident. */
+bool ledger_has_open(const struct ledger *ledger, const struct finding *finding);
+
+/* NULL if there is none. Pointers go stale at the next update. */
+struct incident *ledger_find(const struct ledger *ledger, int64_t number);
+struct gpu *ledger_gpu_of(const struct ledger *ledger, const struct incident *incident);
+
+void ledger_close(struct ledger *ledger, struct incident *incident, enum incident_state state);

@@ -1,0 +1,98 @@
+#include "watch/request.h"
+
+#include "base/memory.h"
+#include "watch/incident_requests.h"
+
+#include <stdarg.h>
+
+/* Each table ends with a zeroed row. */
+static const struct request_route *const route_tables[] = {
+    incident_routes,
+};
+
+const struct request_route *request_find_route(const char *path)
+{
+    FOR_EACH(table, route_tables)
+        for (const struct request_route *route = *table; route->path; route++)
+            if (text_equal(route->path, path))
+                return route;
+    return NULL;
+}
+
+/* No names are looked up, since that can wait on the network. */
+struct caller caller_of(uid_t uid, pid_t pid, bool may_change)
+{
+    struct caller caller = {may_change, uid, pid, "root"};
+
+    if (uid != 0)
+        TEXT_FORMAT(caller.name, "uid %u", uid);
+    return caller;
+}
+
+static void finish(struct request *request, int result, json_t *reply)
+{
+    request->finished(request->context, result, reply);
+    json_decref(reply);
+    json_decref(request->body);
+    free(request);
+}
+
+void request_reply(struct request *request, json_t *reply)
+{
+    finish(request, 0, reply);
+}
+
+void request_refuse(struct request *request, int code, const char *format, ...)
+{
+    char message[1024];
+    va_list arguments;
+
+    va_start(arguments, format);
+    (void)vsnprintf(message, sizeof(message), format, arguments);
+    va_end(arguments);
+    finish(request, code, json_pack("{so}", "error", json_text(message)));
+}
+
+struct pending_reply {
+    struct request *request;
+    json_t *reply;
+};
+
+static void reply_if_committed(void *context, int result, const struct error *err)
+{
+    AUTO_FREE struct pending_reply *pending = context;
+    AUTO_JSON json_t *reply = pending->reply;
+
+    if (result < 0)
+        request_refuse(
+            pending->request, -EIO,
+            "the change is in effect but could not be stored, so a restart will undo it: %s",
+            err->message);
+    else
+        request_reply(pending->request, TAKE(reply));
+}
+
+void request_commit(struct request *request, json_t *reply)
+{
+    struct pending_reply *pending = NEW(struct pending_reply);
+
+    *pending = (struct pending_reply){request, reply};
+    documents_commit(request->watch->documents, reply_if_committed, pending);
+}
+
+void request_start(const struct request_route *route, const struct request *request)
+{
+    struct request *copy = NEW(struct request);
+    const char *group = request->watch->config.admin_group;
+
+    *copy = *request;
+    if (route->changes && !request->caller.may_change)
+        request_refuse(copy, -EPERM,
+                       "%s may not change anything: that takes root, the agent's own user, or %s%s",
+                       request->caller.name,
+                       *group ? "the group "
+                              : "a group that is named as admin-group in the config file",
+                       group);
+    else
+        route->handle(copy);
+}

@@ -1,0 +1,44 @@
+/* request.h - questions and changes put to a watch. The agent passes on those of its clients; with
+ * no agent, the CLI puts them to a watch of its own. */
+#pragma once
+
+#include "base/json.h"
+#include "watch/watch.h"
+
+struct caller {
+    bool may_change;
+    uid_t uid;
+    pid_t pid;     /* 0 over TCP */
+    char name[64]; /* "root" or "uid 1042", for the record */
+};
+
+struct caller caller_of(uid_t uid, pid_t pid, bool may_change);
+
+struct request {
+    struct watch *watch;
+    json_t *body; /* never NULL; owned. Over TCP it is made of the query's parameters. */
+    struct caller caller;
+
+    /* Set by whoever made the request. It borrows `reply`, which is {"error": …} on failure. */
+    void (*finished)(void *context, int result, json_t *reply);
+    void *context;
+};
+
+/* A handler ends each request exactly once, at once or later; that frees it. */
+void request_reply(struct request *request, json_t *reply); /* takes over the reference */
+void request_refuse(struct request *request, int code, const char *format, ...) PRINTF_LIKE(3);
+
+/* Reply once the documents that were changed have reached the disk. */
+void request_commit(struct request *request, json_t *reply);
+
+struct request_route {
+    const char *path;
+    bool changes; /* only through the control socket, and only for those who may */
+    void (*handle)(struct request *request);
+};
+
+/* NULL if there is no such route. */
+const struct request_route *request_find_route(const char *path);
+
+/* Check the caller's rights, and hand a copy of the request to its handler. */
+void request_start(const struct request_route *route, const struct request *request);
