@@ -97,17 +97,19 @@ static void sieves_init(struct sieve sieves[SIEVE_BYTES])
         }
 }
 
+/* By the low nibble of each byte, or 0 for a byte that is not ASCII, as no marker's is. */
 AVX2 static inline __m256i look_up(const uint8_t table[16], __m256i nibbles)
 {
     return _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)table)),
-                               nibbles & _mm256_set1_epi8(15));
+                               nibbles);
 }
 
 AVX2 static inline __m256i sift(const struct sieve sieves[SIEVE_BYTES], const char *at, size_t i)
 {
     const __m256i text = _mm256_loadu_si256((const void *)(at + i));
+    const __m256i high = _mm256_srli_epi16(text, 4) & _mm256_set1_epi8(15);
 
-    return look_up(sieves[i].low, text) & look_up(sieves[i].high, _mm256_srli_epi16(text, 4));
+    return look_up(sieves[i].low, text) & look_up(sieves[i].high, high);
 }
 
 /* Several times faster than comparing with each marker. */

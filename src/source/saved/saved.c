@@ -20,10 +20,16 @@ static const struct format *const formats[] = {
     &links_format,      &report_format,    &rows_format,
 };
 
+/* Where the last line's time and host name stood. The next is nearly always the same. */
+struct stamp_shape {
+    size_t colon, host;
+};
+
 struct walk {
     struct reader reader;
     struct klog_text *log;
     bool is_log, has_text;
+    struct stamp_shape stamp;
 
     const struct format *format; /* of the open output, or NULL */
     void *state;
@@ -109,19 +115,31 @@ static void read_line(struct walk *walk, const char *text, size_t length, bool u
         walk->is_log |= klog_text_line(walk->log, text, length);
 }
 
-/* "Oct 16 15:04:44 host", in any language and with any fraction of a second. */
-static bool has_syslog_stamp(const char *text, size_t length)
+static inline bool fits_stamp(const struct stamp_shape *shape, const char *text, size_t length)
 {
-    const char *colon = memchr(text, ':', STAMP_REACH - sizeof(":04:44")), *end = text + length;
-
-    if (!colon || colon[3] != ':')
+    if (!shape->host || shape->host >= length)
         return false;
-    const char *space = memchr(colon, ' ', (size_t)(end - colon) - 1);
-    return space && isalpha((unsigned char)space[1]) && space[-1] != ',';
+    const char *colon = text + shape->colon, *host = text + shape->host;
+    return colon[0] == ':' && colon[3] == ':' && host[-2] != ',' && host[-1] == ' ' &&
+           (*host | ' ') >= 'a' && (*host | ' ') <= 'z';
+}
+
+/* "Oct 16 15:04:44 host", in any language and with any fraction of a second. */
+static bool has_syslog_stamp(struct stamp_shape *shape, const char *text, size_t length)
+{
+    if (fits_stamp(shape, text, length))
+        return true;
+
+    const char *colon = memchr(text, ':', STAMP_REACH - sizeof(":04:44"));
+    const char *space = colon ? memchr(colon, ' ', length - (size_t)(colon - text)) : NULL;
+    if (!space)
+        return false;
+    *shape = (struct stamp_shape){(size_t)(colon - text), (size_t)(space + 1 - text)};
+    return fits_stamp(shape, text, length);
 }
 
 /* The usual starts of a log's lines, with which none of nvidia-smi's outputs begins. */
-static bool is_stamped(const char *text, size_t length)
+static bool is_stamped(struct walk *walk, const char *text, size_t length)
 {
     if (length < STAMP_REACH)
         return false;
@@ -129,9 +147,10 @@ static bool is_stamped(const char *text, size_t length)
         return !fabric_log_matches(text, length);
     if (text[0] == '{') /* journalctl -o json */
         return text[1] == '"' && (text[2] == '_' || isupper((unsigned char)text[2]));
-    return has_syslog_stamp(text, length) || (text[0] == '<' && text[2] == '>') || /* dmesg -r */
-           (text[6] == ':' && text[13] == ':') ||                                  /* dmesg -x */
-           (text[1] == ',' && memchr(text, ';', length));                          /* /dev/kmsg */
+    return has_syslog_stamp(&walk->stamp, text, length) ||
+           (text[0] == '<' && text[2] == '>') ||          /* dmesg -r */
+           (text[6] == ':' && text[13] == ':') ||         /* dmesg -x */
+           (text[1] == ',' && memchr(text, ';', length)); /* /dev/kmsg */
 }
 
 static void read_block(struct walk *walk, const struct block *block)
@@ -143,7 +162,7 @@ static void read_block(struct walk *walk, const struct block *block)
         size_t length = (size_t)((feed ? feed : end) - text);
 
         walk->reader.line_number++;
-        if (!walk->is_log || walk->format || !is_stamped(text, length)) {
+        if (!walk->is_log || walk->format || !is_stamped(walk, text, length)) {
             read_line(walk, text, length, !feed && !block->too_long);
         } else {
             if (!candidate || candidate < text)
