@@ -77,7 +77,7 @@ static void add_row(struct page *page, const json_t *gpu)
     add_cell(page, COLUMN_VERDICT, tone_of(verdict), verdict);
     if (text_equal(state, "answering"))
         for (size_t i = 0; i < ARRAY_LEN(readings); i++)
-            add_cell(page, COLUMN_FIRST_READING + i, TONE_PLAIN, readings[i].text);
+            add_cell(page, (enum column)(COLUMN_FIRST_READING + i), TONE_PLAIN, readings[i].text);
     else
         page_cell(page, TONE_PLAIN, 0, text_equal(state, "mentioned") ? "no readings" : state);
     page_end_line(page);

@@ -27,12 +27,12 @@ static long status_number(const char *status, const char *label)
 static bool is_in_nested_namespace(int root)
 {
     char status[4096];
-    int outer, inner;
+    char inner;
 
     if (file_read_at(root, "proc/self/status", status, sizeof(status)) < 0)
         return false;
     const char *line = strstr(status, "\nNSpid:");
-    return line && sscanf(line, "\nNSpid:%d%*[\t]%d", &outer, &inner) == 2;
+    return line && sscanf(line, "\nNSpid: %*[0-9]%*[\t]%c", &inner) == 1;
 }
 
 bool host_shares_pids(int root)
@@ -67,10 +67,11 @@ static int read_stat(int root, struct process *process)
         return r;
     char *name = strchr(stat, '('), *end = strrchr(stat, ')');
     if (!name || !end || end < name ||
-        sscanf(
-            end + 1,
-            "%*s %*s %*s %*s %*s %*s %u %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %" SCNu64,
-            &flags, &process->start_ticks) != 2)
+        sscanf(/* NOLINT(cert-err34-c): the kernel prints these very types */
+               end + 1,
+               "%*s %*s %*s %*s %*s %*s %u %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s "
+               "%" SCNu64,
+               &flags, &process->start_ticks) != 2)
         return -EBADMSG;
     *end = '\0';
     TEXT_COPY(process->name, name + 1);

@@ -122,7 +122,7 @@ static bool average_samples(struct process *process, const nv_process_sample *sa
             sum += sample->sm_percent;
             found++;
         }
-    process->utilization_percent = found ? (uint8_t)(sum / found) : 0;
+    process->utilization_percent = (uint8_t)(found ? sum / found : 0);
     return found > 0;
 }
 
