@@ -3,7 +3,6 @@
 import json
 import random
 import subprocess
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -42,15 +41,15 @@ def write_syslog(path: Path) -> None:
 
 
 def timed(*command: str | Path) -> tuple[float, float, str]:
-    """(seconds, peak resident megabytes, output)"""
-    began = time.perf_counter()
+    """(CPU seconds, peak resident megabytes, output)"""
     done = subprocess.run(
-        ["time", "-f", "%M", *command],
+        ["time", "-f", "%U %S %M", *command],
         env=clean_environment() | {"LC_ALL": "C"},
         capture_output=True,
         text=True,
     )
-    return time.perf_counter() - began, int(done.stderr.split()[-1]) * 1024 / 1e6, done.stdout
+    user, system, kibibytes = map(float, done.stderr.split()[-3:])
+    return user + system, kibibytes * 1024 / 1e6, done.stdout
 
 
 def measure(bench: Bench) -> Iterator[Figure]:
@@ -65,7 +64,7 @@ def measure(bench: Bench) -> Iterator[Figure]:
 
     speed, memory = grep_seconds / seconds, max(megabytes for _, megabytes, _ in ours)
     yield Figure(
-        "`diagnose` on a 1 GB syslog",
+        "`diagnose` on a 1 GB syslog, CPU",
         f"{seconds:.2f} s",
         f"`grep -c NVRM` {grep_seconds:.2f} s ({speed:.2f}× its speed)",
         "at least 0.5×",

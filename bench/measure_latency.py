@@ -29,12 +29,14 @@ def line_to_metrics_ms(agent: Agent) -> Iterator[float]:
             yield (time.perf_counter() - began) * 1e3
 
 
-def run_ms(environment: dict[str, str], *command: str) -> float:
+def run_ms(environment: dict[str, str], *command: str) -> tuple[float, float]:
+    """(wall time, CPU time)"""
     quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
     began = time.perf_counter()
-    _, status = os.waitpid(os.posix_spawn(command[0], command, environment, file_actions=quiet), 0)
+    pid = os.posix_spawn(command[0], command, environment, file_actions=quiet)
+    _, status, usage = os.wait4(pid, 0)
     assert status == 0, command
-    return (time.perf_counter() - began) * 1e3
+    return (time.perf_counter() - began) * 1e3, (usage.ru_utime + usage.ru_stime) * 1e3
 
 
 def measure(bench: Bench) -> Iterator[Figure]:
@@ -44,11 +46,12 @@ def measure(bench: Bench) -> Iterator[Figure]:
     for _ in range(ROUNDS):
         checks.append(run_ms(agent.node.env, str(BIN / "gpukeel"), "check"))
         spawns.append(run_ms(agent.node.env, true))
-    check, spawn = percentile(checks, 50), percentile(spawns, 50)
+    check, spawn = (percentile([wall for wall, _ in runs], 50) for runs in (checks, spawns))
+    check_cpu = percentile([cpu for _, cpu in checks], 50)
     yield Figure(
         "`check` through the agent, median",
         f"{check:.1f} ms",
-        f"`true` {spawn:.1f} ms ({check / spawn:.1f}×)",
+        f"`true` {spawn:.1f} ms ({check / spawn:.1f}×); the CLI's CPU {check_cpu:.1f} ms",
         "under 5 ms",
         check < 5,
     )
