@@ -13,6 +13,7 @@ foreach(source ${tests})
   target_link_libraries(${name} PRIVATE unit_helpers)
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
   add_dependencies(unit-tests ${name})
-  add_test(NAME ${name} COMMAND ${name})
+  # Tests find fixtures by __FILE__, which a compiler cache may make relative to this directory.
+  add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${CMAKE_BINARY_DIR})
 endforeach()
 set_target_properties(unit_helpers PROPERTIES EXCLUDE_FROM_ALL ON)
