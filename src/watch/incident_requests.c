@@ -99,7 +99,7 @@ static void resolve(struct request *request)
     }
 
     struct gpu *gpu = ledger_gpu_of(&watch->ledger, incident);
-    if (gpu && gpu->slot.was_on_bus && !gpu->slot.on_bus) {
+    if (gpu && gpu->state != GPU_ANSWERING && !gpu->slot.on_bus && watch->node.host.bus_readable) {
         FOR_EACH_OF(other, watch->ledger.incidents, watch->ledger.count)
             if (other->state == INCIDENT_OPEN && ledger_gpu_of(&watch->ledger, other) == gpu)
                 close_by_hand(request, other, INCIDENT_RETIRED);

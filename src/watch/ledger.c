@@ -247,6 +247,9 @@ static void tend_quiet(struct ledger *ledger, struct incident *incident,
     finding->incident = incident->number;
     if (gpu)
         gpu_set_add(&finding->gpus, node_position(ledger->node, gpu));
+    if (gpu && gpu->index != incident->gpu_index)
+        finding_write(&finding->history, "the card was GPU %d then, and is now GPU %d",
+                      incident->gpu_index, gpu->index);
     judge_apply_override(ledger->policy, finding);
     if (observed)
         clearing_count_time(incident, gpu, ledger->policy, elapsed_ms);
@@ -270,11 +273,17 @@ static void tend(struct ledger *ledger, struct incident *incident, struct assess
 {
     const struct node *node = ledger->node;
 
+    if (incident->state != INCIDENT_OPEN && !incident->holding)
+        return;
+
+    const struct gpu *gpu = ledger_gpu_of(ledger, incident);
+
+    if (gpu && incident->state == INCIDENT_OPEN)
+        gpu_identity_merge(&incident->gpu, &gpu->id);
     if (incident->state == INCIDENT_OPEN && !incident->fires) {
         tend_quiet(ledger, incident, assessment, elapsed_ms);
     } else if (incident->holding && !incident->fires &&
-               clearing_can_observe(incident, ledger_gpu_of(ledger, incident), node, ledger->policy,
-                                    assessment)) {
+               clearing_can_observe(incident, gpu, node, ledger->policy, assessment)) {
         incident->holding = false;
         store(ledger, incident);
     }

@@ -1,0 +1,252 @@
+/* The whole pipeline, from readings to incidents, in simulated time. */
+#include "fixture.h"
+
+#include "watch/watch.h"
+
+#define STEP_MS (10 * SECOND_MS)
+
+/* The fixture's helpers edit its own node, so the node is lent to the watch for each sample. */
+struct scene {
+    struct fixture *fixture;
+    struct watch *watch;
+    size_t news[NEWS_CLOSED + 1];
+};
+
+static void count_news(void *context, const struct incident *incident, enum incident_news news)
+{
+    ((struct scene *)context)->news[news]++;
+}
+
+static int set_up(void **state)
+{
+    struct scene *scene = calloc(1, sizeof(*scene));
+    struct config config = {0};
+
+    policy_init(&config.policy);
+    *scene = (struct scene){fixture_new(), watch_new(&config, ORIGIN_WATCHED)};
+    scene->watch->ledger.listener = count_news;
+    scene->watch->ledger.context = scene;
+    *state = scene;
+    return 0;
+}
+
+static int tear_down(void **state)
+{
+    struct scene *scene = *state;
+
+    watch_free(scene->watch);
+    fixture_free(scene->fixture);
+    free(scene);
+    return 0;
+}
+
+static enum verdict sample(struct scene *scene)
+{
+    struct watch *watch = scene->watch;
+
+    watch->node = scene->fixture->node;
+    watch->node.now.steady_ms += STEP_MS;
+    watch->node.now.wall_ms += STEP_MS;
+    FOR_EACH_OF(gpu, watch->node.gpus, watch->node.gpu_count) {
+        gpu->sampled_ms = watch->node.now.steady_ms;
+        FOR_EACH(reading, gpu->readings)
+            reading->taken_ms = gpu->sampled_ms;
+    }
+    watch_note_sample(watch);
+    watch_judge(watch);
+
+    enum verdict verdict = assessment_verdict(&watch->assessment, &watch->node, NULL);
+    scene->fixture->node = TAKE_AS(watch->node, (struct node){0});
+    return verdict;
+}
+
+static enum verdict run(struct scene *scene, int64_t duration_ms)
+{
+    for (; duration_ms > STEP_MS; duration_ms -= STEP_MS)
+        (void)sample(scene);
+    return sample(scene);
+}
+
+static const struct incident *incident(const struct scene *scene, int64_t number)
+{
+    const struct incident *found = ledger_find(&scene->watch->ledger, number);
+
+    assert_non_null(found);
+    return found;
+}
+
+static void test_b2_an_error_storm_does_not_clear_because_the_drained_gpu_went_quiet(void **state)
+{
+    struct scene *scene = *state;
+
+    fixture_load(scene->fixture, ALL_GPUS);
+    for (int i = 0; i < 12; i++) {
+        fixture_add(scene->fixture, 2, SIGNAL_ECC_CORRECTED, 177000);
+        (void)sample(scene);
+    }
+    fixture_set(scene->fixture, ALL_GPUS, SIGNAL_UTILIZATION, 0);
+    assert_int_equal(run(scene, DAY_MS), VERDICT_FAIL);
+
+    fixture_load(scene->fixture, ALL_GPUS);
+    assert_int_equal(run(scene, 9 * MINUTE_MS), VERDICT_FAIL);
+    assert_int_equal(run(scene, 2 * MINUTE_MS), VERDICT_OK);
+    assert_int_equal(incident(scene, 1)->state, INCIDENT_CLEARED);
+    assert_int_equal(scene->news[NEWS_OPENED], 1);
+}
+
+static void test_a8_a_flapping_fault_is_one_incident_until_it_has_been_quiet(void **state)
+{
+    struct scene *scene = *state;
+
+    for (int i = 0; i < 6; i++) {
+        fixture_set(scene->fixture, 0, SIGNAL_THROTTLE_POWER_BRAKE, 1);
+        assert_int_equal(run(scene, 2 * STEP_MS), VERDICT_FAIL);
+        fixture_set(scene->fixture, 0, SIGNAL_THROTTLE_POWER_BRAKE, 0);
+        assert_int_equal(run(scene, 8 * MINUTE_MS), VERDICT_FAIL);
+    }
+    assert_int_equal(run(scene, 3 * MINUTE_MS), VERDICT_OK);
+    assert_int_equal(scene->watch->ledger.count, 1);
+    assert_int_equal(scene->news[NEWS_CLOSED], 1);
+}
+
+static void test_b1_a_blip_that_does_not_last_opens_nothing(void **state)
+{
+    struct scene *scene = *state;
+
+    fixture_set(scene->fixture, 0, SIGNAL_THROTTLE_POWER_BRAKE, 1);
+    assert_int_equal(sample(scene), VERDICT_OK);
+    fixture_set(scene->fixture, 0, SIGNAL_THROTTLE_POWER_BRAKE, 0);
+    assert_int_equal(sample(scene), VERDICT_OK);
+    assert_int_equal(scene->watch->ledger.count, 0);
+}
+
+static void test_a_reading_that_cannot_be_had_clears_nothing(void **state)
+{
+    struct scene *scene = *state;
+
+    fixture_set(scene->fixture, 1, SIGNAL_RECOVERY_ACTION, RECOVERY_RESET);
+    assert_int_equal(sample(scene), VERDICT_FAIL);
+    fixture_unset(scene->fixture, 1, SIGNAL_RECOVERY_ACTION, READING_FAILED);
+    assert_int_equal(run(scene, HOUR_MS), VERDICT_FAIL);
+    scene->fixture->node.gpus[1].state = GPU_WAITING;
+    assert_int_equal(run(scene, HOUR_MS), VERDICT_FAIL);
+
+    scene->fixture->node.gpus[1].state = GPU_ANSWERING;
+    fixture_set(scene->fixture, 1, SIGNAL_RECOVERY_ACTION, RECOVERY_NONE);
+    assert_int_equal(sample(scene), VERDICT_OK);
+}
+
+static void test_a1_the_grace_after_a_reboot_does_not_clear_a_dead_link(void **state)
+{
+    struct scene *scene = *state;
+    struct node *node = &scene->fixture->node;
+
+    fixture_links_up(scene->fixture, 4, 0);
+    assert_int_equal(run(scene, 2 * MINUTE_MS), VERDICT_FAIL);
+    node->host.boot_wall_ms = node->now.wall_ms;
+    assert_int_equal(run(scene, MINUTE_MS), VERDICT_FAIL);
+    assert_int_equal(run(scene, 10 * MINUTE_MS), VERDICT_FAIL);
+    assert_int_equal(scene->watch->ledger.count, 1);
+}
+
+static void test_an_incident_follows_its_card_and_ends_with_it(void **state)
+{
+    struct scene *scene = *state;
+    struct gpu *gpus = scene->fixture->node.gpus;
+    const struct gpu_identity bad = gpus[1].id, good = gpus[6].id;
+
+    fixture_set(scene->fixture, 1, SIGNAL_REMAP_FAILED, 1);
+    assert_int_equal(sample(scene), VERDICT_FAIL);
+
+    /* The two change places, and MIG hides the flag. */
+    fixture_unset(scene->fixture, 1, SIGNAL_REMAP_FAILED, READING_UNSUPPORTED);
+    TEXT_COPY(gpus[1].id.uuid, good.uuid);
+    TEXT_COPY(gpus[6].id.uuid, bad.uuid);
+    assert_int_equal(run(scene, HOUR_MS), VERDICT_FAIL);
+    assert_true(gpu_set_has(&scene->watch->assessment.findings[0].gpus, 6));
+    assert_contains(scene->watch->assessment.findings[0].history, "now GPU 6");
+
+    TEXT_COPY(gpus[6].id.uuid, "GPU-new");
+    assert_int_equal(sample(scene), VERDICT_OK);
+    assert_int_equal(incident(scene, 1)->state, INCIDENT_REPLACED);
+}
+
+static void test_a_resolved_count_is_new_evidence_when_it_rises(void **state)
+{
+    struct scene *scene = *state;
+
+    fixture_set(scene->fixture, 0, SIGNAL_ECC_UNCORRECTED, 1);
+    assert_int_equal(sample(scene), VERDICT_FAIL);
+    scene->watch->ledger.incidents[0].holding = true;
+    scene->watch->ledger.incidents[0].state = INCIDENT_RESOLVED;
+    assert_int_equal(run(scene, HOUR_MS), VERDICT_OK);
+    fixture_set(scene->fixture, 0, SIGNAL_ECC_UNCORRECTED, 2);
+    assert_int_equal(sample(scene), VERDICT_FAIL);
+    assert_int_equal(incident(scene, 2)->state, INCIDENT_OPEN);
+}
+
+static void test_a_silence_covers_only_its_model_and_expires(void **state)
+{
+    struct scene *scene = *state;
+    struct silence silence = {.model = "*a100*",
+                              .until_wall_ms = scene->fixture->node.now.wall_ms + HOUR_MS};
+
+    fixture_set(scene->fixture, 0, SIGNAL_REMAP_FAILED, 1);
+    assert_non_null(silences_add(&scene->watch->silences, &silence));
+    assert_int_equal(sample(scene), VERDICT_FAIL);
+    TEXT_COPY(silence.model, "*h100*");
+    assert_non_null(silences_add(&scene->watch->silences, &silence));
+    assert_int_equal(run(scene, 59 * MINUTE_MS), VERDICT_OK);
+    assert_contains(scene->watch->assessment.findings[0].silenced, "fail, silenced until");
+    assert_int_equal(run(scene, MINUTE_MS), VERDICT_FAIL);
+    assert_int_equal(scene->watch->silences.count, 0);
+}
+
+static void test_a5_switching_a_rule_off_ends_its_incident(void **state)
+{
+    struct scene *scene = *state;
+    struct policy *policy = &scene->watch->config.policy;
+
+    fixture_set(scene->fixture, 0, SIGNAL_REMAP_FAILED, 1);
+    assert_int_equal(sample(scene), VERDICT_FAIL);
+    policy->overrides[policy->override_count++] =
+        (struct override){"memory-unrepairable", .severity = SEVERITY_WARN};
+    assert_int_equal(sample(scene), VERDICT_WARN);
+    policy->overrides[0].off = true;
+    assert_int_equal(sample(scene), VERDICT_OK);
+    assert_int_equal(incident(scene, 1)->state, INCIDENT_DISABLED);
+}
+
+static void test_mild_incidents_make_room_before_grave_ones(void **state)
+{
+    struct scene *scene = *state;
+
+    fixture_set(scene->fixture, 0, SIGNAL_RECOVERY_ACTION, RECOVERY_RESET);
+    (void)sample(scene);
+    fixture_set(scene->fixture, 0, SIGNAL_RECOVERY_ACTION, RECOVERY_NONE);
+    for (int i = 0; i < 4 * CLOSED_INCIDENTS_MAX; i++) {
+        scene->fixture->node.log_read = i % 2;
+        (void)sample(scene);
+    }
+    assert_int_equal(scene->watch->ledger.count, CLOSED_INCIDENTS_MAX + 1);
+    assert_int_equal(incident(scene, 1)->state, INCIDENT_CLEARED);
+}
+
+#define SCENE_TEST(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        SCENE_TEST(test_b2_an_error_storm_does_not_clear_because_the_drained_gpu_went_quiet),
+        SCENE_TEST(test_a8_a_flapping_fault_is_one_incident_until_it_has_been_quiet),
+        SCENE_TEST(test_b1_a_blip_that_does_not_last_opens_nothing),
+        SCENE_TEST(test_a_reading_that_cannot_be_had_clears_nothing),
+        SCENE_TEST(test_a1_the_grace_after_a_reboot_does_not_clear_a_dead_link),
+        SCENE_TEST(test_an_incident_follows_its_card_and_ends_with_it),
+        SCENE_TEST(test_a_resolved_count_is_new_evidence_when_it_rises),
+        SCENE_TEST(test_a_silence_covers_only_its_model_and_expires),
+        SCENE_TEST(test_a5_switching_a_rule_off_ends_its_incident),
+        SCENE_TEST(test_mild_incidents_make_room_before_grave_ones),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
