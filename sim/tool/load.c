@@ -1,6 +1,7 @@
 /* Processes that use the GPUs. */
 #include <inttypes.h>
 
+#include "base/memory.h"
 #include "sim/tool/host.h"
 #include "sim/tool/lifecycle.h"
 
@@ -52,6 +53,15 @@ int process_show(struct node *node, const struct gpu *gpu, const struct process 
     return tree.status;
 }
 
+static int show_in_cgroup(struct node *node, const struct gpu *gpu, const struct process *process,
+                          const char *cgroup, struct error *err)
+{
+    const char *mark = cgroup ? strstr(cgroup, "%p") : NULL;
+    AUTO_FREE char *own =
+        mark ? xasprintf("%.*s%u%s", (int)(mark - cgroup), cgroup, process->pid, mark + 2) : NULL;
+    return process_show(node, gpu, process, own ? own : cgroup, err);
+}
+
 /* A PID of this machine, with nothing said about it, is shown as it really is. */
 static int show(const struct request *request, struct node *node, const struct gpu *gpu,
                 const struct process *process, struct error *err)
@@ -62,7 +72,7 @@ static int show(const struct request *request, struct node *node, const struct g
         return 0;
     }
     if (request->name || request->uid || request->cgroup || access(real.text, F_OK) < 0)
-        return process_show(node, gpu, process, request->cgroup, err);
+        return show_in_cgroup(node, gpu, process, request->cgroup, err);
     struct tree tree = {node, err};
     tree_enter(&tree, ".");
     tree_link(&tree, real.text + 1, "%s", real.text);
@@ -110,6 +120,22 @@ static int start_load(const struct request *request, struct node *node, struct g
     return show(request, node, gpu, process, err);
 }
 
+/* With --count they are all new, each with a PID of its own. */
+static int start_loads(const struct request *request, struct node *node, struct gpu *gpu,
+                       struct process wanted, struct error *err)
+{
+    int64_t count = 1;
+    int r = read_number(request->count, "--count", 1, MAX_PROCESSES, &count, err);
+    if (r == 0 && request->count && request->pid)
+        return error_set(err, USAGE_ERROR, "--count invents PIDs; leave out --pid");
+    for (; r == 0 && count > 0; count--) {
+        if (request->count)
+            wanted.pid = node->state->next_pid++;
+        r = start_load(request, node, gpu, wanted, err);
+    }
+    return r;
+}
+
 static int read_process(const struct request *request, struct process *ret_process,
                         struct error *err)
 {
@@ -139,7 +165,7 @@ int command_load(const struct request *request, struct node *node, struct error 
         if (wanted.percent == 0 && !request->memory)
             end_load(request, node, *gpu, &wanted);
         else if (usable)
-            r = start_load(request, node, *gpu, wanted, err);
+            r = start_loads(request, node, *gpu, wanted, err);
         else if (request->gpu)
             r = error_set(err, -ENODEV, "the driver cannot reach GPU %s",
                           PCI_NAME((*gpu)->address));

@@ -32,7 +32,7 @@ static const struct command {
     {"run", "-- COMMAND", "run a command on the node, or on a throw-away one", "node " NODE_FLAGS,
      command_run, OWN_WAY, 0, 0, "run --profile gb200 -- gpukeel status"},
     {"load", "PERCENT", "start or change a process on each GPU; 0 ends them",
-     "node gpu memory name uid pid cgroup graphics dead ", command_load, CHANGES, 1, 1,
+     "node gpu memory name uid pid cgroup graphics dead count ", command_load, CHANGES, 1, 1,
      "load --gpu 0-3 100 --name train.py --memory 60000"},
     {"fault", "KIND [ARGUMENT]", "inject a fault",
      "node gpu call count rate link pid name text driver silent unkillable no-log no-event ",

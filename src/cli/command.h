@@ -49,5 +49,6 @@ void command_print_json(const json_t *value);
 
 extern const struct command status_command, check_command, diagnose_command;
 extern const struct command explain_command;
+extern const struct command jobs_command;
 extern const struct command incident_command;
 extern const struct command demo_command;

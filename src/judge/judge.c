@@ -2,6 +2,8 @@
 
 #include "judge/families.h"
 
+#define AFFECTED_JOBS_MAX 4
+
 const struct rule_family rule_families[] = {
     /* The kernel log */
     {"Faults in the kernel log", logged_fault_rules},
@@ -109,12 +111,41 @@ void judge_apply_override(const struct policy *policy, struct finding *finding)
     }
 }
 
+static void name_jobs_on(const struct gpu *gpu, struct buffer *names, size_t *count)
+{
+    FOR_EACH_OF(tenant, gpu->tenants, gpu->tenant_count) {
+        const struct phrase name = phrase_format("%s, ", owner_text(&tenant->work.owner).text);
+
+        if (name.text[0] != ',' && !strstr(buffer_text(names), name.text) &&
+            (*count)++ < AFFECTED_JOBS_MAX)
+            buffer_add(names, name.text);
+    }
+}
+
+/* Where the log names no process, the jobs on the GPUs are the ones that a fault hits. */
+static void name_affected_jobs(const struct node *node, struct finding *finding)
+{
+    AUTO_BUFFER struct buffer names = {0};
+    size_t count = 0;
+
+    FOR_EACH_OF(gpu, node->gpus, node->gpu_count)
+        if (gpu_set_has(&finding->gpus, node_position(node, gpu)))
+            name_jobs_on(gpu, &names, &count);
+    if (count > 0)
+        finding_write(&finding->affected, "%.*s%s", (int)(names.length - strlen(", ")), names.data,
+                      count > AFFECTED_JOBS_MAX ? " and others" : "");
+}
+
 void judge_node(const struct node *node, const struct policy *policy, struct assessment *assessment)
 {
     for (const struct rule_family *family = rule_families; family->rules; family++)
         for (const struct rule *rule = family->rules; rule->name; rule++)
             apply_rule(&(struct judgement){node, policy, rule, assessment});
-    FOR_EACH_OF(finding, assessment->findings, assessment->finding_count)
+    FOR_EACH_OF(finding, assessment->findings, assessment->finding_count) {
         judge_apply_override(policy, finding);
+        if (!finding->affected && finding->severity > SEVERITY_INFO &&
+            finding->blame != BLAME_APPLICATION)
+            name_affected_jobs(node, finding);
+    }
     assessment_sweep(assessment);
 }

@@ -137,6 +137,9 @@ struct gpu {
     size_t link_count;
     struct process *processes; /* owned */
     size_t process_count;
+    struct tenant *tenants; /* owned; as of the last time that it answered */
+    size_t tenant_count;
+    int64_t tenants_ms; /* when the processes that they come from were listed */
     struct instance instances[INSTANCES_MAX];
     size_t instance_count;
 

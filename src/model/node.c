@@ -6,8 +6,11 @@
 
 void node_free(struct node *node)
 {
-    FOR_EACH_OF(gpu, node->gpus, node->gpu_count)
+    FOR_EACH_OF(gpu, node->gpus, node->gpu_count) {
         free(gpu->processes);
+        free(gpu->tenants);
+    }
+    free(node->allocations);
     free(node->gpus);
     free(node->telemetry.costs);
     event_log_free(&node->events);
@@ -74,6 +77,7 @@ void node_remove_gpu(struct node *node, struct gpu *gpu)
     size_t position = node_position(node, gpu);
 
     free(gpu->processes);
+    free(gpu->tenants);
     memmove(gpu, gpu + 1, (--node->gpu_count - position) * sizeof(*gpu));
     renumber_from(node, position);
 }
@@ -85,6 +89,9 @@ void node_note_sample(struct node *node)
     FOR_EACH_OF(gpu, node->gpus, node->gpu_count) {
         if (gpu->state != GPU_ANSWERING)
             continue;
+        if (gpu->tenants_ms != gpu->readings[SIGNAL_PROCESSES].taken_ms ||
+            !reading_valid(gpu->readings[SIGNAL_PROCESSES]))
+            tenants_update(node, gpu);
         gpu_past_update(gpu, node->now);
         if (recent_update(gpu, node->host.readings, node->now.steady_ms))
             gpu_set_add(&minute_ended, node_position(node, gpu));

@@ -3,6 +3,7 @@
 
 #include "model/event.h"
 #include "model/gpu.h"
+#include "model/tenant.h"
 
 #define NVSWITCHES_MAX 16
 
@@ -108,6 +109,8 @@ struct node {
     struct driver driver;
     struct host host;
     struct telemetry telemetry;
+    struct allocation *allocations; /* owned; oldest first */
+    size_t allocation_count;
 
     struct event_log events;
     bool log_read;       /* a kernel log was read, so no events means that none was logged */

@@ -64,6 +64,7 @@ static void visit(struct walk *walk, const char *name)
     struct owner *owner = walk->owner;
     const char *job = walk->in_slurm && !walk->delegated ? job_in(name) : NULL;
 
+    walk->in_kubernetes |= strstr(name, "kubepods") != NULL;
     if (job && !owner->job[0])
         TEXT_COPY(owner->job, job);
     if (walk->in_kubernetes && !walk->delegated && !owner->pod[0])
@@ -72,7 +73,6 @@ static void visit(struct walk *walk, const char *name)
         find_container(name, owner);
 
     walk->delegated |= job || text_after(name, "user@");
-    walk->in_kubernetes |= strstr(name, "kubepods") != NULL;
     walk->in_slurm |= text_equal(name, "slurm") || text_after(name, "slurm_") ||
                       text_ends_with(name, "slurmstepd.scope");
 }

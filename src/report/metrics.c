@@ -106,6 +106,53 @@ static void write_sample_ages(const struct scrape *scrape, struct metric *metric
                           (double)(scrape->node->now.steady_ms - gpu->sampled_ms) / SECOND_MS);
 }
 
+static void write_tenants(const struct scrape *scrape, struct metric *metric,
+                          double (*figure)(const struct tenant *tenant))
+{
+    FOR_EACH_GPU(gpu, scrape)
+        FOR_EACH_OF(tenant, gpu->tenants, gpu->state == GPU_ANSWERING ? gpu->tenant_count : 0) {
+            const struct work *work = &tenant->work;
+            if (figure(tenant) >= 0)
+                sample(scrape, metric, gpu,
+                       LABELS("uid",
+                              work->uid < 0 ? "unknown" : phrase_format("%d", work->uid).text,
+                              "slurm_job", work->owner.job, "account", work->account, "pod_uid",
+                              work->owner.pod, "container_id", work->owner.container, "program",
+                              work->program),
+                       figure(tenant));
+        }
+}
+
+static double presence_of(const struct tenant *tenant)
+{
+    return 1;
+}
+
+static double memory_of(const struct tenant *tenant)
+{
+    return (double)tenant->memory_bytes;
+}
+
+static double utilization_of(const struct tenant *tenant)
+{
+    return tenant->utilization;
+}
+
+static void write_owners(const struct scrape *scrape, struct metric *metric)
+{
+    write_tenants(scrape, metric, presence_of);
+}
+
+static void write_owner_memory(const struct scrape *scrape, struct metric *metric)
+{
+    write_tenants(scrape, metric, memory_of);
+}
+
+static void write_owner_utilization(const struct scrape *scrape, struct metric *metric)
+{
+    write_tenants(scrape, metric, utilization_of);
+}
+
 static void write_driver_up(const struct scrape *scrape, struct metric *metric)
 {
     metric_sample(metric, "", scrape->node->driver.state == DRIVER_UP);
@@ -209,6 +256,8 @@ static void write_stuck_probes(const struct scrape *scrape, struct metric *metri
     metric_sample(metric, "", (double)scrape->node->telemetry.stuck_probes);
 }
 
+#define OWNER_LABELS "gpu, uuid, uid, slurm_job, account, pod_uid, container_id, program"
+
 const struct metric_row metric_rows[] = {
     {"build_info", "version", "The version of gpukeel.", write_build},
     {"node_verdict", "", "0 ok, 1 warn, 2 fail, 3 unknown.", write_node_verdict},
@@ -220,6 +269,12 @@ const struct metric_row metric_rows[] = {
     {"gpu_state_info", "gpu, uuid, state", "Whether the GPU answers, or why not.",
      write_gpu_states},
     {"gpu_sample_age_seconds", "gpu, uuid", "Time since the GPU last answered.", write_sample_ages},
+    {"owner_info", OWNER_LABELS, "1 for each job, container or program that has the GPU.",
+     write_owners},
+    {"owner_memory_used_bytes", OWNER_LABELS, "Framebuffer that its processes hold.",
+     write_owner_memory},
+    {"owner_utilization_ratio", OWNER_LABELS,
+     "Share of time in which its kernels ran, by the driver's estimate.", write_owner_utilization},
     {"driver_up", "", "1 while the driver answers.", write_driver_up},
     {"driver_info", "state, version, disk_version, library_version, fabric_manager_version",
      "The driver's state and versions.", write_driver_info},

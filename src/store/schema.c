@@ -8,7 +8,14 @@
 
 const char *const schema_steps[] = {
     "CREATE TABLE documents (collection TEXT NOT NULL, key TEXT NOT NULL, body TEXT NOT NULL,"
-    "                        PRIMARY KEY (collection, key));",
+    "                        PRIMARY KEY (collection, key));"
+    "CREATE TABLE usage (tier INT, start_ms INT, kind INT, uid INT, job TEXT, pod TEXT,"
+    "  container TEXT, program TEXT, account TEXT, uuid TEXT, gpu INT, first_ms INT, last_ms INT,"
+    "  peak_memory_bytes INT, seconds REAL, busy_seconds REAL, load_read_seconds REAL,"
+    "  shared_seconds REAL, throttled_seconds REAL, power_capped_seconds REAL,"
+    "  metered_seconds REAL, counted_joules REAL, integrated_joules REAL, xids REAL,"
+    "  PRIMARY KEY (tier, start_ms, kind, uid, job, pod, container, program, account, uuid))"
+    "  WITHOUT ROWID;",
 };
 const size_t schema_version = ARRAY_LEN(schema_steps);
 

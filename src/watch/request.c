@@ -2,12 +2,14 @@
 
 #include "base/memory.h"
 #include "watch/incident_requests.h"
+#include "watch/job_requests.h"
 
 #include <stdarg.h>
 
 /* Each table ends with a zeroed row. */
 static const struct request_route *const route_tables[] = {
     incident_routes,
+    job_routes,
 };
 
 const struct request_route *request_find_route(const char *path)

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "judge/causes.h"
 #include "judge/judge.h"
+#include "watch/job_requests.h"
 #include "watch/snapshot.h"
 
 #define RETRY_MS (2 * SECOND_MS)
@@ -73,6 +74,7 @@ void watch_free(struct watch *watch)
 {
     if (!watch)
         return;
+    accounts_close(watch);
     cards_remember(&watch->cards, true);
     if (documents_have_changes(watch->documents))
         documents_commit(watch->documents, NULL, NULL);
@@ -108,7 +110,8 @@ static int load(struct watch *watch, struct error *err)
     int r;
 
     if ((r = ledger_load(&watch->ledger, err)) < 0 || (r = cards_load(&watch->cards, err)) < 0 ||
-        (r = silences_load(&watch->silences, err)) < 0 || (r = load_first_start(watch, err)) < 0)
+        (r = silences_load(&watch->silences, err)) < 0 || (r = load_first_start(watch, err)) < 0 ||
+        (r = allocations_load(watch, err)) < 0)
         return error_wrap(err, r, STORE_FILE);
     return 0;
 }
@@ -142,6 +145,7 @@ void watch_note_sample(struct watch *watch)
         return;
     }
     cards_recall(&watch->cards);
+    allocations_expire(watch);
     node_note_sample(node);
     FOR_EACH_OF(gpu, node->gpus, node->gpu_count)
         if (gpu->state == GPU_ANSWERING)
@@ -186,6 +190,8 @@ void watch_judge(struct watch *watch)
     assessment_sweep(assessment);
     silences_apply(&watch->silences, node, assessment);
     assessment_sort(assessment);
+    if (node->origin == ORIGIN_WATCHED)
+        accounts_advance(watch);
     commit_changes(watch);
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "config/config.h"
+#include "watch/accounts.h"
 #include "watch/cards.h"
 #include "watch/holds.h"
 #include "watch/ledger.h"
@@ -20,6 +21,7 @@ struct watch {
     struct ledger ledger;
     struct cards cards;
     struct silences silences;
+    struct accounts accounts;
     int64_t committed_ms;
 };
 

@@ -1,0 +1,39 @@
+/* bill.h - usage over a period, summed by user, job or the like. */
+#pragma once
+
+#include "base/error.h"
+#include "model/usage.h"
+
+#define BILL_ROWS_MAX 5000
+
+enum grouping {
+    GROUPING_WORK,
+    GROUPING_USER,
+    GROUPING_JOB,
+    GROUPING_POD,
+    GROUPING_CONTAINER,
+    GROUPING_ACCOUNT,
+    GROUPING_GPU,
+    GROUPING_COUNT,
+};
+
+/* A zeroed bill is empty. */
+struct bill {
+    enum grouping grouping;
+    int64_t since_wall_ms, until_wall_ms;
+    int64_t running_wall_ms; /* what was in use at this time is still running; 0 if nothing is */
+
+    struct usage_book rows, gpus;
+    struct gpu_set *gpus_of_rows; /* by index */
+    size_t set_count;
+};
+
+/* Take grouping and period from the strings "by", "since" and "until", which may all be missing. */
+MUST_CHECK int bill_set_scope(struct bill *bill, const json_t *scope, int64_t now_wall_ms,
+                              struct error *err);
+
+void bill_add(struct bill *bill, const struct usage *usage);
+void bill_free(struct bill *bill);
+
+/* {"rows": […], "total": …}, as docs/jobs.md describes it. */
+json_t *bill_to_json(const struct bill *bill);

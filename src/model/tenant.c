@@ -1,0 +1,113 @@
+#include "model/tenant.h"
+
+#include "base/memory.h"
+#include "model/node.h"
+
+bool allocation_has(const struct allocation *allocation, struct pci_address pci)
+{
+    FOR_EACH_OF(given, allocation->gpus, allocation->gpu_count)
+        if (pci_equal(*given, pci))
+            return true;
+    return false;
+}
+
+struct allocation *allocation_find(const struct node *node, const char *job)
+{
+    FOR_EACH_OF(allocation, node->allocations, node->allocation_count)
+        if (job[0] && (text_equal(allocation->job, job) || text_equal(allocation->sluid, job)))
+            return allocation;
+    return NULL;
+}
+
+/* Where Slurm tracks jobs without cgroups, a job is known by its GPU and its user. */
+static const struct allocation *allocation_of(const struct node *node, const struct gpu *gpu,
+                                              const struct process *process)
+{
+    if (process->owner.job[0])
+        return allocation_find(node, process->owner.job);
+    FOR_EACH_OF(allocation, node->allocations, node->allocation_count)
+        if (!allocation->shared && allocation_has(allocation, gpu->id.pci) &&
+            (process->uid < 0 || process->uid == allocation->uid))
+            return allocation;
+    return NULL;
+}
+
+static struct work work_of_job(const char *job, int32_t uid, const char *account)
+{
+    struct work work = {.uid = uid};
+
+    TEXT_COPY(work.owner.job, job);
+    TEXT_COPY(work.account, account);
+    return work;
+}
+
+/* A program chooses its own name, which goes on to be a label and a key. */
+static void name_program(struct work *work, const char *name)
+{
+    TEXT_COPY(work->program, name);
+    for (char *rest = work->program; *(rest += text_printable_prefix(rest));)
+        *rest = '?';
+}
+
+static struct work work_of(const struct process *process, const struct allocation *allocation)
+{
+    const struct owner *owner = &process->owner;
+    struct work work = {.uid = process->uid};
+
+    if (allocation)
+        return work_of_job(allocation->job, allocation->uid, allocation->account);
+    if (owner->job[0])
+        return work_of_job(owner->job, process->uid, "");
+    TEXT_COPY(work.owner.pod, owner->pod);
+    TEXT_COPY(work.owner.container, owner->container);
+    if (!owner->pod[0] && !owner->container[0] && process->uid >= 0)
+        name_program(&work, process->name);
+    return work;
+}
+
+static struct tenant *tenant_for(struct gpu *gpu, const struct work *work)
+{
+    FOR_EACH_OF(tenant, gpu->tenants, gpu->tenant_count)
+        if (work_equal(&tenant->work, work))
+            return tenant;
+
+    struct tenant *tenant = APPEND(gpu->tenants, gpu->tenant_count);
+    tenant->work = *work;
+    return tenant;
+}
+
+static void add_process(struct tenant *tenant, const struct process *process)
+{
+    bool knows_memory = tenant->memory_bytes >= 0 && process->memory_bytes >= 0;
+    bool knows_load = tenant->utilization >= 0 && process->has_utilization;
+
+    tenant->process_count++;
+    tenant->memory_bytes = knows_memory ? tenant->memory_bytes + process->memory_bytes : -1;
+    tenant->utilization =
+        knows_load ? MIN(tenant->utilization + process->utilization_percent / 100.0, 1) : -1;
+}
+
+void tenants_update(const struct node *node, struct gpu *gpu)
+{
+    gpu->tenant_count = 0;
+    gpu->tenants_ms = gpu->readings[SIGNAL_PROCESSES].taken_ms;
+    FOR_EACH_OF(given, node->allocations, node->allocation_count)
+        if (allocation_has(given, gpu->id.pci)) {
+            const struct work work = work_of_job(given->job, given->uid, given->account);
+            (void)tenant_for(gpu, &work);
+        }
+    FOR_EACH_OF(process, gpu->processes, gpu->process_count) {
+        const struct allocation *allocation = allocation_of(node, gpu, process);
+        const struct work work = work_of(process, allocation);
+
+        if (allocation && text_equal(process->owner.job, allocation->sluid) && allocation->sluid[0])
+            TEXT_COPY(process->owner.job, allocation->job);
+        add_process(tenant_for(gpu, &work), process);
+    }
+
+    /* A job with no process in sight may still have some out of sight. */
+    FOR_EACH_OF(tenant, gpu->tenants, gpu->tenant_count)
+        if (tenant->process_count == 0 && gpu->process_count == 0 &&
+            !reading_clear(gpu->readings[SIGNAL_UTILIZATION]))
+            *tenant = (struct tenant){tenant->work, .memory_bytes = -1, .utilization = -1};
+}

@@ -1,0 +1,96 @@
+#include "model/usage.h"
+
+#include "base/memory.h"
+
+#define SLOTS_AT_FIRST 32
+
+struct usage usage_blank(enum usage_kind kind)
+{
+    return (struct usage){.key = {kind, {.uid = -1}}, .peak_memory_bytes = -1};
+}
+
+void usage_add(struct usage *sum, const struct usage *part)
+{
+    if (part->last_wall_ms >= sum->last_wall_ms)
+        sum->gpu_index = part->gpu_index;
+    sum->first_wall_ms = MIN(sum->first_wall_ms ?: INT64_MAX, part->first_wall_ms);
+    sum->last_wall_ms = MAX(sum->last_wall_ms, part->last_wall_ms);
+    sum->peak_memory_bytes = MAX(sum->peak_memory_bytes, part->peak_memory_bytes);
+    for (enum amount amount = 0; amount < AMOUNT_COUNT; amount++)
+        sum->amounts[amount] += part->amounts[amount];
+}
+
+bool usage_cut(struct usage *usage, int64_t since_wall_ms, int64_t until_wall_ms)
+{
+    int64_t first_ms = MAX(usage->first_wall_ms, since_wall_ms);
+    int64_t last_ms = MIN(usage->last_wall_ms, until_wall_ms);
+
+    if (first_ms >= last_ms)
+        return false;
+
+    double part =
+        (double)(last_ms - first_ms) / (double)(usage->last_wall_ms - usage->first_wall_ms);
+    FOR_EACH(amount, usage->amounts)
+        *amount *= part;
+    usage->first_wall_ms = first_ms;
+    usage->last_wall_ms = last_ms;
+    return true;
+}
+
+static uint64_t hash_of(const struct usage_key *key)
+{
+    uint64_t words[sizeof(*key) / sizeof(uint64_t)], hash = 0;
+
+    memcpy(words, key, sizeof(words));
+    FOR_EACH(word, words)
+        hash = (hash ^ hash >> 29 ^ *word) * UINT64_C(0x9e3779b97f4a7c15);
+    return hash >> 32;
+}
+
+/* The slot that has this key, or the empty one where it belongs. */
+static uint32_t *slot_for(const struct usage_book *book, const struct usage_key *key)
+{
+    for (uint64_t place = hash_of(key);; place++) {
+        uint32_t *slot = &book->slots[place & (book->slot_count - 1)];
+        if (!*slot || memcmp(&book->entries[*slot - 1].key, key, sizeof(*key)) == 0)
+            return slot;
+    }
+}
+
+static void make_room(struct usage_book *book)
+{
+    if (2 * book->count < book->slot_count)
+        return;
+    free(book->slots);
+    book->slot_count = MAX(2 * book->slot_count, SLOTS_AT_FIRST);
+    book->slots = xcalloc(book->slot_count, sizeof(book->slots[0]));
+    for (uint32_t i = 0; i < book->count; i++)
+        *slot_for(book, &book->entries[i].key) = i + 1;
+}
+
+struct usage *usage_book_add(struct usage_book *book, const struct usage *usage, size_t limit)
+{
+    struct usage fresh = usage_blank(USAGE_OTHER);
+
+    make_room(book);
+    uint32_t *slot = slot_for(book, &usage->key);
+    if (!*slot && book->count >= limit && usage->key.kind == USAGE_WORK) {
+        TEXT_COPY(fresh.key.uuid, usage->key.uuid);
+        slot = slot_for(book, &fresh.key);
+    } else {
+        fresh.key = usage->key;
+    }
+    if (!*slot) {
+        *APPEND(book->entries, book->count) = fresh;
+        *slot = (uint32_t)book->count;
+    }
+    usage_add(&book->entries[*slot - 1], usage);
+    return &book->entries[*slot - 1];
+}
+
+void usage_book_free(struct usage_book *book)
+{
+    free(book->entries);
+    free(book->slots);
+    *book = (struct usage_book){0};
+}

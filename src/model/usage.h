@@ -1,0 +1,67 @@
+/* usage.h - what a piece of work has used of one GPU over a stretch of time, and a book of such
+ * entries. Every moment of every GPU goes to someone, so entries add up to the GPUs' totals. */
+#pragma once
+
+#include "model/tenant.h"
+
+/* The numbers are stored. */
+enum usage_kind {
+    USAGE_WORK,
+    USAGE_UNATTRIBUTED, /* in use, by nobody who could be verified */
+    USAGE_OTHER,        /* work that there was no room to tell apart */
+    USAGE_UNALLOCATED,
+    USAGE_OUT_OF_SERVICE,
+    USAGE_KIND_COUNT,
+};
+
+/* All of these add up. Seconds are GPU-seconds: a minute on half of a shared GPU is 30. */
+enum amount {
+    AMOUNT_SECONDS,
+    AMOUNT_BUSY_SECONDS,
+    AMOUNT_LOAD_READ_SECONDS, /* in which utilisation was known */
+    AMOUNT_SHARED_SECONDS,    /* in which the shares are estimates */
+    AMOUNT_THROTTLED_SECONDS,
+    AMOUNT_POWER_CAPPED_SECONDS,
+    AMOUNT_METERED_SECONDS, /* in which energy was known */
+    AMOUNT_COUNTED_JOULES,
+    AMOUNT_INTEGRATED_JOULES,
+    AMOUNT_XIDS,
+    AMOUNT_COUNT,
+};
+
+/* Compares as memory, like struct work. */
+struct usage_key {
+    enum usage_kind kind;
+    struct work work;
+    char uuid[48]; /* of the GPU; its PCI address if it never gave one */
+};
+
+struct usage {
+    struct usage_key key;
+    int gpu_index; /* when last seen */
+    int64_t first_wall_ms, last_wall_ms;
+    double amounts[AMOUNT_COUNT];
+    int64_t peak_memory_bytes; /* -1 if unknown */
+};
+
+/* An entry with nothing in it, and no work in its key. */
+struct usage usage_blank(enum usage_kind kind);
+
+/* Add all of `part` but its key. */
+void usage_add(struct usage *sum, const struct usage *part);
+
+/* Keep what falls between two times, taking use to be even. Returns false if nothing does. */
+bool usage_cut(struct usage *usage, int64_t since_wall_ms, int64_t until_wall_ms);
+
+/* One entry for each key. A zeroed book is empty and ready. */
+struct usage_book {
+    struct usage *entries;
+    size_t count;
+    uint32_t *slots; /* a hash table of places in `entries`, plus one */
+    size_t slot_count;
+};
+
+/* With `limit` entries in the book, new work goes to the USAGE_OTHER of its GPU. Returns the entry
+ * that took it, which is good until the next change. */
+struct usage *usage_book_add(struct usage_book *book, const struct usage *usage, size_t limit);
+void usage_book_free(struct usage_book *book);

@@ -1,0 +1,156 @@
+#include "store/usage_table.h"
+
+#include "base/clock.h"
+#include "store/sql.h"
+
+const int64_t usage_tier_rows[USAGE_TIERS] = {12000, 30000, 60000, 20000};
+static const int64_t tier_span_ms[USAGE_TIERS] = {MINUTE_MS, HOUR_MS, DAY_MS, DAY_MS};
+
+#define NAMES "kind, uid, job, pod, container, program, account"
+#define NO_NAMES "iif(kind = 0, 2, kind), -1, '', '', '', '', ''"
+_Static_assert(USAGE_WORK == 0 && USAGE_OTHER == 2, "NO_NAMES turns the one into the other");
+
+/* In the order of enum amount. */
+#define EACH_AMOUNT(F)                                                                  \
+    F(seconds)                                                                          \
+    F(busy_seconds)                                                                     \
+    F(load_read_seconds) F(shared_seconds) F(throttled_seconds) F(power_capped_seconds) \
+        F(metered_seconds) F(counted_joules) F(integrated_joules) F(xids)
+#define LISTED(amount) ", " #amount
+#define BOUND(amount) ", ?"
+#define SUMMED(amount) ", " #amount " = " #amount " + excluded." #amount
+
+#define REST "uuid, gpu, first_ms, last_ms, peak_memory_bytes" EACH_AMOUNT(LISTED)
+#define INSERT "INSERT INTO usage (tier, start_ms, " NAMES ", " REST ") "
+#define OR_ADD                                                                                    \
+    " ON CONFLICT DO UPDATE SET gpu = excluded.gpu, first_ms = min(first_ms, excluded.first_ms)," \
+    " last_ms = max(last_ms, excluded.last_ms),"                                                  \
+    " peak_memory_bytes = max(peak_memory_bytes, excluded.peak_memory_bytes)" EACH_AMOUNT(SUMMED)
+#define FOLD(names)                                                    \
+    INSERT "SELECT ?1 + 1, start_ms - start_ms % ?3, " names ", " REST \
+           " FROM usage WHERE tier = ?1 AND start_ms <= ?2" OR_ADD
+
+static void bind_row(sqlite3_stmt *row, const struct usage *usage)
+{
+    const struct work *work = &usage->key.work;
+    const int64_t head[] = {usage->last_wall_ms - usage->last_wall_ms % MINUTE_MS, usage->key.kind,
+                            work->uid};
+    const char *const texts[] = {work->owner.job, work->owner.pod, work->owner.container,
+                                 work->program,   work->account,   usage->key.uuid};
+    const int64_t tail[] = {usage->gpu_index, usage->first_wall_ms, usage->last_wall_ms,
+                            usage->peak_memory_bytes};
+    int place = 1;
+
+    FOR_EACH(number, head)
+        (void)sqlite3_bind_int64(row, place++, *number);
+    FOR_EACH(text, texts)
+        (void)sqlite3_bind_text(row, place++, *text, -1, SQLITE_STATIC);
+    FOR_EACH(number, tail)
+        (void)sqlite3_bind_int64(row, place++, *number);
+    FOR_EACH(amount, usage->amounts)
+        (void)sqlite3_bind_double(row, place++, *amount);
+}
+
+int usage_table_write(sqlite3 *db, const struct usage_book *book, struct error *err)
+{
+    AUTO_STATEMENT sqlite3_stmt *row = NULL;
+
+    int r = sql_prepare(
+        db, INSERT "VALUES (0, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?" EACH_AMOUNT(BOUND) ")" OR_ADD,
+        &row, err);
+    for (size_t i = 0; r == 0 && i < book->count; i++) {
+        bind_row(row, &book->entries[i]);
+        r = sql_step(row, err);
+        (void)sqlite3_reset(row);
+    }
+    return r;
+}
+
+/* Run a statement with up to three parameters. Returns 1 if it gave a row, and then its number. */
+static int run(sqlite3 *db, const char *sql, const int64_t parameters[3], int64_t *ret_number,
+               struct error *err)
+{
+    AUTO_STATEMENT sqlite3_stmt *statement = NULL;
+
+    int r = sql_prepare(db, sql, &statement, err);
+    if (r < 0)
+        return r;
+    for (int i = 0; i < sqlite3_bind_parameter_count(statement); i++)
+        (void)sqlite3_bind_int64(statement, i + 1, parameters[i]);
+    r = sql_step(statement, err);
+    if (r > 0)
+        *ret_number = sqlite3_column_int64(statement, 0);
+    return r;
+}
+
+/* Returns 1 if the tier had too many rows. */
+static int fold_tier(sqlite3 *db, int tier, int64_t most_rows, struct error *err)
+{
+    int64_t parameters[3] = {tier, most_rows, tier_span_ms[MIN(tier + 1, USAGE_TIERS - 1)]}, none;
+
+    int r = run(
+        db, "SELECT start_ms FROM usage WHERE tier = ?1 ORDER BY start_ms DESC LIMIT 1 OFFSET ?2",
+        parameters, &parameters[1], err);
+    if (r <= 0)
+        return r;
+    if (tier + 1 < USAGE_TIERS)
+        r = run(db, tier + 2 < USAGE_TIERS ? FOLD(NAMES) : FOLD(NO_NAMES), parameters, &none, err);
+    if (r >= 0)
+        r = run(db, "DELETE FROM usage WHERE tier = ?1 AND start_ms <= ?2", parameters, &none, err);
+    return r < 0 ? r : 1;
+}
+
+int usage_table_fold(sqlite3 *db, const int64_t tier_rows[USAGE_TIERS], struct error *err)
+{
+    int r = 1;
+
+    for (int tier = 0; r > 0 && tier < USAGE_TIERS; tier++)
+        r = fold_tier(db, tier, tier_rows[tier], err);
+    return MIN(r, 0);
+}
+
+static const char *text_at(sqlite3_stmt *row, int column)
+{
+    return (const char *)sqlite3_column_text(row, column) ?: "";
+}
+
+static struct usage usage_at(sqlite3_stmt *row)
+{
+    int column = 0, kind = sqlite3_column_int(row, column++);
+    struct usage usage = usage_blank(kind >= 0 && kind < USAGE_KIND_COUNT ? kind : USAGE_OTHER);
+    struct work *work = &usage.key.work;
+
+    work->uid = sqlite3_column_int(row, column++);
+    TEXT_COPY(work->owner.job, text_at(row, column++));
+    TEXT_COPY(work->owner.pod, text_at(row, column++));
+    TEXT_COPY(work->owner.container, text_at(row, column++));
+    TEXT_COPY(work->program, text_at(row, column++));
+    TEXT_COPY(work->account, text_at(row, column++));
+    TEXT_COPY(usage.key.uuid, text_at(row, column++));
+    usage.gpu_index = sqlite3_column_int(row, column++);
+    usage.first_wall_ms = sqlite3_column_int64(row, column++);
+    usage.last_wall_ms = sqlite3_column_int64(row, column++);
+    usage.peak_memory_bytes = sqlite3_column_int64(row, column++);
+    FOR_EACH(amount, usage.amounts)
+        *amount = sqlite3_column_double(row, column++);
+    return usage;
+}
+
+int usage_table_read(sqlite3 *db, struct bill *bill, struct error *err)
+{
+    AUTO_STATEMENT sqlite3_stmt *rows = NULL;
+
+    int r = sql_prepare(db,
+                        "SELECT " NAMES ", " REST
+                        " FROM usage WHERE last_ms > ?1 AND first_ms < ?2 ORDER BY tier, start_ms",
+                        &rows, err);
+    if (r < 0)
+        return r;
+    (void)sqlite3_bind_int64(rows, 1, bill->since_wall_ms);
+    (void)sqlite3_bind_int64(rows, 2, bill->until_wall_ms);
+    while ((r = sql_step(rows, err)) > 0) {
+        const struct usage usage = usage_at(rows);
+        bill_add(bill, &usage);
+    }
+    return r;
+}

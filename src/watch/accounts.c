@@ -1,0 +1,121 @@
+#include "watch/accounts.h"
+
+#include "base/memory.h"
+#include "store/usage_table.h"
+#include "watch/request.h"
+
+#define ROWS_BETWEEN_FOLDS 500
+
+struct deposit {
+    struct accounts *accounts;
+    struct usage_book book;
+    bool fold;
+};
+
+static int write_deposit(sqlite3 *db, void *context, struct error *err)
+{
+    const struct deposit *deposit = context;
+
+    int r = usage_table_write(db, &deposit->book, err);
+    return r == 0 && deposit->fold ? usage_table_fold(db, usage_tier_rows, err) : r;
+}
+
+/* What a full disk refuses goes out with the next minute. */
+static void finish_deposit(void *context, int result, const struct error *err)
+{
+    AUTO_FREE struct deposit *deposit = context;
+
+    FOR_EACH_OF(usage, deposit->book.entries, result < 0 ? deposit->book.count : 0)
+        (void)usage_book_add(&deposit->accounts->meter.book, usage, METER_ENTRIES_MAX);
+    usage_book_free(&deposit->book);
+}
+
+static void start_deposit(struct accounts *accounts, struct store *store)
+{
+    struct usage_book *book = &accounts->meter.book;
+
+    if (!store || book->count == 0)
+        return;
+
+    struct deposit *deposit = NEW(struct deposit);
+    deposit->accounts = accounts;
+    deposit->fold = book->count >= accounts->rows_until_fold;
+    accounts->rows_until_fold =
+        deposit->fold ? ROWS_BETWEEN_FOLDS : accounts->rows_until_fold - book->count;
+    deposit->book = TAKE_AS(*book, (struct usage_book){0});
+    store_submit(store, write_deposit, finish_deposit, deposit);
+}
+
+void accounts_advance(struct watch *watch)
+{
+    struct accounts *accounts = &watch->accounts;
+
+    if (watch->node.now.wall_ms / MINUTE_MS != accounts->meter.last.wall_ms / MINUTE_MS)
+        start_deposit(accounts, watch->store);
+    meter_advance(&accounts->meter, &watch->node, &watch->assessment);
+}
+
+void accounts_close(struct watch *watch)
+{
+    start_deposit(&watch->accounts, watch->store);
+    if (watch->store)
+        store_drain(watch->store);
+    meter_free(&watch->accounts.meter);
+}
+
+struct inquiry {
+    struct request *request;
+    struct bill bill;
+    json_t *reply;
+};
+
+static int draw_bill(sqlite3 *db, void *context, struct error *err)
+{
+    struct inquiry *inquiry = context;
+
+    int r = db ? usage_table_read(db, &inquiry->bill, err) : 0;
+    if (r == 0)
+        inquiry->reply = bill_to_json(&inquiry->bill);
+    return r;
+}
+
+static void send_bill(void *context, int result, const struct error *err)
+{
+    AUTO_FREE struct inquiry *inquiry = context;
+    AUTO_JSON json_t *reply = inquiry->reply;
+    const struct watch *watch = inquiry->request->watch;
+
+    bill_free(&inquiry->bill);
+    if (result < 0) {
+        request_refuse(inquiry->request, result, "reading usage from the store: %s", err->message);
+        return;
+    }
+    json_put(reply, "node", json_text(watch->node.name));
+    json_put(reply, "since", json_time(inquiry->bill.since_wall_ms));
+    json_put(reply, "until", json_time(MIN(inquiry->bill.until_wall_ms, watch->node.now.wall_ms)));
+    json_put(reply, "counting", json_boolean(watch->node.origin == ORIGIN_WATCHED));
+    json_put(reply, "stored", json_boolean(watch->store));
+    request_reply(inquiry->request, TAKE(reply));
+}
+
+void accounts_answer(struct request *request)
+{
+    const struct watch *watch = request->watch;
+    const struct meter *meter = &watch->accounts.meter;
+    struct bill bill = {.running_wall_ms = meter->last.wall_ms};
+    struct error err;
+
+    if (bill_set_scope(&bill, request->body, watch->node.now.wall_ms, &err) < 0) {
+        request_refuse(request, -EINVAL, "%s", err.message);
+        return;
+    }
+
+    struct inquiry *inquiry = NEW(struct inquiry);
+    *inquiry = (struct inquiry){request, bill};
+    FOR_EACH_OF(usage, meter->book.entries, meter->book.count)
+        bill_add(&inquiry->bill, usage);
+    if (watch->store)
+        store_submit(watch->store, draw_bill, send_bill, inquiry);
+    else
+        send_bill(inquiry, draw_bill(NULL, inquiry, &err), &err);
+}

@@ -1,0 +1,22 @@
+/* accounts.h - a watch's meter, kept in the store, and the bills that are drawn from it. */
+#pragma once
+
+#include "watch/meter.h"
+
+struct request;
+struct watch;
+
+/* Zeroed, it is ready. */
+struct accounts {
+    struct meter meter;
+    size_t rows_until_fold;
+};
+
+/* After each assessment. What was used goes to the store once a minute. */
+void accounts_advance(struct watch *watch);
+
+/* Hands the rest to the store, and waits for it. */
+void accounts_close(struct watch *watch);
+
+/* GET /api/v1/jobs, with "by", "since" and "until". */
+void accounts_answer(struct request *request);
