@@ -29,9 +29,11 @@ NVML_USERS = ("src/source/nvml/", "src/probe/")
 # JSON values and the calendar. Add to it only what does no I/O and reads no clock.
 PURE = ["model", "judge", "target"]
 HARMLESS = re.compile(
-    r"""_*(malloc|calloc|realloc|reallocarray|free|abort|assert_fail|errno_location|qsort|bsearch
-    |mem[a-z]+|str[a-z_]+|stpcpy|ctype_\w+|to(lower|upper)|v?(sn|as)printf|sscanf|isoc\d+_(sscanf|str\w+)
-    |gmtime_r|timegm|l*round|l*rint|floor|ceil|trunc|l*abs|fabs|fmod|fmin|fmax|sqrt|pow|exp2?|log(2|10)?
+    r"""_*(malloc|calloc|realloc|reallocarray|free|abort|assert_fail|errno_location
+    |qsort(_r)?|bsearch|fnmatch|mem[a-z]+|str[a-z_]+|stpcpy|ctype_\w+|to(lower|upper)
+    |v?(sn|as)printf|sscanf|isoc\d+_(sscanf|str\w+)|gmtime_r|timegm
+    |(l*round|l*rint|floor|ceil|trunc|l*abs|fabs|fmod|fmin|fmax|sqrt|pow|exp2?|log(2|10|1p)?
+      |ldexp|frexp|hypot|nextafter)f?
     |json_(?!(dump|load)(f|_file))\w+|popcount\w+|stack_chk_fail|aarch64_\w+|GLOBAL_OFFSET_TABLE_
     )(_chk)?""",
     re.VERBOSE,
@@ -114,7 +116,7 @@ def check_purity(build: Path) -> Iterator[str]:
     while pending:
         name = pending.pop()
         if name not in graph and ":" not in name and not HARMLESS.fullmatch(name):
-            yield f"{origins[name]} reaches {name}: pure layers do no I/O and read no clock"
+            yield f"{origins[name]} reaches {name}: pure layers use only what is in HARMLESS"
         for target in graph.get(name, set()) - origins.keys():
             if not target.startswith(ALLOCATOR):
                 origins[target] = origins[name]
