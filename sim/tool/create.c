@@ -73,12 +73,25 @@ static int claim_directory(const char *directory, struct error *err)
     return 0;
 }
 
+/* A script, since a search of PATH would pass over a broken link and find the real one. */
+static void install_smi(struct tree *tree)
+{
+    AUTO_FREE char *self = path_beside_program("gpukeel-sim");
+    tree_enter(tree, "../bin");
+    tree_link(tree, ".gpukeel-sim", "%s", self);
+    tree_put(tree, "nvidia-smi", "%s",
+             "#!/bin/sh\nbin=$(dirname \"$0\")\n"
+             "exec \"$bin/.gpukeel-sim\" nvidia-smi --node \"$bin/..\" -- \"$@\"\n");
+    tree_set_mode(tree, "nvidia-smi", 0755);
+}
+
 static int lay_out(const struct node *node, struct error *err)
 {
     struct tree tree = {node, err};
     tree_enter(&tree, "dev");
     tree_enter(&tree, "proc");
     tree_enter(&tree, "var/log");
+    install_smi(&tree);
     tree_enter(&tree, "../state");
     tree_enter(&tree, "..");
     tree_put(&tree, "gpukeel.conf", "%s", "");

@@ -18,6 +18,10 @@ static void show_machine(struct tree *tree, const struct state *state)
     tree_enter(tree, "sys/class/dmi/id");
     tree_put(tree, "sys_vendor", "%s\n", state->vendor);
     tree_put(tree, "product_name", "%s\n", state->product);
+    if (strstr(state->gpus[0].name, "GB200") || strstr(state->gpus[0].name, "GH200")) {
+        tree_enter(tree, "sys/devices/soc0");
+        tree_put(tree, "soc_id", "jep106:036b:0241\n"); /* Grace, as the kernel names it */
+    }
     tree_enter(tree, "proc/sys/kernel/random");
     tree_put(tree, "boot_id", "%s\n", state->boot_id);
     tree_enter(tree, "proc/sys/kernel");

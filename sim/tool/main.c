@@ -45,6 +45,8 @@ static const struct command {
      0, 0, "reload --if-free"},
     {"reboot", "", "reboot the node", "node uptime ", command_reboot, CHANGES, 0, 0,
      "reboot --uptime 3600"},
+    {"nvidia-smi", "-- -r", "what the node's own nvidia-smi runs", "node ", command_smi, CHANGES, 0,
+     0, "nvidia-smi -- -r -i 0"},
     {"calls", "", "print NVML calls so far: function, GPU, count", "node gpu zero ", command_calls,
      READS, 0, 0, "calls --gpu 2"},
 };
@@ -129,7 +131,7 @@ static int carry_out(const struct command *command, const struct request *reques
 {
     const struct operands *operands = &request->operands;
     if (operands->count < command->least || operands->count > command->most ||
-        (operands->command && command->run != command_run))
+        (operands->command && !text_after(command->operands, "-- ")))
         return error_set(err, USAGE_ERROR, "expected: %s [OPTION...] %s", command->name,
                          command->operands);
     /* The modes of a node's files are chosen one by one. run keeps the mask for its command. */

@@ -15,6 +15,14 @@ enum {
     EXIT_BY_SIGNAL = 128,
 };
 
+/* A search path with one of the node's folders in front. */
+static char *search_first(const struct node *node, const char *folder, const char *others)
+{
+    bool has_others = others && *others;
+    return xasprintf("%s/%s%s%s", node->directory, folder, has_others ? ":" : "",
+                     has_others ? others : "");
+}
+
 static void for_each_variable(const struct node *node,
                               void (*use)(const char *name, const char *value))
 {
@@ -26,11 +34,10 @@ static void for_each_variable(const struct node *node,
     use("GPUKEEL_CONFIG", NODE_PATH(node, "gpukeel.conf"));
     use("GPUKEEL_LISTEN", "127.0.0.1:0");
 
-    const char *others = getenv("LD_LIBRARY_PATH");
-    bool has_others = others && *others;
-    AUTO_FREE char *search =
-        xasprintf("%s/lib%s%s", node->directory, has_others ? ":" : "", has_others ? others : "");
-    use("LD_LIBRARY_PATH", search);
+    AUTO_FREE char *libraries = search_first(node, "lib", getenv("LD_LIBRARY_PATH"));
+    AUTO_FREE char *programs = search_first(node, "bin", getenv("PATH") ?: "/usr/bin:/bin");
+    use("LD_LIBRARY_PATH", libraries);
+    use("PATH", programs);
 }
 
 static void print_variable(const char *name, const char *value)
