@@ -147,6 +147,7 @@ static void show_daemon(struct tree *tree, unsigned pid, const char *name, const
     struct process daemon = {.pid = pid};
     TEXT_COPY(daemon.name, name);
     host_show_process(tree, &daemon, phrase_format("/system.slice/%s.service", unit).text);
+    tree_link(tree, "exe", "/usr/bin/%s", name);
     tree_put(tree, "cmdline", "/usr/bin/%s%c%s%c", name, 0, option, 0);
 }
 
@@ -189,6 +190,9 @@ static void show_daemons(struct tree *tree, const struct state *state)
     bool manages_fabric = state->switch_count > 0 && !state->conditions[FABRIC_MANAGER_STOPPED];
     show_daemon(tree, FABRIC_MANAGER_PID, "nv-fabricmanager", "nvidia-fabricmanager",
                 manages_fabric ? "--config=/usr/share/nvidia/nvswitch/fabricmanager.cfg" : NULL);
+    tree_enter(tree, "usr/bin");
+    if (state->switch_count > 0)
+        tree_put(tree, "nv-fabricmanager", "%s", "");
     show_daemon(tree, PERSISTENCED_PID, "nvidia-persistenced", "nvidia-persistenced",
                 options[state->persistenced]);
     show_persistenced_files(tree, state, options[state->persistenced]);

@@ -147,7 +147,7 @@ static int carry_out(const struct command *command, const struct request *reques
     /* A command that failed half way has changed the node too. */
     int shown = host_show(&node, r < 0 ? &(struct error){""} : err);
     node_unlock(&node);
-    return r < 0 ? r : shown;
+    return r != 0 ? r : shown;
 }
 
 static int run_command(const struct command *command, char **arguments)

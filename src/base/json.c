@@ -50,6 +50,11 @@ int64_t json_get_integer(const json_t *object, const char *key)
     return json_integer_value(json_object_get(object, key));
 }
 
+bool json_get_flag(const json_t *object, const char *key)
+{
+    return json_is_true(json_object_get(object, key));
+}
+
 int64_t json_get_time(const json_t *object, const char *key)
 {
     int64_t wall_ms;

@@ -51,4 +51,5 @@ extern const struct command status_command, check_command, diagnose_command;
 extern const struct command explain_command;
 extern const struct command jobs_command;
 extern const struct command incident_command;
+extern const struct command release_command;
 extern const struct command demo_command;

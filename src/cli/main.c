@@ -7,7 +7,7 @@
 
 static const struct command *const commands[] = {
     &status_command,  &jobs_command,     &check_command, &diagnose_command,
-    &explain_command, &incident_command, &demo_command,
+    &explain_command, &incident_command, &release_command, &demo_command,
 };
 
 static int print_help(void)

@@ -126,16 +126,25 @@ static struct finding *raise_where(struct judgement *judgement, bool on, enum se
     return finding;
 }
 
+/* The daemon may have been stopped for the release of another GPU. */
+static bool read_during_release(const struct node *node)
+{
+    FOR_EACH_OF(gpu, node->gpus, node->gpu_count)
+        if (reading_clear(gpu->readings[SIGNAL_PERSISTENCE]) && node->release.active_ms &&
+            gpu->readings[SIGNAL_PERSISTENCE].taken_ms <= node->release.active_ms)
+            return true;
+    return node->release.active;
+}
+
 static void judge_off(struct judgement *judgement)
 {
     const struct node *node = judgement->node;
     const struct persistenced *daemon = &node->host.persistenced;
-    bool may_be_starting =
-        daemon->service.enabled == ANSWER_YES && !holds_no_gpu(daemon) && rule_in_grace(judgement);
+    bool excused = read_during_release(node) || (daemon->service.enabled == ANSWER_YES &&
+                                                 !holds_no_gpu(daemon) && rule_in_grace(judgement));
 
-    struct finding *finding =
-        raise_where(judgement, false, may_be_starting ? SEVERITY_INFO : SEVERITY_WARN, "is off",
-                    obstacle(daemon));
+    struct finding *finding = raise_where(judgement, false, excused ? SEVERITY_INFO : SEVERITY_WARN,
+                                          "is off", obstacle(daemon));
     if (!finding)
         return;
     if (node->origin == ORIGIN_WATCHED)

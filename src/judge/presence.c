@@ -87,6 +87,28 @@ static void judge_hidden(struct judgement *judgement)
     }
 }
 
+static void judge_released(struct judgement *judgement)
+{
+    const struct node *node = judgement->node;
+    AUTO_BUFFER struct buffer names = {0};
+    struct gpu_set gpus = {0};
+
+    FOR_EACH_OF(gpu, node->gpus, node->gpu_count) {
+        if (gpu->state == GPU_RELEASED)
+            rule_skip(judgement, gpu, "all readings", "released for maintenance");
+        if (gpu->released)
+            gpu_set_add(&gpus, node_position(node, gpu));
+    }
+    if (!node->release.active)
+        return;
+    gpu_set_describe(&gpus, node, &names);
+    rule_raise(judgement, NULL, SEVERITY_INFO, BLAME_CONFIGURATION, ACTION_NONE,
+               "Released for maintenance: %s, by %s, until %s at the latest",
+               names.length ? names.data : "the driver", node->release.by,
+               time_text(node->release.until_wall_ms).text)
+        ->gpus = gpus;
+}
+
 static void judge_count(struct judgement *judgement)
 {
     const struct node *node = judgement->node;
@@ -142,6 +164,17 @@ const struct rule presence_rules[] = {
             "With an agent running, the CLI asks it and sees every GPU, from inside a job too.",
         .clears = "When every GPU can be opened.",
         .judge_node = judge_hidden,
+    },
+    {
+        .name = "released",
+        .meaning = "`gpukeel release` keeps gpukeel away from these GPUs. They are not read, and "
+                   "their settings are not enforced; faults in the kernel log still count. "
+                   "Information only.",
+        .source = "the operator",
+        .next = "When the work is done, run `gpukeel release --end`.",
+        .runbook = "A release outlasts a restart of the agent, but not a reboot.",
+        .clears = "When the release is ended or expires.",
+        .judge_node = judge_released,
     },
     {
         .name = "gpu-count",

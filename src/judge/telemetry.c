@@ -73,7 +73,8 @@ static void judge_dcgm(struct judgement *judgement)
 {
     const struct service *dcgm = &judgement->node->host.dcgm;
 
-    if (dcgm->installed != ANSWER_YES)
+    /* DCGM holds the GPUs too, so it is stopped for maintenance. */
+    if (dcgm->installed != ANSWER_YES || judgement->node->release.active)
         return;
     if (dcgm->running == ANSWER_NO && dcgm->enabled == ANSWER_YES && !rule_in_grace(judgement))
         rule_raise(judgement, NULL, SEVERITY_WARN, BLAME_CONFIGURATION, ACTION_FIX_CONFIG,

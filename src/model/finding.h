@@ -57,6 +57,12 @@ enum clearing {
     CLEARING_COUNT,
 };
 
+/* For next steps. Our own probe would be in their way, so they are always wrapped. */
+#define RESET_COMMAND "gpukeel release -- nvidia-smi -r"
+#define RELOAD_DRIVER_COMMAND                                                                   \
+    "gpukeel release --stop-persistenced -- sh -c 'rmmod nvidia_drm nvidia_modeset nvidia_uvm " \
+    "nvidia_peermem; rmmod nvidia && modprobe nvidia'"
+
 #define EVIDENCE_MAX 8
 
 struct finding {

@@ -69,7 +69,7 @@ const char *gpu_state_name(enum gpu_state state)
         [GPU_WAITING] = "waiting",     [GPU_HUNG] = "hung",
         [GPU_LOST] = "lost",           [GPU_UNLISTED] = "unlisted",
         [GPU_HIDDEN] = "hidden",       [GPU_PASSED_THROUGH] = "passed through",
-        [GPU_SUSPENDED] = "suspended",
+        [GPU_SUSPENDED] = "suspended", [GPU_RELEASED] = "released",
     };
     return names[state];
 }

@@ -56,6 +56,7 @@ enum gpu_state {
     GPU_HIDDEN,         /* the driver has it, but this process may not open it */
     GPU_PASSED_THROUGH, /* bound to vfio-pci */
     GPU_SUSPENDED,      /* asleep by runtime power management, or left alone so that it can be */
+    GPU_RELEASED,       /* left alone for maintenance */
     GPU_STATE_COUNT,
 };
 
@@ -126,6 +127,7 @@ struct gpu {
     enum gpu_state state;
     struct gpu_slot slot;
     struct gpu_rest rest;
+    bool released; /* no probe may open it; it stays GPU_RELEASED until one has again */
     int64_t state_since_ms;
     int nvml_index_plus_one;
     bool listed;                /* by the driver, in the cycle that is being read */

@@ -114,6 +114,7 @@ const char *driver_state_name(enum driver_state state)
         [DRIVER_NO_DEVICES] = "no-devices",
         [DRIVER_FAILED] = "failed",
         [DRIVER_CRASHED] = "crashed",
+        [DRIVER_RELEASED] = "released",
         [DRIVER_HUNG] = "hung",
     };
     return names[state];

@@ -25,6 +25,7 @@ enum driver_state {
     DRIVER_FAILED, /* initialisation gave some other error */
     DRIVER_CRASHED,
     DRIVER_HUNG,
+    DRIVER_RELEASED, /* we stay away from it, so it may be in any state */
     DRIVER_STATE_COUNT,
 };
 
@@ -93,6 +94,19 @@ struct host {
     struct reading readings[HOST_SIGNAL_COUNT];
 };
 
+#define RELEASE_LONGEST_MS (7 * DAY_MS)
+
+/* The sum of the releases in force. */
+struct release_state {
+    bool active;
+    bool whole;            /* no GPU is left to read, so there is no probe at all */
+    bool let_go;           /* no probe has a released GPU open any more */
+    char stuck_in[56];     /* the call that keeps one from letting go, or "" */
+    int64_t active_ms;     /* when the last one ended, or now; 0 if there was none */
+    int64_t until_wall_ms; /* of the one that lasts longest */
+    char by[64];
+};
+
 enum origin {
     ORIGIN_SAVED,    /* files */
     ORIGIN_ONE_LOOK, /* a single live sample, with no agent */
@@ -111,6 +125,7 @@ struct node {
     struct telemetry telemetry;
     struct allocation *allocations; /* owned; oldest first */
     size_t allocation_count;
+    struct release_state release;
 
     struct event_log events;
     bool log_read;       /* a kernel log was read, so no events means that none was logged */

@@ -5,6 +5,11 @@
 
 #define PERSISTENCE_DAEMON "nvidia-persistenced"
 
+/* From nvidia-persistenced's source: it onlines the GPUs' NUMA nodes, and offlines them as it ends.
+ */
+#define PERSISTENCE_NEEDED_ON_GRACE \
+    PERSISTENCE_DAEMON " is never stopped on Grace, where that takes the GPUs' memory offline"
+
 enum persistence {
     PERSISTENCE_UNKNOWN,
     PERSISTENCE_BY_DAEMON,

@@ -155,7 +155,8 @@ static void write_owner_utilization(const struct scrape *scrape, struct metric *
 
 static void write_driver_up(const struct scrape *scrape, struct metric *metric)
 {
-    metric_sample(metric, "", scrape->node->driver.state == DRIVER_UP);
+    if (scrape->node->driver.state != DRIVER_RELEASED)
+        metric_sample(metric, "", scrape->node->driver.state == DRIVER_UP);
 }
 
 static void write_driver_info(const struct scrape *scrape, struct metric *metric)
@@ -275,7 +276,8 @@ const struct metric_row metric_rows[] = {
      write_owner_memory},
     {"owner_utilization_ratio", OWNER_LABELS,
      "Share of time in which its kernels ran, by the driver's estimate.", write_owner_utilization},
-    {"driver_up", "", "1 while the driver answers.", write_driver_up},
+    {"driver_up", "", "1 while the driver answers; absent while all GPUs are released.",
+     write_driver_up},
     {"driver_info", "state, version, disk_version, library_version, fabric_manager_version",
      "The driver's state and versions.", write_driver_info},
     {"driver_init_seconds", "", "Time that initialising NVML and opening the GPUs last took.",

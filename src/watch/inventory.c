@@ -203,6 +203,11 @@ static enum gpu_state state_on_bus(const struct node *node, const struct gpu *gp
     if (text_after(gpu->slot.driver, "vfio") || text_ends_with(gpu->slot.driver, "vfio_pci") ||
         text_equal(gpu->slot.driver, "pci-stub"))
         return GPU_PASSED_THROUGH;
+
+    /* A release excuses what happens during it, not a loss or a hang that was there before. */
+    if (gpu->released && gpu->state != GPU_LOST &&
+        !(gpu->state == GPU_HUNG && node->telemetry.stuck_probes > 0))
+        return GPU_RELEASED;
     if (gpu->slot.was_on_bus && !gpu->slot.on_bus && node->host.bus_readable)
         return GPU_LOST;
     return resting(gpu) ? GPU_SUSPENDED : GPU_WAITING;
@@ -251,10 +256,13 @@ void inventory_refresh(struct node *node, int64_t stale_ms)
         enum gpu_state on_bus = state_on_bus(node, gpu);
         bool fresh = gpu->sampled_ms >= node->driver.down_since_ms &&
                      node->now.steady_ms - gpu->sampled_ms <= stale_ms;
-        bool from_bus = gpu->state == GPU_MENTIONED || gpu->state == GPU_WAITING ||
-                        gpu->state == GPU_SUSPENDED || gpu->state == GPU_PASSED_THROUGH;
+        bool from_bus =
+            gpu->state == GPU_MENTIONED || gpu->state == GPU_WAITING ||
+            gpu->state == GPU_SUSPENDED || gpu->state == GPU_PASSED_THROUGH ||
+            (gpu->state == GPU_RELEASED && (gpu->released || node->driver.state != DRIVER_UP));
 
-        if (gpu->state == GPU_ANSWERING ? !fresh : from_bus || on_bus == GPU_LOST)
+        if (on_bus == GPU_RELEASED ||
+            (gpu->state == GPU_ANSWERING ? !fresh : from_bus || on_bus == GPU_LOST))
             set_state(node, gpu, on_bus);
     }
 }
@@ -299,9 +307,10 @@ void inventory_rest(struct node *node, int64_t let_sleep_ms)
 void inventory_plan(const struct node *node, struct probe_plan *plan)
 {
     FOR_EACH_OF(gpu, node->gpus, node->gpu_count) {
-        if (driven_by_nvidia(gpu))
+        /* A released GPU may be bound to the driver again at any moment. */
+        if (driven_by_nvidia(gpu) || gpu->released)
             plan->on_bus[plan->on_bus_count++] = gpu->id.pci;
-        if (resting(gpu))
+        if (resting(gpu) || gpu->released)
             plan->avoid[plan->avoid_count++] = (struct probe_gpu_key){gpu->id.pci, -1};
     }
 }

@@ -6,6 +6,7 @@
 #include "watch/dcgm_check.h"
 #include "watch/inventory.h"
 #include "watch/log_watch.h"
+#include "watch/releases.h"
 
 #include <fcntl.h>
 
@@ -129,6 +130,7 @@ static void step(struct live *live, bool sampled)
                         2 * HOST_PERIOD * beat_ms(live),
                         policy_ms(&watch->config.policy, THRESHOLD_DCGM_TIMEOUT));
     }
+    releases_apply(watch);
     probes_tend(live->probes);
     judge(live);
 

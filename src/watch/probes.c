@@ -270,7 +270,8 @@ static void check_deadline(struct probes *probes, struct probe *probe)
     /* A failed initialisation returns at once, so a long one means that the driver is back. */
     bool long_init =
         call.patience == CALL_SLOW && probes->node->now.steady_ms - call.call.since_ms > RETRY_MS;
-    if (long_init && driver->state != DRIVER_HUNG && !find_in_phase(probes, PHASE_STUCK))
+    if (long_init && driver->state != DRIVER_HUNG && driver->state != DRIVER_RELEASED &&
+        !find_in_phase(probes, PHASE_STUCK))
         set_driver(probes->node, DRIVER_STARTING, "");
     if ((driver->state == DRIVER_STARTING || driver->state == DRIVER_UP) &&
         !find_in_phase(probes, PHASE_STUCK))
@@ -296,6 +297,43 @@ static void blame_driver_unless_others_answer(struct probes *probes, const struc
     driver->down_since_ms = driver->failure.since_ms;
 }
 
+static bool holds_released_gpu(const struct probe *probe, const struct node *node)
+{
+    size_t open = node->release.whole;
+
+    FOR_EACH_OF(gpu, node->gpus, node->gpu_count) {
+        bool avoided = false;
+        FOR_EACH_OF(key, probe->plan.avoid, probe->plan.avoid_count)
+            avoided |= pci_equal(key->pci, gpu->id.pci);
+        open += gpu->released && !avoided;
+    }
+    return probe->phase != PHASE_NONE && open > 0;
+}
+
+/* While all is released the driver may come and go, and that is no fault. */
+static void follow_release(struct probes *probes)
+{
+    struct node *node = probes->node;
+    struct release_state *release = &node->release;
+
+    if (release->whole && !(node->driver.state == DRIVER_HUNG && node->telemetry.stuck_probes)) {
+        set_driver(node, DRIVER_RELEASED, "");
+    } else if (!release->whole && node->driver.state == DRIVER_RELEASED) {
+        node->driver.down_since_ms = probes->start_after_ms = 0;
+        set_driver(node, DRIVER_STARTING, "");
+    }
+    release->let_go = release->active;
+    FOR_EACH(probe, probes->slots) {
+        if (!release->active || !holds_released_gpu(probe, node))
+            continue;
+        release->let_go = false;
+        if (probe->phase == PHASE_READING)
+            end_probe(probe, PHASE_ENDING);
+        if (probe->phase == PHASE_STUCK)
+            TEXT_COPY(release->stuck_in, probe->stuck_in.call.name);
+    }
+}
+
 void probes_tend(struct probes *probes)
 {
     struct node *node = probes->node;
@@ -307,13 +345,15 @@ void probes_tend(struct probes *probes)
         node->telemetry.stuck_probes += probe->phase == PHASE_STUCK;
     }
 
+    follow_release(probes);
+
     struct probe *reading = find_in_phase(probes, PHASE_READING),
                  *free_slot = find_in_phase(probes, PHASE_NONE);
     if (reading) {
         const struct probe_plan plan = make_plan(probes);
         if (plan_outdated(&reading->plan, &plan))
             end_probe(reading, PHASE_ENDING);
-    } else if (free_slot && !find_in_phase(probes, PHASE_ENDING) &&
+    } else if (free_slot && !node->release.whole && !find_in_phase(probes, PHASE_ENDING) &&
                node->now.steady_ms >= probes->start_after_ms) {
         start_probe(probes, free_slot);
     }

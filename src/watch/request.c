@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "watch/incident_requests.h"
 #include "watch/job_requests.h"
+#include "watch/releases.h"
 
 #include <stdarg.h>
 
@@ -10,6 +11,7 @@
 static const struct request_route *const route_tables[] = {
     incident_routes,
     job_routes,
+    release_routes,
 };
 
 const struct request_route *request_find_route(const char *path)

@@ -4,6 +4,7 @@
 #include "judge/causes.h"
 #include "judge/judge.h"
 #include "watch/job_requests.h"
+#include "watch/releases.h"
 #include "watch/snapshot.h"
 
 #define RETRY_MS (2 * SECOND_MS)
@@ -48,12 +49,14 @@ static void attach(struct watch *watch, struct store *store)
     watch->ledger = (struct ledger){&watch->node, &watch->config.policy, watch->documents};
     watch->cards = (struct cards){&watch->node, watch->documents, json_object()};
     watch->silences = (struct silences){watch->documents};
+    watch->releases = json_object();
 }
 
 static void detach(struct watch *watch)
 {
     documents_free(watch->documents);
     store_close(watch->store);
+    json_decref(watch->releases);
     silences_free(&watch->silences);
     cards_free(&watch->cards);
     ledger_free(&watch->ledger);
@@ -110,7 +113,7 @@ static int load(struct watch *watch, struct error *err)
     int r;
 
     if ((r = ledger_load(&watch->ledger, err)) < 0 || (r = cards_load(&watch->cards, err)) < 0 ||
-        (r = silences_load(&watch->silences, err)) < 0 || (r = load_first_start(watch, err)) < 0 ||
+        (r = silences_load(&watch->silences, err)) < 0 || (r = releases_load(watch, err)) < 0 || (r = load_first_start(watch, err)) < 0 ||
         (r = allocations_load(watch, err)) < 0)
         return error_wrap(err, r, STORE_FILE);
     return 0;

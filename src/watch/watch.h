@@ -22,6 +22,7 @@ struct watch {
     struct cards cards;
     struct silences silences;
     struct accounts accounts;
+    json_t *releases; /* see releases.h */
     int64_t committed_ms;
 };
 

@@ -8,6 +8,9 @@
 /* Name, kernel, boot, and the kind of machine. */
 void host_read_machine(int root, struct node *node);
 
+/* Whether the processor is NVIDIA's Grace. */
+bool host_is_grace(int root);
+
 /* Search the PCI bus: add its GPUs to the node, and list its NVSwitches. */
 void host_find_devices(int root, struct node *node);
 

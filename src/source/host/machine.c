@@ -73,3 +73,12 @@ void host_read_machine(int root, struct node *node)
     host->container = exists(root, ".dockerenv") || exists(root, "run/.containerenv") ||
                       exists(root, "run/secrets/kubernetes.io");
 }
+
+bool host_is_grace(int root)
+{
+    char id[32];
+
+    /* NVIDIA's JEP106 code and the chip T241, by which the kernel knows Grace too. */
+    return file_read_at(root, "sys/devices/soc0/soc_id", id, sizeof(id)) == 0 &&
+           text_equal(id, "jep106:036b:0241");
+}

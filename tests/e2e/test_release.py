@@ -1,0 +1,255 @@
+"""gpukeel release: out of the way of resets, upgrades and virtual machines, and back."""
+
+import json
+import os
+import shlex
+import subprocess
+from pathlib import Path
+
+import pytest
+from harness import BIN, REPOSITORY, findings, states, wait_for
+
+SIM = BIN / "gpukeel-sim"
+
+
+def release(node, *arguments, status=0):
+    done = node.cli("release", *arguments)
+    assert done.returncode == status, done.stdout + done.stderr
+    return " ".join((done.stdout + done.stderr).split())
+
+
+def open_devices(agent):
+    """The device files that the agent's processes have open, by the real /proc."""
+    names = set()
+    for pid in [agent.process.pid, *agent.children("gpukeel-probe"), *agent.children("gpukeeld")]:
+        names |= {Path(os.path.realpath(fd)).name for fd in Path(f"/proc/{pid}/fd").iterdir()}
+    return {name for name in names if name.startswith("nvidia")}
+
+
+def incidents(agent):
+    return [line for line in agent.log().splitlines() if " opened" in line]
+
+
+@pytest.fixture
+def systemctl(node):
+    """A systemctl for the simulated daemon. Returns a function that lists its calls."""
+    calls = node.directory / "systemctl.calls"
+    calls.touch()
+    script = node.directory / "bin/systemctl"
+    script.write_text(
+        f'#!/bin/sh\necho "$*" >>{calls}\ncase $1 in\n'
+        f"stop) {SIM} fault persistenced stopped ;;\nstart) {SIM} clear persistenced ;;\nesac\n"
+    )
+    script.chmod(0o755)
+    node.env["PATH"] += f":{BIN}"
+    return lambda: calls.read_text().splitlines()
+
+
+def test_e1_nothing_is_open_the_log_is_read_and_the_release_expires(node, agent):
+    assert "nvidia0" in open_devices(agent)
+    assert "Released 8 GPUs" in release(node)
+    assert open_devices(agent) == set()
+    report = agent.report()
+    assert (report["verdict"], states(report)) == ("ok", ["released"] * 8)
+    assert agent.metrics().value("gpu_temperature_celsius", gpu=0) is None
+
+    node.sim("fault", "xid", 119, "--gpu", 2)
+    agent.wait_verdict("fail")
+    assert open_devices(agent) == set()
+
+    assert "NOT READY" in release(node, "--end", "--timeout", "2s", status=2)
+    release(node, "--for", "3s")
+    agent.wait_report(lambda report: states(report) == ["answering"] * 8)
+    assert "expired" in agent.log()
+
+
+def test_e2_one_gpu_goes_to_vfio_and_seven_stay(node, agent):
+    release(node, "--gpus", 3)
+    agent.wait_samples(2)
+    assert states(agent.report()) == ["answering"] * 3 + ["released"] + ["answering"] * 4
+    node.sim("reset", "--gpu", 3, "--if-free")
+    calls = node.calls(gpu=3)
+
+    node.sim("fault", "vfio", "--gpu", 3)
+    assert "1 passed through" in release(node, "--end")
+    agent.wait_samples(2)
+    assert states(agent.report())[3] == "passed through"
+    assert node.calls(gpu=3) == calls
+    assert incidents(agent) == []
+
+
+def test_e3_the_daemon_is_named_stopped_on_request_and_started_again(node, agent, systemctl):
+    failed = release(node, "--", "false", status=1)
+    assert "nvidia-persistenced (pid 4194400)" in failed
+    assert "add --stop-persistenced" in failed
+    assert systemctl() == []
+
+    assert "pid 4194400" not in release(node, "--stop-persistenced", "--gpus", 0)
+    release(node, "--stop-persistenced", "--gpus", 1)
+    release(node, "--end", "--gpus", 0)
+    assert "start nvidia-persistenced" not in systemctl()
+    assert "Started nvidia-persistenced" in release(node, "--end")
+    agent.wait_report(lambda report: {gpu["persistence"] for gpu in report["gpus"]} == {"daemon"})
+    assert incidents(agent) == []
+
+
+def test_a_daemon_that_was_not_running_is_not_started(node, systemctl):
+    node.sim("fault", "persistenced", "stopped")
+    release(node, "--stop-persistenced", "--", "true")
+    assert systemctl() == []
+
+
+def test_the_daemon_is_never_stopped_on_grace(make_node):
+    node = make_node("--profile", "gb200")
+    (node.directory / "bin/systemctl").symlink_to("/bin/false")
+    assert "never stopped on Grace" in release(node, "--stop-persistenced", status=2)
+    (node.root / "sys/devices/soc0/soc_id").unlink()
+    agent = node.start()
+    assert "never stopped on Grace" in release(node, "--stop-persistenced", status=2)
+    assert "released" not in states(agent.report())
+
+
+def test_e4_holders_are_found_without_nvml(node):
+    node.sim("load", 50, "--gpu", 2, "--name", "train", "--cgroup", "/system.slice/job.service/x")
+    node.sim("fault", "persistenced", "legacy")
+    (node.root / "sys/module/nvidia/holders/nvidia_modeset").touch()
+    (node.root / "sys/module/nvidia_modeset/holders/nvidia_drm").mkdir(parents=True)
+
+    holders = json.loads(node.cli("release", "--holders", "--json").stdout)["holders"]
+    assert {(h["kind"], h.get("name"), h.get("unit")) for h in holders} == {
+        ("process", "train", "job.service"),
+        ("process", "nv-fabricmanager", "nvidia-fabricmanager.service"),
+        ("module", "nvidia_uvm", None),
+        ("module", "nvidia_modeset", None),
+        ("module", "nvidia_drm", None),
+        ("legacy-persistence", None, None),
+    }
+    assert node.calls() == 0
+
+    node.start()
+    assert "train" not in release(node, "--gpus", 1)
+    named = release(node, "--gpus", 2)
+    assert "job.service" in named
+    assert "legacy persistence mode (on without the daemon" in named
+
+
+@pytest.mark.parametrize("with_agent", [True, False])
+def test_the_printed_reset_works(node, with_agent):
+    agent = node.start() if with_agent else None
+    node.sim("fault", "remap-pending", "--gpu", 5)
+    report = wait_for(lambda: findings(found := node.report()) and found)
+    command = shlex.split(
+        findings(report)[0]["next"].rpartition("gpukeel release ")[2].rstrip("`.")
+    )
+    if agent:
+        bare = subprocess.run(
+            command[1:], env=node.env, capture_output=True, text=True, check=False
+        )
+        assert (bare.returncode, "in use" in bare.stdout) == (255, True)
+
+    said = release(node, *command)
+    assert "All done." in said
+    assert "8/8 GPUs back" in said
+    assert ("nothing to release" in said) != with_agent
+    assert node.report()["gpus"][5]["readings"]["row_remap_pending"] == 0
+
+
+def test_a_driver_swap_and_a_restart_raise_nothing(node):
+    node.configure("[thresholds]\nhang-fails = 100ms")
+    agent = node.start()
+    release(node)
+    node.sim("fault", "no-driver")
+    agent.kill()
+    calls = node.calls()
+
+    agent = node.start()
+    assert (agent.report()["verdict"], states(agent.report())) == ("ok", ["released"] * 8)
+    assert node.report()["driver"]["state"] == "released"
+    node.sim("reload")
+    assert node.calls() == calls
+    assert "8/8 GPUs back with the same UUIDs" in release(node, "--end")
+    assert incidents(agent) == []
+
+
+def test_a_reboot_ends_the_release(node, agent):
+    release(node)
+    agent.kill()
+    node.sim("reboot")
+    assert states(node.start().report()) == ["answering"] * 8
+
+
+def test_a_driver_upgrade_is_verified(node, agent):
+    upgrade = f"{SIM} fault mismatch --driver 590.48.01 && {SIM} fault fabric-manager mismatch"
+    said = release(
+        node, "--timeout", "3s", "--", "sh", "-c", f"{upgrade} && {SIM} reload --if-free", status=2
+    )
+    assert "After: module and library 590.48.01, Fabric Manager 570.148.08 MISMATCH" in said
+    assert "8/8 GPUs back with the same UUIDs" in said
+    assert "NOT READY" in said
+    assert "Install Fabric Manager 590.48.01" in said
+
+
+def test_json_holds_the_account_alone(node, agent):
+    done = node.cli(
+        "release", "--json", "--", "sh", "-c", f"echo noise; {SIM} fault swap --gpu 4; exit 7"
+    )
+    account = json.loads(done.stdout)
+    assert (done.returncode, account["command_status"]) == (7, 7)
+    assert account["after"]["replaced"] == [4]
+
+
+def test_a_stuck_probe_is_named_and_the_command_does_not_run(node):
+    node.configure("call-timeout = 500ms")
+    agent = node.start()
+    node.sim("fault", "hang", "--gpu", 1, "--call", "GetPowerUsage")
+    agent.wait_finding("gpu-hung")
+    marker = node.directory / "ran"
+    said = release(node, "--timeout", "2s", "--", "touch", marker, status=2)
+    assert "stuck in nvmlDeviceGetPowerUsage" in said
+    assert not marker.exists()
+    agent.wait_report(lambda report: states(report)[:3] == ["answering", "hung", "answering"])
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["--for", "soon"],
+        ["--for", "8 days"],
+        ["--gpus", "x"],
+        ["--end", "--", "true"],
+        ["3"],
+        ["--"],
+    ],
+)
+def test_misuse(node, words):
+    release(node, *words, status=64)
+
+
+def test_the_libvirt_hook_hands_a_gpu_over_and_back(node, agent, systemctl):
+    domain, bus, slot, function = agent.report()["gpus"][6]["pci"].replace(".", ":").split(":")
+    guest = f"""<domain>
+      <hostdev mode='subsystem' type='pci' managed='yes'>
+        <source>
+          <address domain='0x{domain}' bus='0x{bus}' slot='0x{slot}' function='0x{function}'/>
+        </source>
+        <address type='pci' domain='0x0000' bus='0x05' slot='0x00' function='0x0'/>
+      </hostdev>
+    </domain>"""
+
+    def hook(operation, xml=guest):
+        command = [REPOSITORY / "deploy/libvirt/gpukeel", "vm", operation, "begin", "-"]
+        done = subprocess.run(
+            command, input=xml, env=node.env, capture_output=True, text=True, check=True
+        )
+        assert done.stdout == ""
+        return states(agent.report())[6]
+
+    assert hook("prepare", "<domain/>") == "answering"
+    assert hook("prepare") == "released"
+    node.sim("fault", "vfio", "--gpu", 6)
+    assert hook("started") == "passed through"
+    hook("stopped")
+    node.sim("clear", "vfio")
+    assert hook("release") == "answering"
+    assert [call.split()[0] for call in systemctl()] == ["stop", "start"] * 2
+    assert incidents(agent) == []
