@@ -21,10 +21,13 @@ static json_t *explain_code(bool switch_error, int code)
     AUTO_BUFFER struct buffer title = {0};
 
     buffer_printf(&title, "%s %d: %s", switch_error ? "SXid" : "Xid", code, fault.meaning);
+    AUTO_BUFFER struct buffer next = {0};
+    buffer_printf(&next, "%s%s", fault.next,
+                  fault.action == ACTION_RESET_GPU ? " To reset: `" RESET_COMMAND " -i PCI`" : "");
     return json_pack("{ss si sb ss ss? ss ss ss ss}", "kind", switch_error ? "sxid" : "xid", "code",
                      code, "known", fault.name != NULL, "title", title.data, "name", fault.name,
                      "severity", severity_names[fault.severity], "blame", blame_names[fault.blame],
-                     "action", action_names[fault.action], "next", fault.next);
+                     "action", action_names[fault.action], "next", next.data);
 }
 
 static json_t *explain_error(const struct known_error *known)

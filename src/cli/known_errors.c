@@ -1,6 +1,7 @@
 #include "cli/known_errors.h"
 
 #include "base/text.h"
+#include "model/finding.h"
 
 /* The more specific message stands first. */
 static const struct known_error known_errors[] = {
@@ -15,7 +16,8 @@ static const struct known_error known_errors[] = {
      "Driver/library version mismatch",
      "The driver was upgraded on disk while the old kernel module stayed loaded, or a container "
      "brought libraries of its own. The GPUs are fine.",
-     "Reboot, or unload and reload the nvidia modules. `gpukeel status` shows the versions.",
+     "`gpukeel status` shows the versions. Reboot, or stop the jobs and reload the modules: "
+     "`" RELOAD_DRIVER_COMMAND "`",
      "driver-dark"},
     {{"communicate with the NVIDIA driver", "driver not loaded"},
      "nvidia-smi cannot communicate with the driver",
@@ -38,7 +40,8 @@ static const struct known_error known_errors[] = {
      "The GPU requires a reset",
      "The driver has given up on it, usually after a firmware timeout or an uncorrectable memory "
      "error.",
-     "Run `gpukeel status` for the cause, and reset the GPU when it is idle."},
+     "Run `gpukeel status` for the cause, and reset the GPU when it is idle: `" RESET_COMMAND
+     " -i PCI`"},
     {{"ERR!"},
      "nvidia-smi shows ERR!",
      "The driver returned an error for that reading. For the fan alone it can be a dead sensor; "
@@ -53,7 +56,8 @@ static const struct known_error known_errors[] = {
     {{"uncorrectable ECC error", "ECCUncorrectable", "ECC_UNCORRECTABLE"},
      "CUDA error 214: uncorrectable ECC error",
      "GPU memory was corrupted, so the job's results since its last checkpoint cannot be trusted.",
-     "Run `gpukeel status`: Xid 94 needs only a restart of the job, 48 and 95 a reset."},
+     "Run `gpukeel status`: Xid 94 needs only a restart of the job, 48 and 95 a reset: "
+     "`" RESET_COMMAND " -i PCI`"},
     {{"out of memory", "cudaErrorMemoryAllocation", "OUT_OF_MEMORY"},
      "CUDA out of memory",
      "An allocation did not fit. The job is too large, leaks, has fragmented its memory, or shares "

@@ -6,7 +6,7 @@
 #include <sysexits.h>
 
 static const struct command *const commands[] = {
-    &status_command,  &jobs_command,     &check_command, &diagnose_command,
+    &status_command,  &jobs_command,     &check_command,   &diagnose_command,
     &explain_command, &incident_command, &release_command, &demo_command,
 };
 

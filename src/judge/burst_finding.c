@@ -309,8 +309,10 @@ static void advise(const struct burst *burst, const struct fault *remedy, struct
 
     finding_write(&finding->next, "%s", remedy->next);
     if (finding->action == ACTION_RESET_GPU && cause->event->pci.known)
-        finding_write(&finding->next, "%s To reset: gpukeel release -- nvidia-smi -r -i %s",
-                      remedy->next, pci_text(cause->event->pci).text);
+        finding_write(&finding->next, "%s To reset: " RESET_COMMAND " -i %s", remedy->next,
+                      pci_text(cause->event->pci).text);
+    else if (finding->action == ACTION_RESET_GPU)
+        finding_write(&finding->next, "%s To reset all: " RESET_COMMAND, remedy->next);
     burst_advise_renter(burst->node, cause->gpu, finding);
     if (finding->severity == SEVERITY_FAIL && may_have_recovered(burst, finding)) {
         finding->severity = SEVERITY_WARN;

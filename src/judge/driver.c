@@ -99,8 +99,8 @@ static void explain_mismatch(struct finding *finding, const struct node *node)
 {
     finding_write(&finding->summary,
                   "The NVIDIA library and the loaded kernel module are of different versions");
-    finding_write(&finding->next,
-                  "Finish the driver upgrade: reboot, or unload and reload the nvidia modules.");
+    finding_write(&finding->next, "Finish the driver upgrade: reboot, or stop the jobs and reload "
+                                  "the modules: `" RELOAD_DRIVER_COMMAND "`");
     cite_versions(finding, node);
 }
 

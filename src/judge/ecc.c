@@ -147,7 +147,7 @@ const struct rule ecc_rules[] = {
                    "unless the kernel log shows that the driver contained the error (Xid 94).",
         .source = "DCGM fails any volatile double-bit error; NVIDIA's Xid catalogue keeps a GPU "
                   "in service after Xid 94",
-        .next = "Stop its jobs and reset the GPU.",
+        .next = "Stop its jobs and reset the GPU: " RESET_COMMAND " -i PCI",
         .runbook = "Save the evidence first, because a reset erases the count. The reset maps the "
                    "bad memory out. Distrust what the affected job wrote after the error.",
         .clearing = CLEARS_AFTER_RESET,

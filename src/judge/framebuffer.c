@@ -125,7 +125,7 @@ const struct rule framebuffer_rules[] = {
         .source = "gpukeel's choice",
         .next = "End the dead job's surviving children; `fuser -v /dev/nvidia*` lists them.",
         .runbook = "A context lives until the last process that inherited its descriptors exits. "
-                   "If nothing holds the device, reset the GPU.",
+                   "If nothing holds the device, reset the GPU: " RESET_COMMAND " -i PCI",
         .clearing = CLEARS_WHEN_GONE,
         .clears = "When the memory is free again.",
         .thresholds = {THRESHOLD_UNOWNED_MIB, THRESHOLD_EXIT_LASTS},

@@ -68,8 +68,8 @@ static void name_missing_cause(struct judgement *judgement, struct finding *find
         finding->severity = SEVERITY_WARN;
         finding->action = ACTION_RESET_GPU;
         finding_write(&finding->next,
-                      "Look for Xid %d (%s) in older logs; if jobs still fail, reset the GPUs: "
-                      "gpukeel release -- nvidia-smi -r",
+                      "Look for Xid %d (%s) in older logs; if jobs still fail, reset the "
+                      "GPUs: " RESET_COMMAND,
                       code, cause.meaning);
     }
 }
@@ -248,7 +248,7 @@ const struct rule logged_fault_rules[] = {
         .name = "gsp-reset",
         .meaning = "The driver logged that a GPU needs a reset, with no Xid to explain it. Fails.",
         .source = "the messages of NVIDIA's open kernel modules",
-        .next = "Stop the GPU's jobs and reset it.",
+        .next = "Stop the GPU's jobs and reset it: " RESET_COMMAND " -i PCI",
         .runbook =
             "The GSP firmware has usually stopped answering, and its Xid 119 was rate-limited "
             "or has left the log. If the reset fails, switch the node off and on.",

@@ -117,7 +117,7 @@ void advise_reset(struct finding *finding, const struct gpu *gpu, const char *le
     struct phrase target =
         gpu->id.pci.known ? pci_text(gpu->id.pci) : phrase_format("%d", gpu->index);
 
-    finding_write(&finding->next, "%s: gpukeel release -- nvidia-smi -r -i %s", lead, target.text);
+    finding_write(&finding->next, "%s: " RESET_COMMAND " -i %s", lead, target.text);
 }
 
 void advise_provider(const struct judgement *judgement, struct finding *finding,

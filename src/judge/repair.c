@@ -269,7 +269,7 @@ const struct rule repair_rules[] = {
         .meaning = "A row remap, a page retirement or a channel repair waits for the next reset. "
                    "A warning: running jobs may finish.",
         .source = "DCGM warns of a pending retirement",
-        .next = "Let running jobs finish, then reset the GPU.",
+        .next = "Let running jobs finish, then reset the GPU: " RESET_COMMAND " -i PCI",
         .runbook = "This is the GPU mending itself, and no reason to replace it. Where a reset is "
                    "refused, as in many virtual machines, reboot.",
         .clearing = CLEARS_WHEN_GONE,

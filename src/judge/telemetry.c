@@ -1,5 +1,9 @@
 /* telemetry.c - whether what we know is fresh and whole. */
 #include "judge/families.h"
+#include "judge/readings.h"
+
+#define ERRORS_ADVICE \
+    "Look for an Xid in the kernel log; if the errors stay, reset the GPU when it is idle"
 
 /* The probe still reports on a struggling GPU that it leaves alone, but with stale readings. */
 static bool is_late(const struct gpu *gpu)
@@ -63,6 +67,7 @@ static void judge_errors(struct judgement *judgement, const struct gpu *gpu)
                              "%s answers with errors: %s%s cannot be read", gpu_name(gpu).text,
                              first_failed,
                              failed > 1 ? phrase_format(" and %zu more", failed - 1).text : "");
+        advise_reset(finding, gpu, ERRORS_ADVICE);
     }
     finding->blinds = blind;
     if (gpu->failure.name[0])
@@ -132,8 +137,7 @@ const struct rule telemetry_rules[] = {
                    "is unknown if temperature, power, memory and utilisation all fail. In a saved "
                    "file only those four count.",
         .source = "NVML's return codes",
-        .next =
-            "Look for an Xid in the kernel log; if the errors stay, reset the GPU when it is idle.",
+        .next = ERRORS_ADVICE ": " RESET_COMMAND " -i PCI",
         .runbook = "Errors on every reading usually come before a GPU falls off the bus or its "
                    "firmware times out.",
         .judge_gpu = judge_errors,

@@ -200,14 +200,13 @@ int inventory_take(struct node *node, struct cycle *cycle, const struct frame *f
 /* What the bus alone says of a GPU that gives no readings; GPU_WAITING if nothing. */
 static enum gpu_state state_on_bus(const struct node *node, const struct gpu *gpu)
 {
-    if (text_after(gpu->slot.driver, "vfio") || text_ends_with(gpu->slot.driver, "vfio_pci") ||
-        text_equal(gpu->slot.driver, "pci-stub"))
-        return GPU_PASSED_THROUGH;
-
     /* A release excuses what happens during it, not a loss or a hang that was there before. */
     if (gpu->released && gpu->state != GPU_LOST &&
         !(gpu->state == GPU_HUNG && node->telemetry.stuck_probes > 0))
         return GPU_RELEASED;
+    if (text_after(gpu->slot.driver, "vfio") || text_ends_with(gpu->slot.driver, "vfio_pci") ||
+        text_equal(gpu->slot.driver, "pci-stub"))
+        return GPU_PASSED_THROUGH;
     if (gpu->slot.was_on_bus && !gpu->slot.on_bus && node->host.bus_readable)
         return GPU_LOST;
     return resting(gpu) ? GPU_SUSPENDED : GPU_WAITING;

@@ -113,8 +113,8 @@ static int load(struct watch *watch, struct error *err)
     int r;
 
     if ((r = ledger_load(&watch->ledger, err)) < 0 || (r = cards_load(&watch->cards, err)) < 0 ||
-        (r = silences_load(&watch->silences, err)) < 0 || (r = releases_load(watch, err)) < 0 || (r = load_first_start(watch, err)) < 0 ||
-        (r = allocations_load(watch, err)) < 0)
+        (r = silences_load(&watch->silences, err)) < 0 || (r = releases_load(watch, err)) < 0 ||
+        (r = load_first_start(watch, err)) < 0 || (r = allocations_load(watch, err)) < 0)
         return error_wrap(err, r, STORE_FILE);
     return 0;
 }

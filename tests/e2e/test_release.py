@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import BIN, REPOSITORY, findings, states, wait_for
+from harness import BIN, REPOSITORY, findings, gpukeel, states, wait_for
 
 SIM = BIN / "gpukeel-sim"
 
@@ -152,6 +152,13 @@ def test_the_printed_reset_works(node, with_agent):
     assert "8/8 GPUs back" in said
     assert ("nothing to release" in said) != with_agent
     assert node.report()["gpus"][5]["readings"]["row_remap_pending"] == 0
+
+
+@pytest.mark.parametrize(
+    "topic", ["119", "GPU requires reset", "Driver/library version mismatch", "gpu-errors"]
+)
+def test_explained_resets_and_reloads_are_wrapped(topic):
+    assert "gpukeel release --" in json.loads(gpukeel("explain", "--json", topic).stdout)["next"]
 
 
 def test_a_driver_swap_and_a_restart_raise_nothing(node):
