@@ -20,11 +20,16 @@ static bool peer_is_in_group(int fd, const struct ucred *peer, gid_t wanted)
     return peer->gid == wanted;
 }
 
+static int connection_of(struct evhttp_request *http)
+{
+    return bufferevent_getfd(
+        evhttp_connection_get_bufferevent(evhttp_request_get_connection(http)));
+}
+
 static struct caller identify(const struct agent *agent, struct evhttp_request *http,
                               enum reach reach)
 {
-    int fd =
-        bufferevent_getfd(evhttp_connection_get_bufferevent(evhttp_request_get_connection(http)));
+    int fd = connection_of(http);
     struct ucred peer;
     socklen_t size = sizeof(peer);
 
@@ -93,6 +98,7 @@ void relay_request(struct agent *agent, const struct request_route *route,
         http_refuse(http, HTTP_BADREQUEST,
                     "expected a JSON object, or a query of the form name=value&name=value");
     else
-        request_start(route, &(struct request){agent->watch, TAKE(body),
-                                               identify(agent, http, reach), send_answer, http});
+        request_start(route,
+                      &(struct request){agent->watch, TAKE(body), identify(agent, http, reach),
+                                        send_answer, http, connection_of(http)});
 }

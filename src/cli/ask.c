@@ -9,6 +9,7 @@
 #include <assert.h>
 
 #define AGENT_TIMEOUT_MS 5000
+#define DRIVER_TIMEOUT_MS (5 * 60 * 1000) /* the agent has shorter deadlines of its own */
 #define LOCK_WAIT_MS 2000
 
 bool ask_found_no_agent(int result)
@@ -19,12 +20,15 @@ bool ask_found_no_agent(int result)
 int ask_agent(const struct places *places, const char *route, const json_t *body,
               json_t **ret_reply, struct error *err)
 {
+    const struct request_route *known = request_find_route(route);
+    const int timeout_ms = known && known->needs_driver ? DRIVER_TIMEOUT_MS : AGENT_TIMEOUT_MS;
+
     if (places->default_socket && !text_equal(places->socket, SYSTEM_SOCKET)) {
-        int r = control_request(SYSTEM_SOCKET, route, body, AGENT_TIMEOUT_MS, ret_reply, err);
+        int r = control_request(SYSTEM_SOCKET, route, body, timeout_ms, ret_reply, err);
         if (!ask_found_no_agent(r))
             return r;
     }
-    return control_request(places->socket, route, body, AGENT_TIMEOUT_MS, ret_reply, err);
+    return control_request(places->socket, route, body, timeout_ms, ret_reply, err);
 }
 
 /* The store is only made by a change: looking leaves no history behind. */
@@ -75,9 +79,16 @@ static int ask_own_watch(const struct places *places, const char *path, const js
         return r;
 
     /* Whoever may write the store may change what it holds. */
-    struct request request = {watch, body ? json_deep_copy(body) : json_object(),
-                              caller_of(geteuid(), getpid(), true), keep_answer, &answer};
-    request_start(route, &request);
+    struct request request = {watch,
+                              body ? json_deep_copy(body) : json_object(),
+                              caller_of(geteuid(), getpid(), true),
+                              keep_answer,
+                              &answer,
+                              -1};
+    if (!route->needs_driver)
+        request_start(route, &request);
+    else if ((r = watch_serve(places, route, &request, err)) < 0)
+        return r;
     if (watch->store)
         store_drain(watch->store);
 

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "config/group_section.h"
 #include "config/ini_file.h"
 #include "config/value.h"
 
@@ -24,6 +25,7 @@ static int read_agent_key(struct config *config, const struct ini_entry *entry, 
         {"let-sleep", &config->let_sleep_ms, 0, DAY_MS},
         {"user", .name = config->user},
         {"admin-group", .name = config->admin_group},
+        {"repair-drift", .enabled = &config->repair_drift},
         {"remote-api", .enabled = &config->remote_api},
     };
     const char *names[ARRAY_LEN(keys)];
@@ -87,6 +89,11 @@ static int read_override(struct config *config, const struct ini_entry *entry, s
     return 0;
 }
 
+static int read_group(struct config *config, const struct ini_entry *entry, struct error *err)
+{
+    return group_section_read(&config->groups, entry, err);
+}
+
 static int read_entry(void *config, const struct ini_entry *entry, struct error *err)
 {
     static const struct {
@@ -94,6 +101,7 @@ static int read_entry(void *config, const struct ini_entry *entry, struct error 
         int (*read)(struct config *config, const struct ini_entry *entry, struct error *err);
     } sections[] = {
         {"agent", read_agent_key},
+        {"group NAME", read_group},
         {"thresholds", read_threshold},
         {"rules", read_override},
     };
@@ -103,7 +111,8 @@ static int read_entry(void *config, const struct ini_entry *entry, struct error 
         return error_set(err, -EINVAL, "%s stands before any [section]", entry->key);
     for (size_t i = 0; i < ARRAY_LEN(sections); i++)
         names[i] = sections[i].name;
-    int section = value_choose("section", entry->section, names, ARRAY_LEN(names), err);
+    const char *kind = group_section_name(entry->section) ? "group NAME" : entry->section;
+    int section = value_choose("section", kind, names, ARRAY_LEN(names), err);
     return section < 0 ? section : sections[section].read(config, entry, err);
 }
 
@@ -147,12 +156,16 @@ int config_load(const char *path, struct config *ret_config, struct error *err)
         .init_timeout_ms = 2 * MINUTE_MS,
         .let_sleep_ms = 30 * SECOND_MS,
         .user = "gpukeel",
+        .repair_drift = true,
+        .groups = {{{"all"}}, 1},
     };
 
     policy_init(&config.policy);
     int r = load_file(path ? path : CONFIG_DEFAULT_PATH, &config, err);
     if (r == 0 || (r == -ENOENT && !path))
         r = load_fragments(path ? path : CONFIG_DEFAULT_PATH, &config, err);
+    if (r == 0)
+        r = group_sections_check(&config.groups, err);
     if (r == 0)
         *ret_config = config;
     return r;

@@ -15,7 +15,9 @@ struct config {
     char user[CONFIG_NAME_MAX];
     char admin_group[CONFIG_NAME_MAX];
     bool remote_api;
+    bool repair_drift;
     struct policy policy;
+    struct file_groups groups;
 };
 
 /* Read `path`, then the *.conf files of the conf.d beside it, in order of name; a later value wins.

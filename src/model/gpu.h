@@ -128,6 +128,7 @@ struct gpu {
     struct gpu_slot slot;
     struct gpu_rest rest;
     bool released; /* no probe may open it; it stays GPU_RELEASED until one has again */
+    bool kept_awake; /* for the sake of its settings */
     int64_t state_since_ms;
     int nvml_index_plus_one;
     bool listed;                /* by the driver, in the cycle that is being read */

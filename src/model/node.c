@@ -12,6 +12,7 @@ void node_free(struct node *node)
     }
     free(node->allocations);
     free(node->gpus);
+    free(node->holdings);
     free(node->telemetry.costs);
     event_log_free(&node->events);
     *node = (struct node){0};

@@ -3,6 +3,7 @@
 
 #include "model/event.h"
 #include "model/gpu.h"
+#include "model/holding.h"
 #include "model/tenant.h"
 
 #define NVSWITCHES_MAX 16
@@ -83,9 +84,10 @@ struct persistenced {
 struct host {
     char kernel[72];
     char boot_id[40];
-    int64_t boot_wall_ms; /* 0 if unknown */
-    bool bus_readable;    /* sysfs lists PCI devices, so a GPU that it lacks is not there */
-    bool shares_pids;     /* procfs, the driver and we all count processes alike */
+    int64_t boot_wall_ms;    /* 0 if unknown */
+    int64_t resumed_wall_ms; /* from sleep; 0 if it has not been seen to */
+    bool bus_readable;       /* sysfs lists PCI devices, so a GPU that it lacks is not there */
+    bool shares_pids;        /* procfs, the driver and we all count processes alike */
     bool virtual_machine, container, wsl, tegra;
     struct pci_address nvswitches[NVSWITCHES_MAX];
     size_t nvswitch_count;
@@ -126,6 +128,9 @@ struct node {
     struct allocation *allocations; /* owned; oldest first */
     size_t allocation_count;
     struct release_state release;
+
+    struct holding *holdings; /* owned: the settings that have a target */
+    size_t holding_count;
 
     struct event_log events;
     bool log_read;       /* a kernel log was read, so no events means that none was logged */

@@ -43,6 +43,12 @@ static enum product product_named(const char *model)
     return PRODUCT_UNKNOWN;
 }
 
+bool platform_is_grace(const struct gpu_identity *id)
+{
+    enum product product = product_named(id->model);
+    return product == PRODUCT_SUPERCHIP || product == PRODUCT_GB10;
+}
+
 enum product platform_product(const struct node *node, const struct gpu *gpu)
 {
     enum product product = product_named(gpu->id.model);

@@ -29,6 +29,9 @@ static inline bool product_shares_memory(enum product product)
     return product == PRODUCT_SUPERCHIP || product_is_integrated(product);
 }
 
+/* Joined to a Grace CPU, where persistence is what keeps the GPU's memory online. */
+bool platform_is_grace(const struct gpu_identity *id);
+
 static inline bool platform_is_mig(const struct gpu *gpu)
 {
     return reading_set(gpu->readings[SIGNAL_MIG_ENABLED]);

@@ -272,6 +272,14 @@ struct phrase setting_text(enum setting setting, struct setting_value value)
     return value.known ? settings[setting].kind->text(value) : (struct phrase){""};
 }
 
+struct setting_value setting_default(enum setting setting)
+{
+    struct setting_value value;
+    struct error err;
+
+    return setting_parse(setting, "default", &value, &err) == 0 ? value : (struct setting_value){0};
+}
+
 bool setting_is_valid(enum setting setting, struct setting_value value)
 {
     struct setting_value parsed;

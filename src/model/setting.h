@@ -87,6 +87,9 @@ MUST_CHECK int setting_parse(enum setting setting, const char *typed,
                              struct setting_value *ret_value, struct error *err);
 struct phrase setting_text(enum setting setting, struct setting_value value);
 
+/* What a GPU starts with. Persistence, ECC and MIG have no such value. */
+struct setting_value setting_default(enum setting setting);
+
 /* Whether setting_parse() could have made this value. */
 bool setting_is_valid(enum setting setting, struct setting_value value);
 
@@ -97,6 +100,9 @@ struct setting_value setting_pending(const struct gpu *gpu, enum setting setting
 
 /* Whether the readings alone show that the GPU lacks it. If not, the setter may still refuse. */
 bool setting_is_unsupported(const struct gpu *gpu, enum setting setting);
+
+/* Why, as a clause. */
+const char *setting_absence(enum setting setting);
 
 /* Turn "85%" and "default" into this GPU's figures; no value if they are unknown. */
 struct setting_value setting_resolve(const struct gpu *gpu, enum setting setting,

@@ -43,6 +43,12 @@ bool setting_is_unsupported(const struct gpu *gpu, enum setting setting)
     return signal == SIGNAL_COUNT || gpu->readings[signal].state == READING_UNSUPPORTED;
 }
 
+const char *setting_absence(enum setting setting)
+{
+    return settings[setting].signal == SIGNAL_COUNT ? "the driver has no call that sets it"
+                                                    : reading_absence(READING_UNSUPPORTED);
+}
+
 /* A share of the default is rounded to whole watts. */
 struct setting_value setting_resolve(const struct gpu *gpu, enum setting setting,
                                      struct setting_value value)

@@ -18,7 +18,7 @@ void frames_add_identity(struct buffer *out, const struct nv_device *device)
     frame_append(out, PROBE_GPU, &gpu, sizeof(gpu));
 }
 
-static void add_device(struct buffer *out, const struct nv_device *device)
+void frames_add_device(struct buffer *out, const struct nv_device *device)
 {
     struct probe_gpu gpu = {device->id, device->index, device->state, device->failure};
     struct instance instances[INSTANCES_MAX];
@@ -53,7 +53,7 @@ void frames_add_cycle(struct buffer *out, const struct nv_session *session, bool
 {
     FOR_EACH_OF(device, session->devices, session->device_count)
         if (!device->avoided)
-            add_device(out, device);
+            frames_add_device(out, device);
     FOR_EACH_OF(xid, session->xids, session->xid_count)
         frame_append(out, PROBE_XID, &(struct probe_xid){xid->pci, xid->code},
                      sizeof(struct probe_xid));

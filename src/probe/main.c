@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "probe/beacon.h"
 #include "probe/frames.h"
+#include "probe/orders.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -103,16 +104,15 @@ static bool receive_plan(struct probe *probe)
     return !probe->dismissed;
 }
 
-/* The time between cycles belongs to the owner's requests. So far none may follow the plan. */
+/* The time between cycles belongs to the owner's requests. */
 static void serve_requests(struct probe *probe, int64_t deadline_ms)
 {
     struct frame request;
 
-    while (await_request(probe, deadline_ms, &request)) {
-        switch (request.type) {
-        default:
+    while (!probe->session.library.halted && await_request(probe, deadline_ms, &request)) {
+        if (request.type != PROBE_ORDER || order_serve(&probe->session, &request, &probe->out) < 0)
             reject(probe);
-        }
+        flush(probe);
         drop_request(probe, &request);
     }
 }

@@ -13,7 +13,8 @@ static bool driven_by_nvidia(const struct gpu *gpu)
 
 static bool resting(const struct gpu *gpu)
 {
-    return driven_by_nvidia(gpu) && (gpu->slot.suspended || gpu->rest.let_go_ms);
+    return driven_by_nvidia(gpu) && !gpu->kept_awake &&
+           (gpu->slot.suspended || gpu->rest.let_go_ms);
 }
 
 static void set_state(struct node *node, struct gpu *gpu, enum gpu_state state)
@@ -275,7 +276,7 @@ void inventory_mark_hung(struct node *node, struct gpu *gpu, const struct failed
 
 static bool could_sleep(const struct gpu *gpu)
 {
-    return gpu->slot.may_suspend && gpu->state == GPU_ANSWERING &&
+    return gpu->slot.may_suspend && !gpu->kept_awake && gpu->state == GPU_ANSWERING &&
            !reading_set(gpu->readings[SIGNAL_PERSISTENCE]) &&
            reading_clear(gpu->readings[SIGNAL_UTILIZATION]) && gpu->process_count == 0;
 }

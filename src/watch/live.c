@@ -107,6 +107,7 @@ static void judge(void *context)
 
     cards_recall(&live->options.watch->cards);
     inventory_refresh(live->node, MISSED_SAMPLES_UNTIL_STALE * MAX(config->interval_ms, SECOND_MS));
+    reconciler_tend(&live->options.watch->reconciler);
     watch_judge(live->options.watch);
 }
 
@@ -188,6 +189,7 @@ struct live *live_new(const struct live_options *options)
     live->log = log_watch_new(options->base, live->node, &live->options.privileges, judge, live);
     live->probes = probes_new(options->base, live->node, &watch->config, &live->options.privileges,
                               (struct probe_events){before_probe_start, on_probe_changed, live});
+    reconciler_start(&watch->reconciler, options->base, live->probes);
     read_what_is_due(live);
     judge(live);
     event_active(live->watchdog, EV_TIMEOUT, 0);
@@ -198,6 +200,7 @@ void live_free(struct live *live)
 {
     if (!live)
         return;
+    reconciler_stop(&live->options.watch->reconciler);
     probes_free(live->probes);
     log_watch_free(live->log);
     event_free(live->watchdog);

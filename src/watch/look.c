@@ -98,11 +98,37 @@ int watch_glance(struct watch *watch, const struct places *places, struct error 
     return 0;
 }
 
-int watch_look(struct watch *watch, const struct places *places, int64_t timeout_ms,
-               struct error *err)
-{
-    const int64_t deadline_ms = clock_steady_ms() + timeout_ms;
+/* A request that is put once the driver has been tried. */
+struct errand {
+    const struct request_route *route;
+    struct request request;
+    bool started, finished;
+};
 
+static void finish_errand(void *context, int result, json_t *reply)
+{
+    struct errand *errand = context;
+
+    errand->finished = true;
+    errand->request.finished(errand->request.context, result, reply);
+}
+
+static bool is_over(const struct watch *watch, struct errand *errand)
+{
+    if (watch->node.driver.state == DRIVER_STARTING)
+        return false;
+    if (errand && !TAKE_AS(errand->started, true)) {
+        struct request request = errand->request;
+        request.finished = finish_errand;
+        request.context = errand;
+        request_start(errand->route, &request);
+    }
+    return !errand || errand->finished;
+}
+
+static int run(struct watch *watch, const struct places *places, int64_t deadline_ms,
+               struct errand *errand, struct error *err)
+{
     AUTO_FD int root_fd = open_root(places, err);
     if (root_fd < 0)
         return root_fd;
@@ -114,7 +140,9 @@ int watch_look(struct watch *watch, const struct places *places, int64_t timeout
     struct live *live = live_new(&(struct live_options){
         base, watch, places->root, root_fd, {start_probe, open_kernel_log, &look}});
 
-    while (watch->node.driver.state == DRIVER_STARTING && clock_steady_ms() < deadline_ms) {
+    if (errand)
+        probes_keep_reading(live_probes(live));
+    while (!is_over(watch, errand) && clock_steady_ms() < deadline_ms) {
         adopt_stuck_probes(&look, live_probes(live));
         (void)event_base_loopexit(base, &(struct timeval){.tv_usec = POLL_MS * 1000});
         (void)event_base_loop(base, EVLOOP_ONCE);
@@ -124,4 +152,21 @@ int watch_look(struct watch *watch, const struct places *places, int64_t timeout
     live_free(live);
     event_base_free(base);
     return 0;
+}
+
+int watch_look(struct watch *watch, const struct places *places, int64_t timeout_ms,
+               struct error *err)
+{
+    return run(watch, places, clock_steady_ms() + timeout_ms, NULL, err);
+}
+
+int watch_serve(const struct places *places, const struct request_route *route,
+                const struct request *request, struct error *err)
+{
+    struct errand errand = {route, *request};
+
+    int r = run(request->watch, places, INT64_MAX, &errand, err);
+    if (!errand.started)
+        json_decref(request->body);
+    return r;
 }

@@ -76,6 +76,16 @@ void probe_link_close(struct probe_link *link)
     *link = (struct probe_link){0};
 }
 
+int probe_link_send(struct probe_link *link, const struct probe_order *order)
+{
+    AUTO_BUFFER struct buffer request = {0};
+
+    frame_append(&request, PROBE_ORDER, order, sizeof(*order));
+    ssize_t sent = send(event_get_fd(link->readable), request.data, request.length,
+                        MSG_DONTWAIT | MSG_NOSIGNAL);
+    return sent == (ssize_t)request.length ? 0 : -EPIPE;
+}
+
 void probe_link_dismiss(struct probe_link *link)
 {
     (void)shutdown(event_get_fd(link->readable), SHUT_WR);

@@ -37,6 +37,9 @@ MUST_CHECK int probe_link_open(struct probe_link *link, struct event_base *base,
                                struct probe_link_events events, struct error *err);
 void probe_link_close(struct probe_link *link);
 
+/* An order is far smaller than the socket's buffer, and only one is under way at a time. */
+MUST_CHECK int probe_link_send(struct probe_link *link, const struct probe_order *order);
+
 /* Tell the probe to exit as soon as it can. on_exit() follows when it has. */
 void probe_link_dismiss(struct probe_link *link);
 

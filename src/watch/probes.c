@@ -22,6 +22,7 @@ struct probe {
     struct probe_link link;
     struct probe_plan plan;
     struct cycle cycle;
+    bool has_cycled;
     struct probe_call stuck_in;
     int64_t stuck_ms; /* when that was noticed */
 };
@@ -37,6 +38,14 @@ struct probes {
     int64_t start_after_ms;
     int64_t last_cycle_ms;
     char library[256];
+    bool keep_reading;
+
+    struct order {
+        const struct probe *probe; /* NULL while there is none */
+        order_answered_fn *answered;
+        void *context;
+        struct clock_table *clocks;
+    } order;
 };
 
 static struct probe *find_in_phase(struct probes *probes, enum phase phase)
@@ -117,6 +126,7 @@ static void end_cycle(struct probe *probe)
 
     if (probes->last_cycle_ms <= probe->link.started_ms)
         probes->node->driver.init_ns = probe_link_init_ns(&probe->link);
+    probe->has_cycled = true;
     probes->last_cycle_ms = probes->node->now.steady_ms;
     set_driver(probes->node, DRIVER_UP, "");
     blame_hung_gpus(probes);
@@ -126,6 +136,38 @@ static void end_cycle(struct probe *probe)
         probes->start_after_ms = INT64_MAX;
     }
     probes->events.changed(probes->events.context, true);
+}
+
+static void end_order(struct probes *probes, const struct probe_answer *answer)
+{
+    struct order order = TAKE_AS(probes->order, (struct order){0});
+
+    order.answered(order.context, answer, order.clocks);
+    free(order.clocks);
+}
+
+static int take_clocks(struct order *order, const struct frame *frame)
+{
+    AUTO_FREE struct clock_table *clocks = NEW(struct clock_table);
+
+    if (!order->probe || order->clocks || frame_copy(frame, clocks, sizeof(*clocks)) < 0 ||
+        clocks->count > MEMORY_CLOCKS_MAX)
+        return -EBADMSG;
+    FOR_EACH(row, clocks->rows)
+        row->count = MIN(row->count, GRAPHICS_CLOCKS_MAX);
+    order->clocks = TAKE(clocks);
+    return 0;
+}
+
+static int take_answer(struct probes *probes, const struct frame *frame)
+{
+    struct probe_answer answer;
+
+    if (!probes->order.probe || frame_copy(frame, &answer, sizeof(answer)) < 0)
+        return -EBADMSG;
+    answer.detail[sizeof(answer.detail) - 1] = '\0';
+    end_order(probes, &answer);
+    return 0;
 }
 
 static int on_frame(void *context, const struct frame *frame)
@@ -148,6 +190,10 @@ static int on_frame(void *context, const struct frame *frame)
         return take_xid(node, frame);
     case PROBE_CALLS:
         return probe_link_take_costs(&probe->link, frame, &node->telemetry);
+    case PROBE_CLOCKS:
+        return take_clocks(&probe->owner->order, frame);
+    case PROBE_ANSWER:
+        return take_answer(probe->owner, frame);
     case PROBE_CYCLE_END:
         end_cycle(probe);
         return 0;
@@ -191,7 +237,7 @@ static struct probe_plan make_plan(struct probes *probes)
     const struct node *node = probes->node;
     struct probe_plan plan = {.protocol = PROBE_PROTOCOL};
 
-    plan.interval_ms = node->origin == ORIGIN_WATCHED ? (uint32_t)probes->config->interval_ms : 0;
+    plan.interval_ms = probes->keep_reading ? (uint32_t)probes->config->interval_ms : 0;
     inventory_plan(node, &plan);
     FOR_EACH(probe, probes->slots) {
         const struct gpu *gpu = stuck_gpu(probes, probe);
@@ -346,12 +392,14 @@ void probes_tend(struct probes *probes)
     }
 
     follow_release(probes);
+    if (probes->order.probe && probes->order.probe->phase != PHASE_READING)
+        end_order(probes, &(struct probe_answer){ANSWERED_ABSENT, "the driver did not answer"});
 
     struct probe *reading = find_in_phase(probes, PHASE_READING),
                  *free_slot = find_in_phase(probes, PHASE_NONE);
     if (reading) {
         const struct probe_plan plan = make_plan(probes);
-        if (plan_outdated(&reading->plan, &plan))
+        if (plan_outdated(&reading->plan, &plan) && !probes->order.probe)
             end_probe(reading, PHASE_ENDING);
     } else if (free_slot && !node->release.whole && !find_in_phase(probes, PHASE_ENDING) &&
                node->now.steady_ms >= probes->start_after_ms) {
@@ -375,6 +423,29 @@ bool probes_adopt_if_stuck(struct probes *probes, int beacon_fd)
     return true;
 }
 
+void probes_keep_reading(struct probes *probes)
+{
+    probes->keep_reading = true;
+}
+
+bool probes_take_orders(struct probes *probes)
+{
+    const struct probe *probe = find_in_phase(probes, PHASE_READING);
+    return probe && probe->has_cycled;
+}
+
+bool probes_order(struct probes *probes, const struct probe_order *order,
+                  order_answered_fn *answered, void *context)
+{
+    struct probe *probe = find_in_phase(probes, PHASE_READING);
+
+    if (!probes_take_orders(probes) || probes->order.probe ||
+        probe_link_send(&probe->link, order) < 0)
+        return false;
+    probes->order = (struct order){probe, answered, context};
+    return true;
+}
+
 const char *probes_library(const struct probes *probes)
 {
     return probes->library;
@@ -386,6 +457,7 @@ struct probes *probes_new(struct event_base *base, struct node *node, const stru
     struct probes *probes = NEW(struct probes);
 
     *probes = (struct probes){base, node, config, privileges, events};
+    probes->keep_reading = node->origin == ORIGIN_WATCHED;
     set_driver(node, DRIVER_STARTING, "");
     return probes;
 }
@@ -396,5 +468,6 @@ void probes_free(struct probes *probes)
         return;
     FOR_EACH(probe, probes->slots)
         probe_link_close(&probe->link);
+    free(probes->order.clocks);
     free(probes);
 }

@@ -8,6 +8,7 @@
 
 #include "config/config.h"
 #include "watch/privileges.h"
+#include "wire/probe.h"
 
 #include <event2/event.h>
 
@@ -34,3 +35,18 @@ bool probes_adopt_if_stuck(struct probes *probes, int beacon_fd);
 
 /* The path by which the library was last loaded, or "". */
 const char *probes_library(const struct probes *probes);
+
+/* Outside the agent a probe leaves after one sample, unless this is called before it starts. */
+void probes_keep_reading(struct probes *probes);
+
+/* Whether a probe has read the GPUs and is still there. */
+bool probes_take_orders(struct probes *probes);
+
+/* `clocks` is NULL unless the order brought them. */
+typedef void order_answered_fn(void *context, const struct probe_answer *answer,
+                               const struct clock_table *clocks);
+
+/* Give one order at a time; false if no probe can take it. Otherwise `answered` is called later,
+ * once the node has the GPU's new readings, or the probe has gone or is stuck. */
+bool probes_order(struct probes *probes, const struct probe_order *order,
+                  order_answered_fn *answered, void *context);

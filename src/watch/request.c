@@ -4,12 +4,14 @@
 #include "watch/incident_requests.h"
 #include "watch/job_requests.h"
 #include "watch/releases.h"
+#include "watch/setting_requests.h"
 
 #include <stdarg.h>
 
 /* Each table ends with a zeroed row. */
 static const struct request_route *const route_tables[] = {
     incident_routes,
+    setting_routes,
     job_routes,
     release_routes,
 };

@@ -22,6 +22,9 @@ struct request {
     /* Set by whoever made the request. It borrows `reply`, which is {"error": …} on failure. */
     void (*finished)(void *context, int result, json_t *reply);
     void *context;
+
+    /* For tie.h; negative if there is none. It is good only until the handler returns. */
+    int connection_fd;
 };
 
 /* A handler ends each request exactly once, at once or later; that frees it. */
@@ -35,6 +38,7 @@ struct request_route {
     const char *path;
     bool changes; /* only through the control socket, and only for those who may */
     void (*handle)(struct request *request);
+    bool needs_driver; /* so it may take long, and with no agent the CLI keeps a probe for it */
 };
 
 /* NULL if there is no such route. */

@@ -50,6 +50,7 @@ static void attach(struct watch *watch, struct store *store)
     watch->cards = (struct cards){&watch->node, watch->documents, json_object()};
     watch->silences = (struct silences){watch->documents};
     watch->releases = json_object();
+    reconciler_init(&watch->reconciler, watch);
 }
 
 static void detach(struct watch *watch)
@@ -57,6 +58,7 @@ static void detach(struct watch *watch)
     documents_free(watch->documents);
     store_close(watch->store);
     json_decref(watch->releases);
+    reconciler_free(&watch->reconciler);
     silences_free(&watch->silences);
     cards_free(&watch->cards);
     ledger_free(&watch->ledger);
@@ -114,7 +116,8 @@ static int load(struct watch *watch, struct error *err)
 
     if ((r = ledger_load(&watch->ledger, err)) < 0 || (r = cards_load(&watch->cards, err)) < 0 ||
         (r = silences_load(&watch->silences, err)) < 0 || (r = releases_load(watch, err)) < 0 ||
-        (r = load_first_start(watch, err)) < 0 || (r = allocations_load(watch, err)) < 0)
+        (r = load_first_start(watch, err)) < 0 || (r = allocations_load(watch, err)) < 0 ||
+        (r = reconciler_load(&watch->reconciler, err)) < 0)
         return error_wrap(err, r, STORE_FILE);
     return 0;
 }

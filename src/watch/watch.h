@@ -7,6 +7,7 @@
 #include "watch/cards.h"
 #include "watch/holds.h"
 #include "watch/ledger.h"
+#include "watch/reconciler.h"
 #include "watch/silences.h"
 
 struct watch {
@@ -21,6 +22,7 @@ struct watch {
     struct ledger ledger;
     struct cards cards;
     struct silences silences;
+    struct reconciler reconciler;
     struct accounts accounts;
     json_t *releases; /* see releases.h */
     int64_t committed_ms;

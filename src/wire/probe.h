@@ -11,6 +11,9 @@
  *     PROBE_CALLS                                every few cycles
  *     PROBE_CYCLE_END
  *
+ * Between cycles it takes PROBE_ORDER, and answers each with that GPU's frames, read afresh, and
+ * then PROBE_ANSWER.
+ *
  * Before the first cycle it sends each GPU's identity as soon as it has it, as a PROBE_GPU in the
  * state GPU_WAITING. It exits when its socket reaches end of file, which it checks after every slow
  * call too. */
@@ -35,6 +38,9 @@ enum probe_frame_type {
     PROBE_XID,       /* struct probe_xid */
     PROBE_CALLS,     /* struct call_cost for each NVML function used so far */
     PROBE_CYCLE_END, /* nothing */
+    PROBE_ORDER,     /* to the probe: struct probe_order */
+    PROBE_CLOCKS,    /* struct clock_table */
+    PROBE_ANSWER,    /* struct probe_answer */
 };
 
 /* A GPU as the probe knows it: before it has a handle, only by NVML's index. */
@@ -73,6 +79,28 @@ struct probe_gpu {
 struct probe_xid {
     struct pci_address pci;
     int32_t code;
+};
+
+/* All that an owner can have a probe do. */
+struct probe_order {
+    enum order_kind {
+        ORDER_READ,     /* the settings */
+        ORDER_READ_ALL, /* the processes too, and PROBE_CLOCKS */
+        ORDER_SET,
+    } kind;
+    char uuid[96];
+    enum setting setting;
+    struct setting_value value;
+};
+
+struct probe_answer {
+    enum answered {
+        ANSWERED_DONE,
+        ANSWERED_UNSUPPORTED,
+        ANSWERED_FAILED,
+        ANSWERED_ABSENT, /* the GPU or the probe has gone, before or after the change */
+    } outcome;
+    char detail[160];
 };
 
 enum call_patience {

@@ -184,6 +184,13 @@ SIZE(nv_margin, nvmlMarginTemperature_t)
 MEMBER(nv_margin, version, nvmlMarginTemperature_t, version)
 MEMBER(nv_margin, celsius, nvmlMarginTemperature_t, marginTemperature)
 EQUAL(NV_STRUCT_VERSION(nv_margin, 1), nvmlMarginTemperature_v1)
+
+MEMBER(nv_profiles, supported, nvmlWorkloadPowerProfileCurrentProfiles_t, perfProfilesMask)
+MEMBER(nv_profiles, requested, nvmlWorkloadPowerProfileCurrentProfiles_t, requestedProfilesMask)
+MEMBER(nv_profiles, enforced, nvmlWorkloadPowerProfileCurrentProfiles_t, enforcedProfilesMask)
+EQUAL(NV_STRUCT_VERSION(nv_profiles, 1), nvmlWorkloadPowerProfileCurrentProfiles_v1)
+MEMBER(nv_profile_request, profiles, nvmlWorkloadPowerProfileRequestedProfiles_t, requestedProfilesMask)
+EQUAL(NV_STRUCT_VERSION(nv_profile_request, 1), nvmlWorkloadPowerProfileRequestedProfiles_v1)
 #endif
 
 #if HEADER_DRIVER >= 580
@@ -197,6 +204,10 @@ EQUAL(NV_STRUCT_VERSION(nv_repair_status, 1), nvmlRepairStatus_v1)
 #if HEADER_DRIVER >= 590
 SIZE(nv_unrepairable, nvmlUnrepairableMemoryStatus_v1_t)
 MEMBER(nv_unrepairable, unrepairable, nvmlUnrepairableMemoryStatus_v1_t, bUnrepairableMemory)
+
+SIZE(nv_profile_update, nvmlWorkloadPowerProfileUpdateProfiles_v1_t)
+MEMBER(nv_profile_update, operation, nvmlWorkloadPowerProfileUpdateProfiles_v1_t, operation)
+MEMBER(nv_profile_update, profiles, nvmlWorkloadPowerProfileUpdateProfiles_v1_t, updateProfilesMask)
 #endif
 
 #if HEADER_DRIVER >= 550
@@ -235,6 +246,9 @@ MEMBER(nv_fabric, health_summary, nvmlGpuFabricInfo_v3_t, healthSummary)
 #define nv_gpm_support nvmlGpmSupport_t
 #define nv_gpm_request nvmlGpmMetricsGet_t
 #define nv_licences nvmlGridLicensableFeatures_t
+#define nv_profiles nvmlWorkloadPowerProfileCurrentProfiles_t
+#define nv_profile_request nvmlWorkloadPowerProfileRequestedProfiles_t
+#define nv_profile_update nvmlWorkloadPowerProfileUpdateProfiles_v1_t
 #define nv_fabric nvmlGpuFabricInfoV_t
 #define FUNCTION(name, since, patience, ...) \
     SINCE(since, _Static_assert(__builtin_types_compatible_p(__typeof__(nvml##name), nv_return(__VA_ARGS__)), "nvml" #name);)

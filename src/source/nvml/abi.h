@@ -161,6 +161,22 @@ typedef struct {
     nv_licence features[3];
 } nv_licences;
 
+/* Sets of workload power profiles, a bit for each. */
+typedef struct {
+    unsigned version;
+    unsigned supported[8], requested[8], enforced[8];
+} nv_profiles;
+
+typedef struct {
+    unsigned version;
+    unsigned profiles[8];
+} nv_profile_request;
+
+typedef struct {
+    unsigned operation;
+    unsigned profiles[8];
+} nv_profile_update;
+
 /* NV_DeviceGetUUID numbers the function nvmlDeviceGetUUID, and nv_DeviceGetUUID is its type. */
 enum nv_function {
 #define FUNCTION(name, ...) NV_##name,

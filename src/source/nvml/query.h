@@ -67,5 +67,8 @@ nv_reader nv_read_activity;
 /* shares.c */
 nv_reader nv_read_instances, nv_read_licence;
 
+/* setters.c */
+nv_reader nv_read_profiles;
+
 /* processes.c */
 nv_reader nv_read_processes;

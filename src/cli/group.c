@@ -1,0 +1,117 @@
+/* group.c - gpukeel group: lasting names for sets of GPUs. */
+#include "base/log.h"
+#include "base/text.h"
+#include "cli/ask.h"
+#include "cli/command.h"
+#include "report/settings.h"
+
+static int ask_and_print(const struct invocation *invocation, const char *route, const json_t *body)
+{
+    AUTO_JSON json_t *reply = NULL;
+    struct page page = page_for(stdout);
+    struct error err;
+
+    if (ask(&invocation->places, route, body, &reply, &err) < 0) {
+        log_line("%s", err.message);
+        return OUTCOME_NOT_DONE;
+    }
+    if (invocation->json)
+        command_print_json(reply);
+    else if (json_object_get(body, "delete"))
+        page_wrap(&page, TONE_PLAIN, 0, "Deleted. Its GPUs keep their targets and settings.");
+    else
+        report_groups(&page, reply);
+    page_print(&page, stdout);
+    return OUTCOME_DONE;
+}
+
+static int run_list(const struct command *command, char **argv)
+{
+    struct invocation invocation;
+
+    command_parse(command, argv, NULL, &invocation);
+    return ask_and_print(&invocation, "/api/v1/groups", NULL);
+}
+
+static int run_change(const struct command *command, char **argv)
+{
+    const char *verb = command->name + strlen("group "), *gpus = NULL;
+    const bool deletes = text_equal(verb, "delete"), creates = text_equal(verb, "create");
+    const struct flag flags[] = {
+        {"gpus", "LIST", "0,2-4, UUIDs, PCI addresses or model:PATTERN", &gpus}, {0}};
+    struct invocation invocation;
+
+    command_parse(command, argv, deletes ? NULL : flags, &invocation);
+    const struct operands *operands = &invocation.operands;
+    const size_t most = deletes || gpus ? 1 : 2;
+    if (operands->count == 0 || operands->count > most)
+        command_misused(command, "name one group%s", deletes ? "" : ", and one list of GPUs");
+    gpus = operands->count == 2 ? operands->words[1] : gpus;
+    if (!deletes && !creates && (!gpus || !*gpus))
+        command_misused(command, "say which GPUs, as in: gpukeel %s training 0-3", command->name);
+
+    AUTO_JSON json_t *body = json_pack("{so}", "group", json_text(operands->words[0]));
+    if (deletes || creates)
+        json_put(body, verb, json_true());
+    if (gpus)
+        json_put(body, creates ? "add" : verb, json_text(gpus));
+    return ask_and_print(&invocation, "/api/v1/groups/change", body);
+}
+
+static const struct command list = {
+    "group list",
+    "",
+    "List the groups, those of the config file too",
+    "Example:\n  gpukeel group list\n",
+    run_list,
+};
+
+static const struct command create = {
+    "group create",
+    "NAME [GPUS]",
+    "Make a group",
+    "It follows the cards' UUIDs.\n\nExample:\n  sudo gpukeel group create training 0-3\n",
+    run_change,
+};
+
+static const struct command add = {
+    "group add",
+    "NAME GPUS",
+    "Add GPUs to a group",
+    "They do not take on the others' settings.\n\nExample:\n  sudo gpukeel group add training "
+    "4,5\n",
+    run_change,
+};
+
+static const struct command take_out = {
+    "group remove",
+    "NAME GPUS",
+    "Take GPUs out of a group",
+    "They keep their settings.\n\nExample:\n  sudo gpukeel group remove training 5\n",
+    run_change,
+};
+
+static const struct command delete = {
+    "group delete",
+    "NAME",
+    "Delete a group",
+    "That undoes nothing on its GPUs.\n\nExample:\n  sudo gpukeel group delete training\n",
+    run_change,
+};
+
+static int run(const struct command *command, char **argv)
+{
+    static const struct command *const members[] = {&list, &create, &add, &take_out, &delete, NULL};
+
+    return command_dispatch(command, members, argv);
+}
+
+const struct command group_command = {
+    "group",
+    "COMMAND",
+    "Name sets of GPUs, for config --group",
+    "Examples:\n"
+    "  sudo gpukeel group create training 0-3\n"
+    "  sudo gpukeel config set --group training --power-limit 600\n",
+    run,
+};

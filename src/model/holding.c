@@ -1,0 +1,95 @@
+#include "model/holding.h"
+
+#include "model/node.h"
+
+#include <ctype.h>
+
+/* Some of these events are dated only to the second, and others only when they are noticed. */
+#define CAUSE_SLACK_MS (3 * SECOND_MS)
+
+const char *const layer_names[LAYER_COUNT] = {"earlier", "file", "set", "lease"};
+
+const char *const holding_state_names[HOLDING_STATE_COUNT] = {
+    [HOLDING_WAITING] = "waiting",
+    [HOLDING_HOLDS] = "holds",
+    [HOLDING_APPLIED] = "applied, not verifiable",
+    [HOLDING_KEPT_OPEN] = "kept initialised",
+    [HOLDING_DRIFTED] = "drifted",
+    [HOLDING_PENDING] = "pending reboot",
+    [HOLDING_UNSUPPORTED] = "unsupported",
+    [HOLDING_FAILED] = "failed",
+};
+
+const char *group_name_fault(const char *name)
+{
+    size_t length = strlen(name);
+
+    if (length == 0 || length > GROUP_NAME_MAX)
+        return "a group's name has 1 to 40 bytes";
+    if (text_printable_prefix(name) != length || isspace((unsigned char)name[0]) ||
+        isspace((unsigned char)name[length - 1]))
+        return "a group's name is printable text with no space at either end";
+    if (strspn(name, "0123456789") == length)
+        return "a group's name cannot be a number, since each group is given one";
+    return NULL;
+}
+
+struct holding *node_holding(const struct node *node, const struct gpu *gpu, enum setting setting)
+{
+    FOR_EACH_OF(holding, node->holdings, node->holding_count)
+        if (holding->setting == setting && text_equal(holding->uuid, gpu->id.uuid))
+            return holding;
+    return NULL;
+}
+
+struct phrase holding_cause(const struct holding *holding, const struct node *node,
+                            const struct gpu *gpu)
+{
+    const struct drift *drift = &holding->drift;
+
+    /* Each of these brings those after it, so the first that fits is the cause. */
+    const struct {
+        const char *name;
+        int64_t wall_ms;
+    } events[] = {
+        {"reboot", node->host.boot_wall_ms},
+        {"driver reload", node->driver.loaded_wall_ms},
+        {"resume from sleep", node->host.resumed_wall_ms},
+        {"GPU reset", gpu->past.reset_wall_ms},
+    };
+
+    FOR_EACH(event, events)
+        if (drift->held_wall_ms && event->wall_ms > drift->held_wall_ms - CAUSE_SLACK_MS &&
+            event->wall_ms < drift->wall_ms + CAUSE_SLACK_MS)
+            return phrase_format("the %s at %s", event->name, time_text(event->wall_ms).text);
+    return (struct phrase){""};
+}
+
+static void explain_drift(const struct holding *holding, struct phrase cause, struct buffer *out)
+{
+    if (holding->contested)
+        buffer_add(out, "another program keeps changing it, so it is no longer repaired");
+    else if (cause.text[0])
+        buffer_printf(out, "after %s", cause.text);
+    else if (setting_is(holding->setting, SETTING_REBOOTS))
+        buffer_add(out, "only `gpukeel config enforce` changes it");
+    else if (!holding->drift.held_wall_ms)
+        buffer_add(out, "not applied yet");
+}
+
+void holding_explain(const struct holding *holding, const struct node *node, const struct gpu *gpu,
+                     struct buffer *out)
+{
+    if (holding->state == HOLDING_KEPT_OPEN)
+        buffer_add(out, KEPT_OPEN_DETAIL);
+    else if (holding->state == HOLDING_DRIFTED)
+        explain_drift(holding, holding_cause(holding, node, gpu), out);
+    else if (holding->state == HOLDING_WAITING && gpu->state == GPU_ANSWERING)
+        buffer_add(out, "it cannot be read");
+    else if (holding->state == HOLDING_WAITING)
+        buffer_printf(out, "the GPU's state is \"%s\"", gpu_state_name(gpu->state));
+    else if (holding->state == holding->refusal)
+        buffer_add(out, holding->detail);
+    else if (holding->state == HOLDING_UNSUPPORTED)
+        buffer_add(out, setting_absence(holding->setting));
+}

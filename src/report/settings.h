@@ -1,0 +1,13 @@
+/* settings.h - the replies about settings and groups, as text. GPUs that are alike share a row. */
+#pragma once
+
+#include "base/json.h"
+#include "model/holding.h"
+#include "report/page.h"
+
+typedef void report_fn(struct page *page, const json_t *reply);
+
+report_fn report_settings, report_steps, report_limits, report_changes, report_groups, report_file;
+
+/* What a checked config file asks for. */
+json_t *report_file_json(const char *path, const struct file_groups *file);

@@ -1,0 +1,29 @@
+/* holdings.h - keep a node's holdings: which targets are in force, whether they hold, and when to
+ * repair them. Pure; the time is the node's. */
+#pragma once
+
+#include "model/policy.h"
+#include "target/plan.h"
+
+/* Give the node one holding for each winning target. One whose target is unchanged keeps its past.
+ * The others are fresh, and those that are new are taken to have held at `held_wall_ms`. */
+void holdings_rebuild(struct node *node, const struct targets *targets, int64_t held_wall_ms);
+
+/* The GPU has been initialised anew, or someone insists: forget refusals and rivals. */
+void holding_renew(struct holding *holding);
+
+/* Bring the state up to date with the readings. */
+void holding_assess(struct holding *holding, const struct gpu *gpu, const struct targets *targets,
+                    const struct policy *policy);
+
+/* Whether to apply it now, unasked. Without `repair_drift`, only fresh targets are applied. */
+bool holding_is_due(const struct holding *holding, const struct gpu *gpu, int64_t now_ms,
+                    bool repair_drift);
+
+/* Learn from a step that was made or tried for it. A failure is tried again after `retry_ms`, and
+ * then twice as late each time. */
+void holding_note_step(struct holding *holding, const struct step *step, int64_t now_ms,
+                       int64_t retry_ms);
+
+/* Drop the debts that are paid, or that a lasting target has replaced. Returns whether any was. */
+bool holdings_settle_debts(struct targets *targets);
