@@ -1,7 +1,7 @@
-set(node_sources node/gpu.c node/kmsg.c node/node.c node/physics.c)
+set(node_sources node/gpu.c node/kmsg.c node/node.c node/physics.c node/work.c)
 
 add_library(sim-nvml MODULE ${node_sources}
-  nvml/call.c nvml/events.c nvml/fields.c nvml/identity.c nvml/memory_errors.c nvml/nvlink.c
+  nvml/activity.c nvml/call.c nvml/events.c nvml/fields.c nvml/identity.c nvml/memory_errors.c nvml/nvlink.c
   nvml/power_profiles.c nvml/processes.c nvml/readings.c nvml/session.c nvml/settings.c
   nvml/values.c)
 set_target_properties(sim-nvml PROPERTIES
@@ -18,7 +18,7 @@ target_link_options(sim-nvml PRIVATE -fno-sanitize=all LINKER:-z,defs
 add_executable(gpukeel-sim ${node_sources}
   tool/capture.c tool/create.c tool/fault.c tool/fault_kinds.c tool/host.c tool/lifecycle.c
   tool/load.c tool/main.c tool/pci.c tool/profiles.c tool/request.c tool/run.c tool/smi.c tool/tree.c
-  tool/xid.c)
+  tool/slice.c tool/xid.c)
 target_include_directories(gpukeel-sim PRIVATE ${CMAKE_SOURCE_DIR})
 target_link_libraries(gpukeel-sim PRIVATE base PkgConfig::expat Threads::Threads ${CMAKE_DL_LIBS})
 add_dependencies(gpukeel-sim sim-nvml)

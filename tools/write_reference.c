@@ -48,6 +48,10 @@ static void print_metrics(void)
     print_signals("gpukeel_gpu_", signals, SIGNAL_COUNT);
     (void)puts("\n## Readings of an NVLink\n\nThe labels are `gpu`, `uuid` and `link`.\n");
     print_signals("gpukeel_nvlink_", link_signals, LINK_SIGNAL_COUNT);
+    (void)puts("\n## Readings of a MIG instance\n\nThe labels are `gpu`, `uuid` and `mig_uuid`.\n");
+    print_signals("gpukeel_mig_", instance_signals, INSTANCE_SIGNAL_COUNT);
+    (void)puts("\n## Readings of the host\n");
+    print_signals("gpukeel_host_", host_signals, HOST_SIGNAL_COUNT);
 }
 
 static void print_rule(const struct rule *rule, const struct policy *policy)

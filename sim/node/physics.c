@@ -2,7 +2,7 @@
  * causes and directions, and predicts no real GPU's figures. */
 #include <sys/param.h>
 
-#include "sim/node/gpu.h"
+#include "sim/node/work.h"
 #include "sim/nvml/declarations.h"
 
 /* A full load asks for a little more than the default limit, as training does. */
@@ -23,23 +23,27 @@ static void set_clock(struct gpu *gpu, int64_t megahertz)
     gpu_update(gpu, SM_CLOCK, megahertz);
 }
 
-/* Returns the load in percent. */
-static int64_t run_processes(struct gpu *gpu)
+/* Returns the load in percent, and how much of the full power it asks for. */
+static int64_t run_processes(struct gpu *gpu, int64_t *ret_demand)
 {
-    int64_t load = 0, used = gpu_get(gpu, MEMORY_USED) + gpu_get(gpu, LEAKED_MEMORY);
+    int64_t load = 0, demand = 0, used = gpu_get(gpu, MEMORY_USED) + gpu_get(gpu, LEAKED_MEMORY);
     for (unsigned i = 0; i < gpu->process_count; i++) {
-        load += gpu->processes[i].percent;
+        const struct work *work = &works[gpu->processes[i].kind];
+        load += gpu->processes[i].percent * work->utilization / 100;
+        demand += gpu->processes[i].percent * work->power / 100;
         used += gpu->processes[i].memory_bytes;
     }
     int64_t usable = gpu_get(gpu, MEMORY_TOTAL) - gpu_get(gpu, MEMORY_RESERVED);
     gpu_update(gpu, MEMORY_USED, MIN(used, usable));
+    *ret_demand = MIN(demand, 100);
     return MIN(load, 100);
 }
 
 static void speed_up(struct gpu *gpu, int64_t load)
 {
     gpu_update(gpu, GPU_UTILIZATION, load);
-    gpu_update(gpu, MEMORY_UTILIZATION, load * 2 / 5);
+    gpu_update(gpu, MEMORY_UTILIZATION,
+               MIN((int64_t)gpu_activity(gpu, NULL, DRAM_ACTIVITY) * 5 / 4, 100));
     gpu_update(gpu, PERFORMANCE_STATE, gpu_get(gpu, BRAND) == NVML_BRAND_GEFORCE ? 2 : 0);
     gpu_update(gpu, PCIE_GENERATION, gpu_get(gpu, PCIE_MAX_GENERATION));
     gpu_update(gpu, MEMORY_CLOCK, gpu_get(gpu, MAX_MEMORY_CLOCK));
@@ -183,12 +187,12 @@ static void spoil(struct gpu *gpu)
 void gpu_settle(struct gpu *gpu)
 {
     gpu_restore(gpu, MEMORY_USED, PCIE_WIDTH);
-    int64_t load = run_processes(gpu);
+    int64_t demand, load = run_processes(gpu, &demand);
     if (load > 0)
         speed_up(gpu, load);
     obey_settings(gpu);
     protect(gpu);
-    warm_up(gpu, draw_power(gpu, load));
+    warm_up(gpu, draw_power(gpu, demand));
     train_link(gpu);
     run_counters(gpu, load);
     if (gpu_get(gpu, GIVES_GARBAGE))

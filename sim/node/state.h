@@ -62,6 +62,7 @@ struct process {
     bool graphics;
     bool dead; /* NVML lists it and /proc does not */
     char name[16];
+    unsigned kind; /* its row in works[] */
 };
 
 struct mig_device {
@@ -87,6 +88,7 @@ struct gpu {
     uint64_t faults; /* a bit for each row of the tool's table */
     struct trap traps[TRAP_COUNT];
     unsigned process_count, mig_count;
+    unsigned slicings; /* each gives its MIG devices new UUIDs */
     struct process processes[MAX_PROCESSES];
     struct mig_device mig_devices[MAX_MIG_DEVICES];
 
@@ -123,6 +125,12 @@ enum condition {
     CONDITION_COUNT
 };
 
+/* What /proc counts up. */
+struct host_counters {
+    int64_t counted_ns;
+    double busy_ticks, waiting_ticks, idle_ticks, sectors_read, bytes_received;
+};
+
 struct state {
     char magic[16];
     pthread_mutex_t lock;
@@ -139,6 +147,8 @@ struct state {
     bool charge_costs, warned_of_legacy_persistence;
     enum persistenced persistenced, persistenced_at_rest;
     bool persistenced_removed;
+
+    struct host_counters host;
 
     uint64_t faults;
     unsigned conditions[CONDITION_COUNT];

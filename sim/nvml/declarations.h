@@ -401,6 +401,58 @@ typedef struct {
     nvmlMask255_t updateProfilesMask;
 } nvmlWorkloadPowerProfileUpdateProfiles_v1_t;
 
+enum {
+    NVML_GPM_SUPPORT_VERSION = 1,
+    NVML_GPM_METRICS_GET_VERSION = 1,
+    NVML_GPM_METRIC_SM_UTIL = 2,
+    NVML_GPM_METRIC_SM_OCCUPANCY = 3,
+    NVML_GPM_METRIC_ANY_TENSOR_UTIL = 5,
+    NVML_GPM_METRIC_DRAM_BW_UTIL = 10,
+    NVML_GPM_METRIC_PCIE_TX_PER_SEC = 20,
+    NVML_GPM_METRIC_PCIE_RX_PER_SEC = 21,
+    NVML_GPM_METRIC_NVLINK_TOTAL_RX_PER_SEC = 60,
+    NVML_GPM_METRIC_NVLINK_TOTAL_TX_PER_SEC = 61,
+    NVML_GRID_LICENSE_FEATURE_CODE_COMPUTE = 4,
+};
+
+typedef struct nvmlGpmSample_st *nvmlGpmSample_t;
+
+typedef struct {
+    unsigned version, isSupportedDevice;
+} nvmlGpmSupport_t;
+
+typedef struct {
+    unsigned metricId;
+    nvmlReturn_t nvmlReturn;
+    double value;
+    struct {
+        char *shortName, *longName, *unit;
+    } metricInfo;
+} nvmlGpmMetric_t;
+
+typedef struct {
+    unsigned version, numMetrics;
+    nvmlGpmSample_t sample1, sample2;
+    nvmlGpmMetric_t metrics[333];
+} nvmlGpmMetricsGet_t;
+
+typedef struct {
+    unsigned featureCode, featureState;
+    char licenseInfo[128], productName[128];
+    unsigned featureEnabled;
+    struct {
+        unsigned year;
+        unsigned short month, day, hour, min, sec;
+        unsigned char status;
+    } licenseExpiry;
+} nvmlGridLicensableFeature_t;
+
+typedef struct {
+    int isGridLicenseSupported;
+    unsigned licensableFeaturesCount;
+    nvmlGridLicensableFeature_t gridLicensableFeatures[3];
+} nvmlGridLicensableFeatures_t;
+
 #define VERSIONED(type, number) ((unsigned)sizeof(type) | (number) << 24U)
 #define nvmlMemory_v2 VERSIONED(nvmlMemory_v2_t, 2)
 #define nvmlTemperature_v1 VERSIONED(nvmlTemperature_t, 1)

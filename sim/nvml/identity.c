@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "sim/node/work.h"
 #include "sim/nvml/call.h"
 
 static unsigned listed_before(const struct state *state, const struct gpu *end)
@@ -47,9 +48,21 @@ static nvmlReturn_t by_address(struct call *call, const char *text, nvmlDevice_t
 static char *uuid_of(const struct gpu *gpu, const struct mig_device *mig, char buffer[NAME_SIZE])
 {
     if (mig)
-        (void)snprintf(buffer, NAME_SIZE, "MIG-%02x%.34s", mig->gpu_instance, gpu->uuid + 6);
+        (void)snprintf(buffer, NAME_SIZE, "MIG-%02x%04x%.30s", mig->gpu_instance,
+                       gpu->slicings & 0xffff, gpu->uuid + 10);
     else
         memcpy(buffer, gpu->uuid, NAME_SIZE);
+    return buffer;
+}
+
+static const char *name_of(const struct gpu *gpu, const struct mig_device *mig,
+                           char buffer[2 * NAME_SIZE])
+{
+    if (!mig)
+        return gpu->name;
+    (void)snprintf(buffer, (size_t)2 * NAME_SIZE, "%s MIG %ug.%dgb", gpu->name,
+                   mig->multiprocessors / 14,
+                   (int)((mig->memory_bytes / MEBIBYTE + 2560) / 5120 * 5));
     return buffer;
 }
 
@@ -70,6 +83,7 @@ nvmlReturn_t nvmlDeviceGetHandleByUUID(const char *uuid, nvmlDevice_t *device)
     nvmlReturn_t name(unsigned *count)                                                \
     {                                                                                 \
         ENTER_SYSTEM(count);                                                          \
+        node_show_counters(&session.node);                                            \
         *count = listed_before(call.state, call.state->gpus + call.state->gpu_count); \
         return NVML_SUCCESS;                                                          \
     }
@@ -101,7 +115,7 @@ nvmlReturn_t nvmlDeviceGetIndex(nvmlDevice_t device, unsigned *index)
         ENTER_DEVICE(device, buffer);                                       \
         return read_text(text, buffer, size);                               \
     }
-TEXT_GETTER(nvmlDeviceGetName, call.gpu->name)
+TEXT_GETTER(nvmlDeviceGetName, name_of(call.gpu, call.mig, (char[2 * NAME_SIZE]){0}))
 TEXT_GETTER(nvmlDeviceGetUUID, uuid_of(call.gpu, call.mig, (char[NAME_SIZE]){0}))
 TEXT_GETTER(nvmlDeviceGetSerial, call.gpu->serial)
 TEXT_GETTER(nvmlDeviceGetVbiosVersion, call.gpu->vbios)

@@ -1,6 +1,7 @@
-/* Who uses a GPU. Under MIG, the nth process runs on MIG device n, counted round. */
+/* Who uses a GPU. */
 #include <string.h>
 
+#include "sim/node/work.h"
 #include "sim/nvml/call.h"
 
 enum list {
@@ -29,8 +30,7 @@ static unsigned collect(const struct call *call, enum list list, nvmlProcessInfo
     unsigned count = 0;
     for (unsigned i = 0; i < gpu->process_count; i++) {
         const struct process *process = &gpu->processes[i];
-        const struct mig_device *mig =
-            gpu->mig_count ? &gpu->mig_devices[i % gpu->mig_count] : NULL;
+        const struct mig_device *mig = gpu_device_of(gpu, process);
         if (list != (process->graphics ? GRAPHICS : COMPUTE) || (call->mig && call->mig != mig))
             continue;
         found[count++] = (nvmlProcessInfo_t){
@@ -89,10 +89,11 @@ nvmlReturn_t nvmlDeviceGetProcessUtilization(nvmlDevice_t device,
     unsigned needed = 0;
     for (const struct process *p = gpu->processes; p < gpu->processes + gpu->process_count; p++)
         if (p->percent > 0 && now_us > last_seen_us)
-            found[needed++] = (nvmlProcessUtilizationSample_t){.pid = p->pid,
-                                                               .timeStamp = now_us,
-                                                               .smUtil = p->percent,
-                                                               .memUtil = p->percent * 2 / 5};
+            found[needed++] = (nvmlProcessUtilizationSample_t){
+                .pid = p->pid,
+                .timeStamp = now_us,
+                .smUtil = p->percent * (unsigned)works[p->kind].utilization / 100,
+                .memUtil = p->percent * 2 / 5};
     if (needed == 0)
         return NVML_ERROR_NOT_FOUND;
     if (!samples)

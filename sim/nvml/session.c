@@ -107,6 +107,7 @@ static nvmlReturn_t initialise(struct state *state, unsigned flags)
             return status;
     }
     session.references++;
+    state->host.counted_ns = 0; /* or the time in which nobody looked would count all at once */
     if (flags & NVML_INIT_FLAG_NO_ATTACH)
         return NVML_SUCCESS;
     for (struct gpu *gpu = state->gpus; gpu < state->gpus + state->gpu_count; gpu++)

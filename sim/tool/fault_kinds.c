@@ -318,6 +318,10 @@ const struct fault faults[] = {
      .clear = end_condition, .high = 3600, .target = INIT_DELAY_MS},
     {"garbage", "", "reports sentinels and impossible values", FIRST_GPU, BY_CLEAR, NULL,
      GIVES_GARBAGE, .usual = 1},
+    {"gpm-zero", "", "reports no activity through GPM, however busy", FIRST_GPU, BY_CLEAR, NULL,
+     MONITOR_STANDS_STILL, .usual = 1},
+    {"unlicensed", "", "has no licence, as a vGPU", EVERY_GPU, BY_CLEAR, NULL, IS_UNLICENSED,
+     .usual = 1},
     {"vgpu", "", "is a vGPU guest's, blind to the board", EVERY_GPU, BY_CLEAR, NULL, VIRTUALIZATION,
      .usual = NVML_GPU_VIRTUALIZATION_MODE_VGPU},
 

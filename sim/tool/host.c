@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "sim/node/work.h"
 
 #define LIBRARY_LIMIT_BYTES (64 << 20)
 #define TICKS_PER_SECOND 100
@@ -29,9 +30,13 @@ static void show_machine(struct tree *tree, const struct state *state)
     tree_put(tree, "osrelease", KERNEL_RELEASE "\n");
     tree_enter(tree, "proc/2"); /* by which a reader knows that it sees all processes */
     tree_put(tree, "comm", "kthreadd\n");
+    tree_enter(tree, "sys/block/nvme0n1/device");
+    tree_enter(tree, "sys/class/net/eth0/device");
+    tree_enter(tree, "proc/net");
+    tree_enter(tree, "proc/pressure");
+    node_show_counters(tree->node);
+    node_show_pressure(tree->node);
     tree_enter(tree, "proc");
-    tree_put(tree, "stat", "cpu  0 0 0 0 0 0 0 0 0 0\nctxt 0\nbtime %" PRId64 "\nprocesses 1\n",
-             state->boot_time);
     tree_enter(tree, "lib/modules/" KERNEL_RELEASE "/updates/dkms");
     tree_put(tree, "nvidia.ko", "\177ELF%clicense=Dual MIT/GPL%cversion=%s%cname=nvidia%c", 0, 0,
              state->installed, 0, 0);

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "base/memory.h"
+#include "sim/node/work.h"
 #include "sim/tool/host.h"
 #include "sim/tool/lifecycle.h"
 
@@ -136,6 +137,16 @@ static int start_loads(const struct request *request, struct node *node, struct 
     return r;
 }
 
+static int read_kind(const char *name, unsigned *ret_kind, struct error *err)
+{
+    for (unsigned kind = 0; kind < WORK_COUNT; kind++)
+        if (!name || text_equal(name, works[kind].name)) {
+            *ret_kind = kind;
+            return 0;
+        }
+    return error_set(err, USAGE_ERROR, "--kind is " WORK_NAMES ", not \"%s\"", name);
+}
+
 static int read_process(const struct request *request, struct process *ret_process,
                         struct error *err)
 {
@@ -148,7 +159,7 @@ static int read_process(const struct request *request, struct process *ret_proce
     *ret_process = (struct process){(unsigned)pid,        (unsigned)uid,     (unsigned)percent,
                                     mebibytes * MEBIBYTE, request->graphics, request->dead};
     TEXT_COPY(ret_process->name, request->name ? request->name : DEFAULT_NAME);
-    return 0;
+    return read_kind(request->kind, &ret_process->kind, err);
 }
 
 int command_load(const struct request *request, struct node *node, struct error *err)

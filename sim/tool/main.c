@@ -3,6 +3,7 @@
 #include <sysexits.h>
 
 #include "base/log.h"
+#include "sim/node/work.h"
 #include "sim/tool/fault.h"
 #include "sim/tool/host.h"
 #include "sim/tool/models.h"
@@ -32,8 +33,10 @@ static const struct command {
     {"run", "-- COMMAND", "run a command on the node, or on a throw-away one", "node " NODE_FLAGS,
      command_run, OWN_WAY, 0, 0, "run --profile gb200 -- gpukeel status"},
     {"load", "PERCENT", "start or change a process on each GPU; 0 ends them",
-     "node gpu memory name uid pid cgroup graphics dead count ", command_load, CHANGES, 1, 1,
+     "node gpu kind memory name uid pid cgroup graphics dead count ", command_load, CHANGES, 1, 1,
      "load --gpu 0-3 100 --name train.py --memory 60000"},
+    {"slice", "LAYOUT", "switch MIG on and slice GPUs anew, such as 3g,2g,1g or none", "node gpu ",
+     command_slice, CHANGES, 1, 1, "slice --gpu 0 3g,2g,1g"},
     {"fault", "KIND [ARGUMENT]", "inject a fault",
      "node gpu call count rate link pid name text driver silent unkillable no-log no-event ",
      command_fault, CHANGES, 1, 2, "fault xid 119 --gpu 3"},
@@ -71,6 +74,7 @@ static void choose_flags(const struct command *command, struct request *request,
         {"capture", "FILE", "copy the GPUs from the output of nvidia-smi -q -x", &request->capture},
         {"charge-costs", NULL, "make calls take as long as real ones",
          .enabled = &request->charge_costs},
+        {"kind", "KIND", WORK_NAMES, &request->kind},
         {"memory", "MIB", "GPU memory that the process holds; half by default", &request->memory},
         {"name", "COMM", "the process's name", &request->name},
         {"uid", "N", "the process's user", &request->uid},

@@ -14,7 +14,7 @@ struct request {
     struct operands operands;
     const char *node, *gpu;
     const char *profile, *gpus, *driver, *uptime, *capture;
-    const char *memory, *name, *uid, *pid, *cgroup;
+    const char *memory, *name, *uid, *pid, *cgroup, *kind;
     const char *call, *count, *rate, *link, *text;
     bool charge_costs, graphics, dead, if_free, zero;
     bool silent, unkillable, no_log, no_event;
@@ -47,4 +47,5 @@ MUST_CHECK int create_node(const struct request *request, const char *directory,
  * those that change it get it locked. */
 typedef int command_function(const struct request *request, struct node *node, struct error *err);
 command_function command_create, command_run, command_env, command_calls, command_load,
-    command_fault, command_clear, command_reset, command_reload, command_reboot, command_smi;
+    command_fault, command_clear, command_reset, command_reload, command_reboot, command_slice,
+    command_smi;

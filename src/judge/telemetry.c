@@ -38,6 +38,13 @@ static void judge_stale(struct judgement *judgement)
 static const enum signal vital_signals[] = {SIGNAL_TEMPERATURE, SIGNAL_POWER, SIGNAL_MEMORY_USED,
                                             SIGNAL_UTILIZATION};
 
+/* GPM fails on sound GPUs (DCGM's issue 303), and so does listing MIG devices while they change. */
+static bool is_extra(int signal)
+{
+    return (signal >= SIGNAL_SM_ACTIVE && signal <= SIGNAL_NVLINK_RECEIVE) ||
+           signal == SIGNAL_MIG_INSTANCES;
+}
+
 static void judge_errors(struct judgement *judgement, const struct gpu *gpu)
 {
     size_t vital_valid = 0, vital_failed = 0, vital_denied = 0, failed = 0;
@@ -49,7 +56,7 @@ static void judge_errors(struct judgement *judgement, const struct gpu *gpu)
         vital_denied += gpu->readings[*signal].state == READING_DENIED;
     }
     for (int signal = 0; signal < SIGNAL_COUNT; signal++)
-        if (gpu->readings[signal].state == READING_FAILED && failed++ == 0)
+        if (gpu->readings[signal].state == READING_FAILED && !is_extra(signal) && failed++ == 0)
             first_failed = signals[signal].name;
 
     /* nvidia-smi prints "Unknown Error" for minor fields of healthy cards. */

@@ -6,6 +6,7 @@
 #include "model/pci.h"
 #include "model/recent.h"
 #include "model/signal.h"
+#include "model/throttle.h"
 
 #define GPUS_MAX 128
 #define NVLINKS_MAX 36
@@ -145,6 +146,7 @@ struct gpu {
     int64_t tenants_ms; /* when the processes that they come from were listed */
     struct instance instances[INSTANCES_MAX];
     size_t instance_count;
+    struct throttle_tally throttled;
 
     struct recent recent;
     struct last_words last;

@@ -28,12 +28,35 @@ static json_t *process_json(const struct process *process)
     return object;
 }
 
+static json_t *with_readings(json_t *object, const struct reading readings[],
+                             const struct signal_info table[], size_t count)
+{
+    json_t *values = json_object(), *absent = json_object();
+
+    put_readings(values, absent, readings, table, count);
+    json_put(object, "readings", values);
+    json_put(object, "absent", absent);
+    return object;
+}
+
+static json_t *instance_json(const struct gpu *gpu, const struct instance *instance)
+{
+    json_t *pids = json_array();
+
+    FOR_EACH_OF(process, gpu->processes, gpu->process_count)
+        if (instance_id_equal(process->instance, instance->id))
+            json_push(pids, json_integer(process->pid));
+    return with_readings(json_pack("{so so si si so}", "uuid", json_text(instance->uuid), "profile",
+                                   json_text(instance->profile), "gpu_instance",
+                                   instance->id.gpu_instance, "compute_instance",
+                                   instance->id.compute_instance, "pids", pids),
+                         instance->readings, instance_signals, INSTANCE_SIGNAL_COUNT);
+}
+
 static void put_details(json_t *object, const struct gpu *gpu)
 {
-    json_t *readings = json_object(), *absent = json_object();
-    json_t *links = json_array(), *processes = json_array();
+    json_t *links = json_array(), *instances = json_array(), *processes = json_array();
 
-    put_readings(readings, absent, gpu->readings, signals, SIGNAL_COUNT);
     FOR_EACH_OF(link, gpu->links, gpu->link_count) {
         json_t *values = json_object();
         put_readings(values, NULL, *link, link_signals, LINK_SIGNAL_COUNT);
@@ -41,9 +64,11 @@ static void put_details(json_t *object, const struct gpu *gpu)
     }
     FOR_EACH_OF(process, gpu->processes, gpu->process_count)
         json_push(processes, process_json(process));
+    FOR_EACH_OF(instance, gpu->instances, gpu->instance_count)
+        json_push(instances, instance_json(gpu, instance));
 
-    json_put(object, "readings", readings);
-    json_put(object, "absent", absent);
+    (void)with_readings(object, gpu->readings, signals, SIGNAL_COUNT);
+    json_put(object, "mig", instances);
     json_put(object, "nvlinks", links);
     json_put(object, "processes", processes);
 }
@@ -149,10 +174,15 @@ json_t *report_json(const struct node *node, const struct assessment *assessment
     FOR_EACH_OF(entry, assessment->unchecked, assessment->unchecked_count)
         json_push(unchecked, unchecked_json(entry, node));
 
-    return json_pack("{si so so ss ss ss so so so so so}", "schema", REPORT_SCHEMA, "node",
-                     json_text(node->name), "time", json_time(node->now.wall_ms), "verdict",
-                     verdict_names[assessment_verdict(assessment, node, NULL)], "action",
-                     action_names[assessment_action(assessment)], "source", origins[node->origin],
-                     "driver", driver_json(node), "gpus", gpus, "findings", findings, "events",
-                     events, "unchecked", unchecked);
+    json_t *report = json_pack("{si so so ss ss ss so so so so so}", "schema", REPORT_SCHEMA,
+                               "node", json_text(node->name), "time", json_time(node->now.wall_ms),
+                               "verdict", verdict_names[assessment_verdict(assessment, node, NULL)],
+                               "action", action_names[assessment_action(assessment)], "source",
+                               origins[node->origin], "driver", driver_json(node), "gpus", gpus,
+                               "findings", findings, "events", events, "unchecked", unchecked);
+    if (detail == REPORT_FULL && node_is_live(node))
+        json_put(
+            report, "host",
+            with_readings(json_object(), node->host.readings, host_signals, HOST_SIGNAL_COUNT));
+    return report;
 }

@@ -92,6 +92,17 @@ static void write_gpu_info(const struct scrape *scrape, struct metric *metric)
                1);
 }
 
+static void write_instance_info(const struct scrape *scrape, struct metric *metric)
+{
+    FOR_EACH_GPU(gpu, scrape)
+        FOR_EACH_OF(instance, gpu->instances, gpu->instance_count)
+            sample(scrape, metric, gpu,
+                   LABELS("mig_uuid", instance->uuid, "profile", instance->profile, "gpu_instance",
+                          phrase_format("%u", instance->id.gpu_instance).text, "compute_instance",
+                          phrase_format("%u", instance->id.compute_instance).text),
+                   1);
+}
+
 static void write_gpu_states(const struct scrape *scrape, struct metric *metric)
 {
     FOR_EACH_GPU(gpu, scrape)
@@ -267,6 +278,8 @@ const struct metric_row metric_rows[] = {
      "1 for each finding, while it stands.", write_findings},
     {"gpu_info", "gpu, uuid, pci, model, serial, vbios", "The identity of each GPU, lost ones too.",
      write_gpu_info},
+    {"mig_info", "gpu, uuid, mig_uuid, profile, gpu_instance, compute_instance",
+     "The identity of each MIG instance.", write_instance_info},
     {"gpu_state_info", "gpu, uuid, state", "Whether the GPU answers, or why not.",
      write_gpu_states},
     {"gpu_sample_age_seconds", "gpu, uuid", "Time since the GPU last answered.", write_sample_ages},
@@ -323,6 +336,28 @@ static void write_link_signal(const struct scrape *scrape, struct buffer *out,
                        gpu->links[link][signal].value);
 }
 
+static void write_instance_signal(const struct scrape *scrape, struct buffer *out,
+                                  enum instance_signal signal)
+{
+    struct metric metric = metric_begin(out, "gpukeel_mig_", instance_signals[signal].name,
+                                        instance_signals[signal].help);
+
+    FOR_EACH_GPU(gpu, scrape)
+        FOR_EACH_OF(instance, gpu->instances, gpu->instance_count)
+            if (reading_valid(instance->readings[signal]))
+                sample(scrape, &metric, gpu, LABELS("mig_uuid", instance->uuid),
+                       instance->readings[signal].value);
+}
+
+static void write_host_signal(const struct host *host, struct buffer *out, enum host_signal signal)
+{
+    struct metric metric =
+        metric_begin(out, "gpukeel_host_", host_signals[signal].name, host_signals[signal].help);
+
+    if (reading_valid(host->readings[signal]))
+        metric_sample(&metric, "", host->readings[signal].value);
+}
+
 void report_metrics(struct buffer *out, const struct node *node,
                     const struct assessment *assessment)
 {
@@ -341,6 +376,10 @@ void report_metrics(struct buffer *out, const struct node *node,
         write_signal(&scrape, out, signal);
     for (enum link_signal signal = 0; signal < LINK_SIGNAL_COUNT; signal++)
         write_link_signal(&scrape, out, signal);
+    for (enum instance_signal signal = 0; signal < INSTANCE_SIGNAL_COUNT; signal++)
+        write_instance_signal(&scrape, out, signal);
+    for (enum host_signal signal = 0; signal < HOST_SIGNAL_COUNT; signal++)
+        write_host_signal(&node->host, out, signal);
     FOR_EACH(labels, scrape.gpu_labels)
         buffer_free(labels);
 }

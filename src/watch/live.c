@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "model/persistence.h"
 #include "source/host/host.h"
+#include "source/host/load.h"
 #include "watch/dcgm_check.h"
 #include "watch/inventory.h"
 #include "watch/log_watch.h"
@@ -12,9 +13,11 @@
 
 /* Reading sysfs costs more than reading NVML, so it is done once in so many samples. */
 #define SLOT_PERIOD 5
+#define LOAD_PERIOD 5
 #define HOST_PERIOD 30
 #define BUS_PERIOD 120
 
+#define LOAD_SPAN_MIN_MS 100
 #define MISSED_SAMPLES_UNTIL_STALE 3
 
 /* The timer is only a watchdog: while samples come on time, it never fires. */
@@ -25,9 +28,10 @@ struct live {
     struct node *node;
     struct probes *probes;
     struct log_watch *log;
+    struct host_load *load;
     struct dcgm_check dcgm;
     struct event *watchdog, *stored;
-    int64_t slots_read_ms, host_read_ms, bus_read_ms;
+    int64_t slots_read_ms, load_read_ms, host_read_ms, bus_read_ms;
     int64_t module_stamp;
     int64_t persistenced_read_ms;
     uint64_t persistence_seen;
@@ -94,6 +98,8 @@ static void read_what_is_due(struct live *live)
             host_read_slot(root, gpu);
         log_watch_tend(live->log);
     }
+    if (due(live, &live->load_read_ms, LOAD_PERIOD))
+        host_load_read(live->load, &node->host, node->now.steady_ms);
     if (due(live, &live->host_read_ms, HOST_PERIOD))
         read_host(live);
     read_persistenced(live);
@@ -111,6 +117,15 @@ static void judge(void *context)
     watch_judge(live->options.watch);
 }
 
+static void tally_throttling(const struct live *live)
+{
+    int64_t interval_ms = MAX(live->options.watch->config.interval_ms, SECOND_MS);
+
+    FOR_EACH_OF(gpu, live->node->gpus, live->node->gpu_count)
+        throttle_tally_update(&gpu->throttled, gpu->readings,
+                              MISSED_SAMPLES_UNTIL_STALE * interval_ms);
+}
+
 static void step(struct live *live, bool sampled)
 {
     struct watch *watch = live->options.watch;
@@ -122,7 +137,13 @@ static void step(struct live *live, bool sampled)
     FOR_EACH_OF(gpu, node->gpus, node->gpu_count)
         if (sampled && gpu->state_since_ms >= live->host_read_ms)
             live->host_read_ms = 0;
+    /* A single look that has waited for the GPUs' activity can tell the host's as well. */
+    if (sampled && node->origin == ORIGIN_ONE_LOOK &&
+        node->now.steady_ms - live->load_read_ms >= LOAD_SPAN_MIN_MS)
+        live->load_read_ms = 0;
     read_what_is_due(live);
+    if (sampled && node->origin == ORIGIN_WATCHED)
+        tally_throttling(live);
     if (sampled)
         watch_note_sample(watch);
     if (node->origin == ORIGIN_WATCHED) {
@@ -180,6 +201,7 @@ struct live *live_new(const struct live_options *options)
     live->options = *options;
     live->node = &watch->node;
     live->node->now = clock_now();
+    live->load = host_load_new(options->root_fd);
     live->watchdog = evtimer_new(options->base, on_watchdog, live);
     if (watch->store) {
         live->stored = event_new(options->base, store_fd(watch->store), EV_READ | EV_PERSIST,
@@ -203,6 +225,7 @@ void live_free(struct live *live)
     reconciler_stop(&live->options.watch->reconciler);
     probes_free(live->probes);
     log_watch_free(live->log);
+    host_load_free(live->load);
     event_free(live->watchdog);
     if (live->stored)
         event_free(live->stored);
