@@ -84,7 +84,11 @@ static int status_of(int result)
 /* If the client has left meanwhile, libevent keeps the request for just this call. */
 static void send_answer(void *http, int result, json_t *reply)
 {
-    http_reply_json(http, status_of(result), reply);
+    if (json_is_string(reply))
+        http_reply(http, HTTP_OK, "application/json", json_string_value(reply),
+                   json_string_length(reply));
+    else
+        http_reply_json(http, status_of(result), reply);
 }
 
 void relay_request(struct agent *agent, const struct request_route *route,

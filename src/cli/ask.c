@@ -58,7 +58,7 @@ struct answer_slot {
 
 static void keep_answer(void *context, int result, json_t *reply)
 {
-    *(struct answer_slot *)context = (struct answer_slot){result, json_incref(reply)};
+    *(struct answer_slot *)context = (struct answer_slot){result, reply_parse(reply)};
 }
 
 static int ask_own_watch(const struct places *places, const char *path, const json_t *body,

@@ -49,6 +49,7 @@ void command_print_json(const json_t *value);
 
 extern const struct command status_command, check_command, diagnose_command;
 extern const struct command explain_command;
+extern const struct command history_command;
 extern const struct command jobs_command;
 extern const struct command incident_command;
 extern const struct command release_command;

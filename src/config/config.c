@@ -10,6 +10,7 @@
 #include <libgen.h>
 
 #define CONFIG_FILE_MAX (256 * 1024)
+#define HISTORY_BYTES_MIN 8000000
 
 static int read_agent_key(struct config *config, const struct ini_entry *entry, struct error *err)
 {
@@ -41,6 +42,19 @@ static int read_agent_key(struct config *config, const struct ini_entry *entry, 
     if (keys[i].enabled)
         return value_switch(entry->value, keys[i].enabled, err);
     text_copy(keys[i].name, CONFIG_NAME_MAX, entry->value);
+    return 0;
+}
+
+static int read_history_key(struct config *config, const struct ini_entry *entry, struct error *err)
+{
+    static const char *const names[] = {"max-size"};
+    int r;
+
+    if ((r = value_choose("key", entry->key, names, ARRAY_LEN(names), err)) < 0 ||
+        (r = value_size(entry->value, &config->history_bytes, err)) < 0)
+        return r;
+    if (config->history_bytes > 0 && config->history_bytes < HISTORY_BYTES_MIN)
+        return error_set(err, -ERANGE, "max-size is at least 8MB, or 0 to record nothing");
     return 0;
 }
 
@@ -102,6 +116,7 @@ static int read_entry(void *config, const struct ini_entry *entry, struct error 
     } sections[] = {
         {"agent", read_agent_key},
         {"group NAME", read_group},
+        {"history", read_history_key},
         {"thresholds", read_threshold},
         {"rules", read_override},
     };
@@ -155,6 +170,7 @@ int config_load(const char *path, struct config *ret_config, struct error *err)
         .call_timeout_ms = 8 * SECOND_MS, /* above the driver's shortest GSP timeout, 6 s */
         .init_timeout_ms = 2 * MINUTE_MS,
         .let_sleep_ms = 30 * SECOND_MS,
+        .history_bytes = 512000000,
         .user = "gpukeel",
         .repair_drift = true,
         .groups = {{{"all"}}, 1},

@@ -11,7 +11,8 @@ struct config {
     int64_t interval_ms;
     int64_t call_timeout_ms;
     int64_t init_timeout_ms;
-    int64_t let_sleep_ms; /* 0: never let go of an idle GPU */
+    int64_t let_sleep_ms;  /* 0: never let go of an idle GPU */
+    int64_t history_bytes; /* 0: record nothing */
     char user[CONFIG_NAME_MAX];
     char admin_group[CONFIG_NAME_MAX];
     bool remote_api;

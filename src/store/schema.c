@@ -9,6 +9,11 @@
 const char *const schema_steps[] = {
     "CREATE TABLE documents (collection TEXT NOT NULL, key TEXT NOT NULL, body TEXT NOT NULL,"
     "                        PRIMARY KEY (collection, key));"
+    "CREATE TABLE history (id INTEGER PRIMARY KEY, tier INT, start INT, subject INT, block BLOB);"
+    "CREATE INDEX history_by_time ON history (tier, start, subject);"
+    "CREATE INDEX history_by_age ON history (tier);"
+    "CREATE TABLE history_subjects (id INTEGER PRIMARY KEY, kind INT, gpu INT, uuid TEXT,"
+    "  pci TEXT, model TEXT, instance_uuid TEXT, profile TEXT);"
     "CREATE TABLE usage (tier INT, start_ms INT, kind INT, uid INT, job TEXT, pod TEXT,"
     "  container TEXT, program TEXT, account TEXT, uuid TEXT, gpu INT, first_ms INT, last_ms INT,"
     "  peak_memory_bytes INT, seconds REAL, busy_seconds REAL, load_read_seconds REAL,"

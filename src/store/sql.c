@@ -56,3 +56,30 @@ int sql_query_integer(sqlite3 *db, const char *sql, int64_t *ret_value, struct e
     *ret_value = sqlite3_column_int64(statement, 0);
     return 0;
 }
+
+void sql_rebind(sqlite3_stmt *statement, struct sql_integers integers)
+{
+    (void)sqlite3_reset(statement);
+    for (size_t i = 0; i < integers.count; i++)
+        (void)sqlite3_bind_int64(statement, (int)i + 1, integers.values[i]);
+}
+
+int sql_prepare_with(sqlite3 *db, const char *sql, struct sql_integers integers,
+                     sqlite3_stmt **ret_statement, struct error *err)
+{
+    int r = sql_prepare(db, sql, ret_statement, err);
+    if (r == 0)
+        sql_rebind(*ret_statement, integers);
+    return r;
+}
+
+int sql_evaluate(sqlite3 *db, const char *sql, struct sql_integers integers, int64_t *ret_value,
+                 struct error *err)
+{
+    AUTO_STATEMENT sqlite3_stmt *statement = NULL;
+
+    int r = sql_prepare_with(db, sql, integers, &statement, err);
+    if (r == 0 && (r = sql_step(statement, err)) > 0)
+        *ret_value = sqlite3_column_int64(statement, 0);
+    return r;
+}

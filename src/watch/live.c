@@ -155,6 +155,8 @@ static void step(struct live *live, bool sampled)
     releases_apply(watch);
     probes_tend(live->probes);
     judge(live);
+    if (node->origin == ORIGIN_WATCHED)
+        recording_note(&watch->recording, node);
 
     int64_t wait_ms =
         sampled ? beat_ms(live) + WATCHDOG_SLACK_MS : MIN(beat_ms(live), 2 * WATCHDOG_SLACK_MS);

@@ -1,6 +1,7 @@
 #include "watch/request.h"
 
 #include "base/memory.h"
+#include "watch/history_requests.h"
 #include "watch/incident_requests.h"
 #include "watch/job_requests.h"
 #include "watch/releases.h"
@@ -10,6 +11,7 @@
 
 /* Each table ends with a zeroed row. */
 static const struct request_route *const route_tables[] = {
+    history_routes,
     incident_routes,
     setting_routes,
     job_routes,
@@ -46,6 +48,17 @@ static void finish(struct request *request, int result, json_t *reply)
 void request_reply(struct request *request, json_t *reply)
 {
     finish(request, 0, reply);
+}
+
+void request_reply_text(struct request *request, const struct buffer *json)
+{
+    finish(request, 0, json_stringn_nocheck(buffer_text(json), json->length));
+}
+
+json_t *reply_parse(json_t *reply)
+{
+    return json_is_string(reply) ? json_loads(json_string_value(reply), 0, NULL)
+                                 : json_incref(reply);
 }
 
 void request_refuse(struct request *request, int code, const char *format, ...)

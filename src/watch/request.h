@@ -31,6 +31,11 @@ struct request {
 void request_reply(struct request *request, json_t *reply); /* takes over the reference */
 void request_refuse(struct request *request, int code, const char *format, ...) PRINTF_LIKE(3);
 
+/* Reply with JSON that is already text, because it is too large to be formatted in the loop.
+ * `finished` then gets that text as a string; reply_parse() gives a new reference to any reply. */
+void request_reply_text(struct request *request, const struct buffer *json);
+json_t *reply_parse(json_t *reply);
+
 /* Reply once the documents that were changed have reached the disk. */
 void request_commit(struct request *request, json_t *reply);
 

@@ -51,10 +51,12 @@ static void attach(struct watch *watch, struct store *store)
     watch->silences = (struct silences){watch->documents};
     watch->releases = json_object();
     reconciler_init(&watch->reconciler, watch);
+    watch->recording = (struct recording){store, watch->config.history_bytes};
 }
 
 static void detach(struct watch *watch)
 {
+    recording_end(&watch->recording);
     documents_free(watch->documents);
     store_close(watch->store);
     json_decref(watch->releases);

@@ -8,6 +8,7 @@
 #include "watch/holds.h"
 #include "watch/ledger.h"
 #include "watch/reconciler.h"
+#include "watch/recording.h"
 #include "watch/silences.h"
 
 struct watch {
@@ -23,6 +24,7 @@ struct watch {
     struct cards cards;
     struct silences silences;
     struct reconciler reconciler;
+    struct recording recording;
     struct accounts accounts;
     json_t *releases; /* see releases.h */
     int64_t committed_ms;

@@ -1,0 +1,22 @@
+/* recording.h - the way of a watch's readings into history. */
+#pragma once
+
+#include "store/history.h"
+#include "store/store.h"
+
+/* With no store, or a size of 0, nothing is recorded. */
+struct recording {
+    struct store *store;
+    int64_t size_max_bytes;
+    size_t batch; /* blocks to gather before they are written; 0 writes each minute as it ends */
+
+    struct recorder recorder;
+    bool failing;
+    unsigned queries; /* under way */
+};
+
+/* Record the node as it stands. A minute that cannot be written is logged, and stays a gap. */
+void recording_note(struct recording *recording, const struct node *node);
+
+/* Write the rest. The recording must stay where it is until the store has been drained. */
+void recording_end(struct recording *recording);
