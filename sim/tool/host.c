@@ -132,7 +132,8 @@ void host_show_process(struct tree *tree, const struct process *process, const c
     tree_put(tree, "cgroup", "0::%s\n", cgroup);
     tree_put(tree, "status",
              "Name:\t%s\nState:\tS (sleeping)\nTgid:\t%u\nPid:\t%u\nPPid:\t1\n"
-             "Uid:\t%u\t%u\t%u\t%u\nGid:\t%u\t%u\t%u\t%u\nNSpid:\t%u\n",
+             "Uid:\t%u\t%u\t%u\t%u\nGid:\t%u\t%u\t%u\t%u\nNSpid:\t%u\n"
+             "Cpus_allowed_list:\t0-111\nMems_allowed_list:\t0-1\n",
              process->name, pid, pid, uid, uid, uid, uid, uid, uid, uid, uid, pid);
     if (access(NODE_PATH(tree->node, "root/proc/%u/stat", pid), F_OK) < 0)
         tree_put(tree, "stat",

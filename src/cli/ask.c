@@ -106,17 +106,28 @@ int ask(const struct places *places, const char *route, const json_t *body, json
     return ask_found_no_agent(r) ? ask_own_watch(places, route, body, ret_reply, err) : r;
 }
 
-static int look_directly(const struct places *places, enum report_detail detail, int64_t timeout_ms,
-                         json_t **ret_report, struct error *err)
+int ask_gpus(const struct places *places, struct look_options options, struct watch **ret_watch,
+             struct error *err)
 {
     AUTO_WATCH struct watch *watch = NULL;
     int r;
 
     if ((r = open_own_watch(places, false, &watch, err)) < 0 ||
-        (r = watch_look(watch, places, timeout_ms, err)) < 0)
+        (r = watch_look(watch, places, options, err)) < 0)
         return r;
-    *ret_report = report_json(&watch->node, &watch->assessment, detail);
+    *ret_watch = TAKE(watch);
     return 0;
+}
+
+static int look_directly(const struct places *places, enum report_detail detail, int64_t timeout_ms,
+                         json_t **ret_report, struct error *err)
+{
+    AUTO_WATCH struct watch *watch = NULL;
+
+    int r = ask_gpus(places, (struct look_options){timeout_ms}, &watch, err);
+    if (r == 0)
+        *ret_report = report_json(&watch->node, &watch->assessment, detail);
+    return r;
 }
 
 int ask_report(const struct places *places, enum report_detail detail, int64_t timeout_ms,

@@ -4,6 +4,7 @@
 #include "base/json.h"
 #include "config/places.h"
 #include "report/json.h"
+#include "watch/look.h"
 
 /* As control_request(). An ordinary user is served by the system's agent, or else by their own. */
 MUST_CHECK int ask_agent(const struct places *places, const char *route, const json_t *body,
@@ -15,6 +16,10 @@ MUST_CHECK int ask(const struct places *places, const char *route, const json_t 
 
 /* Whether that failure only means that no agent is running. */
 bool ask_found_no_agent(int result);
+
+/* With no agent: read the GPUs into a watch of one's own. */
+MUST_CHECK int ask_gpus(const struct places *places, struct look_options options,
+                        struct watch **ret_watch, struct error *err);
 
 /* The report on this node. With no agent, the driver is given `timeout_ms` to answer. */
 MUST_CHECK int ask_report(const struct places *places, enum report_detail detail,

@@ -48,6 +48,7 @@ const char *command_take_name(char **argv);
 void command_print_json(const json_t *value);
 
 extern const struct command status_command, check_command, diagnose_command;
+extern const struct command why_slow_command;
 extern const struct command explain_command;
 extern const struct command history_command;
 extern const struct command jobs_command;

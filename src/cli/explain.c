@@ -1,17 +1,20 @@
 /* explain.c - what an Xid, an SXid, a rule or a pasted error means. */
 #include "base/file.h"
 #include "base/log.h"
+#include "cli/ask.h"
 #include "cli/command.h"
 #include "cli/known_errors.h"
 #include "judge/judge.h"
+#include "judge/out_of_memory.h"
 #include "model/catalogue.h"
 #include "report/page.h"
-#include "watch/watch.h"
+#include "watch/slow.h"
 
 #include <ctype.h>
 #include <strings.h>
 
 #define PASTE_MAX (1 << 20)
+#define DRIVER_TIMEOUT_MS (5 * SECOND_MS)
 #define FIRST_SXID 10000
 #define LAST_PLAUSIBLE_XID 255
 
@@ -63,10 +66,26 @@ static json_t *explain_number(int64_t number)
     return explain_code(number >= FIRST_SXID, (int)number);
 }
 
-static json_t *explain(const char *text, const struct policy *policy)
+/* The message may come from another machine, so it is explained even if no GPU can be read. */
+static json_t *explain_shortage(const struct places *places, const struct shortage *shortage)
+{
+    AUTO_JSON json_t *question = shortage_to_json(shortage);
+    AUTO_WATCH struct watch *watch = NULL;
+    json_t *answer = NULL;
+    struct error err;
+
+    if (ask_agent(places, OUT_OF_MEMORY_ROUTE, question, &answer, &err) == 0)
+        return answer;
+    if (ask_gpus(places, (struct look_options){DRIVER_TIMEOUT_MS}, &watch, &err) == 0)
+        return out_of_memory_explain(&watch->node, shortage);
+    return out_of_memory_explain(&(struct node){0}, shortage);
+}
+
+static json_t *explain(const char *text, const struct places *places, const struct policy *policy)
 {
     const struct rule *rule = judge_find_rule(text);
     const struct known_error *known = known_error_find(text);
+    struct shortage shortage;
     bool switch_error;
     int64_t number;
 
@@ -77,7 +96,9 @@ static json_t *explain(const char *text, const struct policy *policy)
     int code = find_code(text, &switch_error);
     if (code >= 0)
         return explain_code(switch_error, code);
-    return known ? explain_error(known) : NULL;
+    if (known)
+        return explain_error(known);
+    return shortage_parse(text, &shortage) ? explain_shortage(places, &shortage) : NULL;
 }
 
 static void print_explanation(const json_t *explanation)
@@ -88,7 +109,7 @@ static void print_explanation(const json_t *explanation)
         {"name", "Name"},       {"meaning", "Meaning"}, {"severity", "Severity"},
         {"blame", "Blame"},     {"action", "Action"},   {"next", "Next"},
         {"runbook", "Runbook"}, {"clears", "Clears"},   {"source", "Source"},
-        {"rule", "Rule"},
+        {"rule", "Rule"},       {"basis", "Based on"},
     };
     struct page page = page_for(stdout);
     const json_t *threshold;
@@ -174,7 +195,7 @@ static int run(const struct command *command, char **argv)
         return list_rules(&config.policy, invocation.json);
 
     const char *text = text_trim(question.data);
-    AUTO_JSON json_t *explanation = explain(text, &config.policy);
+    AUTO_JSON json_t *explanation = explain(text, &invocation.places, &config.policy);
     if (!explanation)
         return not_understood(text, invocation.json);
     if (invocation.json)
@@ -194,6 +215,7 @@ const struct command explain_command = {
     "  gpukeel explain sxid 20034\n"
     "  gpukeel explain off-bus\n"
     "  gpukeel explain 'Error 802: system not yet initialized'\n"
+    "  tail -n 50 train.log | gpukeel explain -      after a CUDA out-of-memory error\n"
     "  nvidia-smi 2>&1 | gpukeel explain -\n",
     run,
 };

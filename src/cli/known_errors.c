@@ -58,11 +58,6 @@ static const struct known_error known_errors[] = {
      "GPU memory was corrupted, so the job's results since its last checkpoint cannot be trusted.",
      "Run `gpukeel status`: Xid 94 needs only a restart of the job, 48 and 95 a reset: "
      "`" RESET_COMMAND " -i PCI`"},
-    {{"out of memory", "cudaErrorMemoryAllocation", "OUT_OF_MEMORY"},
-     "CUDA out of memory",
-     "An allocation did not fit. The job is too large, leaks, has fragmented its memory, or shares "
-     "the GPU with another process. It is no fault of the GPU.",
-     "Run `gpukeel status` to see how much is in use; with --json it lists the processes."},
     {{"illegal memory access", "illegal instruction", "misaligned address",
       "unspecified launch failure"},
      "A CUDA kernel faulted",

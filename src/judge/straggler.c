@@ -13,6 +13,9 @@
 /* Far below any power cap, even for work that comes in bursts. */
 #define FAR_BELOW_LIMIT 0.5
 
+/* More power than this, and there is no telling what its temperature should be. */
+#define FAR_MORE_PERCENT 30
+
 /* With so few siblings, the median may itself be an unusually cool GPU. */
 #define FEW_SIBLINGS 2
 #define FEW_SIBLINGS_EXTRA_CELSIUS 5
@@ -61,16 +64,27 @@ bool straggler_lags(const struct node *node, const struct policy *policy, const 
                FAR_BELOW_LIMIT * gpu_value(gpu, SIGNAL_POWER_LIMIT_ENFORCED);
 }
 
+/* What it draws beyond equal power excuses heat in proportion. */
+static double excused_celsius(const struct node *node, const struct gpu *gpu,
+                              const struct minute *minute, double siblings_celsius)
+{
+    double more = -percent_below_siblings(node, gpu, minute, FIGURE_POWER) / 100;
+
+    return fmax(more - EQUAL_POWER_WITHIN, 0) * fmax(siblings_celsius - INLET_CELSIUS, 0);
+}
+
 static bool runs_hot(const struct node *node, const struct policy *policy, const struct gpu *gpu,
                      const struct minute *minute)
 {
     struct siblings siblings =
-        siblings_in_minute(node, gpu, minute, LIKE_IN_JOB | LIKE_IN_POWER, FIGURE_TEMPERATURE);
-    double gap = policy->thresholds[THRESHOLD_HOTTER] +
-                 (siblings.count <= FEW_SIBLINGS ? FEW_SIBLINGS_EXTRA_CELSIUS : 0);
+        siblings_in_minute(node, gpu, minute, LIKE_IN_JOB, FIGURE_TEMPERATURE);
+    double gap = minute_mean(minute, FIGURE_TEMPERATURE) - siblings.median;
+    double needed = policy->thresholds[THRESHOLD_HOTTER] +
+                    (siblings.count <= FEW_SIBLINGS ? FEW_SIBLINGS_EXTRA_CELSIUS : 0);
 
     return minute_is_busy(minute) &&
-           minute_mean(minute, FIGURE_TEMPERATURE) - siblings.median >= gap;
+           percent_below_siblings(node, gpu, minute, FIGURE_POWER) > -FAR_MORE_PERCENT &&
+           gap >= needed + excused_celsius(node, gpu, minute, siblings.median);
 }
 
 static bool has_lasted(const struct judgement *judgement, const struct gpu *gpu, minute_test *test)
@@ -140,16 +154,17 @@ static void raise_straggler(struct judgement *judgement, const struct gpu *gpu)
 
 static void raise_hotter(struct judgement *judgement, const struct gpu *gpu)
 {
+    const struct node *node = judgement->node;
     const struct minute *minute = &gpu->recent.minutes[1];
-    struct siblings siblings = siblings_in_minute(judgement->node, gpu, minute,
-                                                  LIKE_IN_JOB | LIKE_IN_POWER, FIGURE_TEMPERATURE);
+    struct siblings heat = siblings_in_minute(node, gpu, minute, LIKE_IN_JOB, FIGURE_TEMPERATURE);
+    struct siblings power = siblings_in_minute(node, gpu, minute, LIKE_IN_JOB, FIGURE_POWER);
     double celsius = minute_mean(minute, FIGURE_TEMPERATURE);
 
     struct finding *finding =
         rule_raise(judgement, gpu, SEVERITY_WARN, BLAME_HARDWARE, ACTION_INSPECT,
-                   "%s runs %.0f C hotter than %s at the same power: %.0f against %.0f C at %.0f W",
-                   gpu_name(gpu).text, celsius - siblings.median, siblings_text(siblings).text,
-                   celsius, siblings.median, minute_mean(minute, FIGURE_POWER));
+                   "%s runs %.0f C hotter than %s: %.0f C at %.0f W, against %.0f C at %.0f W",
+                   gpu_name(gpu).text, celsius - heat.median, siblings_text(heat).text, celsius,
+                   minute_mean(minute, FIGURE_POWER), heat.median, power.median);
     cite_minutes(judgement, finding, gpu);
     advise_provider(judgement, finding, gpu);
 }
@@ -175,12 +190,33 @@ static struct extremes extremes_of(const struct node *node)
     return extremes;
 }
 
+/* Only where there is something to compare: an idle node lacks nothing. */
+static void list_unchecked(struct judgement *judgement)
+{
+    static const char what[] = "stragglers";
+    const struct node *node = judgement->node;
+    size_t busy = 0;
+
+    FOR_EACH_OF(gpu, node->gpus, node->gpu_count) {
+        if (!gpu_is_busy(gpu, judgement->policy) || ++busy < 2)
+            continue;
+        if (recent_span_ms(&gpu->recent, node->now.steady_ms) <
+            MIN(rule_threshold_ms(judgement, THRESHOLD_STRAGGLER_LASTS),
+                RECENT_MINUTES * MINUTE_MS))
+            rule_skip(judgement, NULL, what, "they take minutes to show");
+        else if (!gpu_has(gpu, SIGNAL_SM_CLOCK) || !gpu_has(gpu, SIGNAL_POWER))
+            rule_skip(judgement, NULL, what, "it takes clocks and power");
+        return;
+    }
+}
+
 static void judge_straggler(struct judgement *judgement)
 {
     const struct node *node = judgement->node;
     double suspect_below = extremes_of(node).highest_clock *
                            (1 - rule_threshold(judgement, THRESHOLD_STRAGGLER_CLOCK) / 100);
 
+    list_unchecked(judgement);
     FOR_EACH_OF(gpu, node->gpus, node->gpu_count)
         if (gpu->state == GPU_ANSWERING &&
             minute_mean(&gpu->recent.minutes[1], FIGURE_SM_CLOCK) <= suspect_below &&
@@ -219,8 +255,9 @@ const struct rule straggler_rules[] = {
     },
     {
         .name = "hotter-than-siblings",
-        .meaning = "For minutes, a busy GPU is much hotter than the GPUs of its model and job that "
-                   "draw the same power. With one or two of them it takes 5 C more. A warning.",
+        .meaning = "For minutes, a busy GPU is much hotter than the busy GPUs of its model and "
+                   "job, beyond what its power explains. With only one or two of them it takes 5 C "
+                   "more. A warning.",
         .source = "gpukeel's choice, from recorded runs of healthy H100s",
         .next = "Check this GPU's fan, heat sink or cold plate, and what is in front of it.",
         .runbook = "It is the first to be throttled on a warm day. Where the chassis puts one card "

@@ -8,10 +8,6 @@
 #define LATELY_MINUTES 1440.0F
 #define STEADY_WITHIN 0.1
 
-/* A die stands above its inlet in proportion to power. The inlet is not known, but within one level
- * of load an error of ten degrees here is an error of about two. */
-#define INLET_CELSIUS 25
-
 int baseline_steady_level(const struct gpu *gpu, size_t ago)
 {
     const struct minute *minute = &gpu->recent.minutes[ago], *before = minute + 1;
@@ -37,7 +33,7 @@ struct habit habit_of_minute(const struct node *node, const struct gpu *gpu,
         .watts = (float)minute_mean(minute, FIGURE_POWER),
         .celsius = (float)celsius,
         .hertz = (float)fmax(minute_mean(minute, FIGURE_SM_CLOCK), 0),
-        .lead_minutes = siblings.count > 0,
+        .lead_minutes = siblings.count > 0 ? 1.0F : 0.0F,
         .lead_celsius = siblings.count > 0 ? (float)(celsius - siblings.median) : 0,
     };
 }

@@ -1,6 +1,7 @@
 /* gpu.h - one physical GPU, whether it was read live or from a saved file. */
 #pragma once
 
+#include "model/fullest.h"
 #include "model/owner.h"
 #include "model/past.h"
 #include "model/pci.h"
@@ -128,7 +129,7 @@ struct gpu {
     enum gpu_state state;
     struct gpu_slot slot;
     struct gpu_rest rest;
-    bool released; /* no probe may open it; it stays GPU_RELEASED until one has again */
+    bool released;   /* no probe may open it; it stays GPU_RELEASED until one has again */
     bool kept_awake; /* for the sake of its settings */
     int64_t state_since_ms;
     int nvml_index_plus_one;
@@ -149,6 +150,7 @@ struct gpu {
     struct throttle_tally throttled;
 
     struct recent recent;
+    struct fullest fullest;
     struct last_words last;
     struct gpu_past past;
     bool recalled; /* the store has been asked for this card's past */

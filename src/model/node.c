@@ -96,6 +96,7 @@ void node_note_sample(struct node *node)
         gpu_past_update(gpu, node->now);
         if (recent_update(gpu, node->host.readings, node->now.steady_ms))
             gpu_set_add(&minute_ended, node_position(node, gpu));
+        fullest_update(gpu, node->now.steady_ms);
     }
     FOR_EACH_OF(gpu, node->gpus, node->gpu_count)
         if (gpu_set_has(&minute_ended, node_position(node, gpu)))

@@ -51,6 +51,16 @@ double recent_mean(const struct recent *recent, enum figure figure)
     return count > 0 ? sum / count : NAN;
 }
 
+struct recent recent_since(const struct recent *recent, int64_t since_ms)
+{
+    struct recent copy = *recent;
+
+    FOR_EACH_OF(minute, copy.minutes + 1, RECENT_MINUTES)
+        if (minute->started_ms < since_ms)
+            *minute = (struct minute){0};
+    return copy;
+}
+
 double recent_busy_share(const struct recent *recent)
 {
     double busy = 0, all = 0;

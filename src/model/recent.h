@@ -47,6 +47,9 @@ bool recent_update(struct gpu *gpu, const struct reading host[HOST_SIGNAL_COUNT]
 double minute_mean(const struct minute *minute, enum figure figure);
 double recent_mean(const struct recent *recent, enum figure figure);
 
+/* A copy without the minutes that began before `since_ms`, but with the one under way. */
+struct recent recent_since(const struct recent *recent, int64_t since_ms);
+
 /* The share of all samples that were taken under load; NAN without any. */
 double recent_busy_share(const struct recent *recent);
 

@@ -2,8 +2,6 @@
 
 #include <math.h>
 
-#define EQUAL_POWER_WITHIN 0.1
-
 static int compare_values(const void *a, const void *b)
 {
     double first = *(const double *)a, second = *(const double *)b;
@@ -19,8 +17,7 @@ double median_of(double *values, size_t count)
     return (values[(count - 1) / 2] + values[count / 2]) / 2;
 }
 
-/* One user's processes outside any job count as one: that is what torchrun starts. */
-static bool may_be_one_job(const struct process *a, const struct process *b)
+bool processes_may_be_one_job(const struct process *a, const struct process *b)
 {
     if (a->uid < 0 || b->uid < 0)
         return true;
@@ -33,7 +30,7 @@ bool gpus_may_share_job(const struct gpu *a, const struct gpu *b)
 {
     FOR_EACH_OF(first, a->processes, a->process_count)
         FOR_EACH_OF(second, b->processes, b->process_count)
-            if (may_be_one_job(first, second))
+            if (processes_may_be_one_job(first, second))
                 return true;
     return a->process_count == 0 || b->process_count == 0;
 }

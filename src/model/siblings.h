@@ -3,10 +3,16 @@
 
 #include "model/node.h"
 
+#define EQUAL_POWER_WITHIN 0.1
+
+/* A die stands above its inlet in proportion to power. The inlet is not known, but within one level
+ * of load an error of ten degrees here is an error of about two. */
+#define INLET_CELSIUS 25
+
 /* Siblings are always of the GPU's model, and were under load in that minute. */
 enum likeness {
     LIKE_IN_JOB = 1,   /* not known to work for someone else */
-    LIKE_IN_POWER = 2, /* it drew within a tenth of this GPU's power */
+    LIKE_IN_POWER = 2, /* it drew equal power */
 };
 
 struct siblings {
@@ -18,6 +24,9 @@ struct siblings {
 struct siblings siblings_in_minute(const struct node *node, const struct gpu *gpu,
                                    const struct minute *minute, unsigned likeness,
                                    enum figure figure);
+
+/* One user's processes outside any job count as one: that is what torchrun starts. */
+bool processes_may_be_one_job(const struct process *a, const struct process *b);
 
 /* False only where both GPUs' owners are known and none has both. */
 bool gpus_may_share_job(const struct gpu *a, const struct gpu *b);

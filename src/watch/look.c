@@ -126,9 +126,26 @@ static bool is_over(const struct watch *watch, struct errand *errand)
     return !errand || errand->finished;
 }
 
-static int run(struct watch *watch, const struct places *places, int64_t deadline_ms,
+static void run_briefly(struct event_base *base)
+{
+    (void)event_base_loopexit(base, &(struct timeval){.tv_usec = POLL_MS * 1000});
+    (void)event_base_loop(base, EVLOOP_ONCE);
+}
+
+static void keep_sampling(struct event_base *base, const struct look_options *options)
+{
+    const int64_t end_ms = clock_steady_ms() + options->sample_ms;
+
+    for (int64_t left_ms; (left_ms = end_ms - clock_steady_ms()) > 0; run_briefly(base))
+        options->progress(left_ms);
+    options->progress(0);
+}
+
+static int run(struct watch *watch, const struct places *places, struct look_options options,
                struct errand *errand, struct error *err)
 {
+    const int64_t started_ms = clock_steady_ms();
+
     AUTO_FD int root_fd = open_root(places, err);
     if (root_fd < 0)
         return root_fd;
@@ -140,24 +157,25 @@ static int run(struct watch *watch, const struct places *places, int64_t deadlin
     struct live *live = live_new(&(struct live_options){
         base, watch, places->root, root_fd, {start_probe, open_kernel_log, &look}});
 
-    if (errand)
+    if (errand || options.sample_ms > 0)
         probes_keep_reading(live_probes(live));
-    while (!is_over(watch, errand) && clock_steady_ms() < deadline_ms) {
+    while (!is_over(watch, errand) && clock_steady_ms() - started_ms < options.timeout_ms) {
         adopt_stuck_probes(&look, live_probes(live));
-        (void)event_base_loopexit(base, &(struct timeval){.tv_usec = POLL_MS * 1000});
-        (void)event_base_loop(base, EVLOOP_ONCE);
+        run_briefly(base);
         if (watch->node.driver.state == DRIVER_STARTING)
             live_update(live);
     }
+    if (options.sample_ms > 0 && watch->node.driver.state == DRIVER_UP)
+        keep_sampling(base, &options);
     live_free(live);
     event_base_free(base);
     return 0;
 }
 
-int watch_look(struct watch *watch, const struct places *places, int64_t timeout_ms,
+int watch_look(struct watch *watch, const struct places *places, struct look_options options,
                struct error *err)
 {
-    return run(watch, places, clock_steady_ms() + timeout_ms, NULL, err);
+    return run(watch, places, options, NULL, err);
 }
 
 int watch_serve(const struct places *places, const struct request_route *route,
@@ -165,7 +183,7 @@ int watch_serve(const struct places *places, const struct request_route *route,
 {
     struct errand errand = {route, *request};
 
-    int r = run(request->watch, places, INT64_MAX, &errand, err);
+    int r = run(request->watch, places, (struct look_options){INT64_MAX}, &errand, err);
     if (!errand.started)
         json_decref(request->body);
     return r;

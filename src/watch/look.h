@@ -4,9 +4,16 @@
 #include "config/places.h"
 #include "watch/request.h"
 
-/* Returns when the GPUs have answered or are known not to, and at the latest after `timeout_ms`. */
-MUST_CHECK int watch_look(struct watch *watch, const struct places *places, int64_t timeout_ms,
-                          struct error *err);
+struct look_options {
+    int64_t timeout_ms; /* for the GPUs to answer, or to be known not to */
+
+    /* How long to go on sampling after that. Meanwhile `progress` is called, at last with 0. */
+    int64_t sample_ms;
+    void (*progress)(int64_t left_ms);
+};
+
+MUST_CHECK int watch_look(struct watch *watch, const struct places *places,
+                          struct look_options options, struct error *err);
 
 /* Only find out which GPUs there are, from the bus and the store, without the driver. */
 MUST_CHECK int watch_glance(struct watch *watch, const struct places *places, struct error *err);

@@ -51,6 +51,7 @@ static const double h100[SIGNAL_COUNT] = {
 static const enum signal h100_lacks[] = {
     SIGNAL_FAN_SPEED,          SIGNAL_RETIRED_PAGES_CORRECTED, SIGNAL_RETIRED_PAGES_UNCORRECTED,
     SIGNAL_RETIREMENT_PENDING, SIGNAL_FABRIC_DEGRADED,         SIGNAL_FABRIC_UNHEALTHY,
+    SIGNAL_VGPU_LICENSED,
 };
 
 static void add_h100(struct node *node, uint8_t number)

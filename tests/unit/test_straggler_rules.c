@@ -19,6 +19,7 @@ static void test_a_gpu_low_in_clock_and_power_is_named_after_minutes(void **stat
     work(fixture, 5, 1350, 510, 55);
     fixture_run(fixture, 2 * MINUTE_MS);
     assert_null(fixture_finding(fixture, "straggler", ALL_GPUS));
+    assert_non_null(fixture_unchecked(fixture, "stragglers"));
     fixture_run(fixture, 2 * MINUTE_MS);
     assert_string_equal(
         assert_finding(fixture, "straggler", 5, SEVERITY_WARN, ACTION_INSPECT)->summary,
@@ -114,7 +115,7 @@ static void test_heat_is_compared_at_equal_power(void **state)
     fixture_run(fixture, 5 * MINUTE_MS);
     assert_string_equal(
         assert_finding(fixture, "hotter-than-siblings", 3, SEVERITY_WARN, ACTION_INSPECT)->summary,
-        "GPU 3 runs 21 C hotter than its 7 siblings at the same power: 66 against 45 C at 310 W");
+        "GPU 3 runs 21 C hotter than its 7 siblings: 66 C at 310 W, against 45 C at 300 W");
 }
 
 static void test_an_allocated_idle_gpu_is_reported_and_not_drained(void **state)

@@ -3,6 +3,7 @@
  * a sleeping GPU, and whatever cannot be read stays unknown. */
 #pragma once
 
+#include "base/buffer.h"
 #include "model/node.h"
 
 /* Name, kernel, boot, and the kind of machine. */
@@ -43,6 +44,11 @@ bool host_shares_pids(int root);
  * `shares_pids` is from host_shares_pids(). Further calls check that it is still the same process.
  */
 void host_read_process(int root, bool shares_pids, struct process *process);
+
+/* If a process is kept from the CPUs or the memory next to the GPU at `pci`, say how, as a clause.
+ * Fails with -ENODATA if that cannot be read. */
+MUST_CHECK int host_read_binding(int root, int32_t pid, struct pci_address pci,
+                                 struct buffer *remote);
 
 /* The PID of a process that runs this program, or 0. */
 int32_t host_find_process(int root, const char *program);

@@ -1,0 +1,108 @@
+#include "watch/slow.h"
+
+#include "judge/out_of_memory.h"
+#include "judge/slow.h"
+#include "source/saved/saved.h"
+
+static void handle_why_slow(struct request *request)
+{
+    const struct watch *watch = request->watch;
+    json_t *answer = NULL;
+    struct error err;
+    int64_t pid;
+
+    /* A query's parameters are text. */
+    if (text_to_integer(json_get_text(request->body, "pid"), 10, &pid) == 0)
+        json_put(request->body, "pid", json_integer(pid));
+
+    int r = slow_explain(&watch->node, &watch->config.policy, request->body, &answer, &err);
+    if (r < 0)
+        request_refuse(request, r, "%s", err.message);
+    else
+        request_reply(request, answer);
+}
+
+static void handle_out_of_memory(struct request *request)
+{
+    struct shortage shortage = shortage_from_json(request->body);
+
+    request_reply(request, out_of_memory_explain(&request->watch->node, &shortage));
+}
+
+const struct request_route slow_routes[] = {
+    {SLOW_ROUTE, false, handle_why_slow},
+    {OUT_OF_MEMORY_ROUTE, false, handle_out_of_memory},
+    {0},
+};
+
+struct search {
+    struct watch *watch;
+    int64_t weighed_ms;
+    json_t *best;
+    long best_busy_gpu_minutes;
+};
+
+static long busy_gpu_minutes(const struct node *node)
+{
+    long count = 0;
+
+    FOR_EACH_OF(gpu, node->gpus, node->gpu_count)
+        FOR_EACH(minute, gpu->recent.minutes)
+            count += minute_is_busy(minute);
+    return count;
+}
+
+static int weigh(struct search *search, struct error *err)
+{
+    const struct node *node = &search->watch->node;
+    long busy = busy_gpu_minutes(node);
+    AUTO_JSON json_t *answer = NULL;
+
+    search->weighed_ms = node->now.steady_ms;
+    int r = slow_explain(node, &search->watch->config.policy, NULL, &answer, err);
+    if (r < 0)
+        return r;
+
+    int graver = slow_blames_node(answer) - slow_blames_node(search->best);
+    if (graver > 0 || (graver == 0 && busy >= search->best_busy_gpu_minutes)) {
+        json_decref(search->best);
+        search->best = TAKE(answer);
+        search->best_busy_gpu_minutes = busy;
+    }
+    return 0;
+}
+
+static void take_sample(void *context)
+{
+    struct search *search = context;
+    int64_t now_ms = search->watch->node.now.steady_ms;
+    struct error ignored; /* the last sample is weighed too, and reports it */
+
+    watch_note_sample(search->watch);
+    if (now_ms >= RECENT_MINUTES * MINUTE_MS && now_ms - search->weighed_ms >= MINUTE_MS)
+        (void)weigh(search, &ignored);
+}
+
+static void ignore_finding(void *context, struct finding *finding)
+{
+}
+
+int slow_explain_files(struct watch *watch, char *const paths[], size_t count, const char *columns,
+                       json_t **ret_answer, struct error *err)
+{
+    struct search search = {watch};
+    const struct saved_options options = {columns, take_sample, &search, ignore_finding};
+
+    int r = saved_read(paths, count, &options, &watch->node, err);
+    if (r < 0) {
+        json_decref(search.best);
+        return r;
+    }
+    watch_note_sample(watch);
+    r = weigh(&search, err);
+    if (!search.best)
+        return r;
+    json_put(search.best, "incomplete", json_text(watch->node.incomplete));
+    *ret_answer = search.best;
+    return 0;
+}

@@ -1,0 +1,14 @@
+/* slow.h - put the questions of why-slow and of an out-of-memory error to a watch. */
+#pragma once
+
+#include "watch/request.h"
+
+#define SLOW_ROUTE "/api/v1/why-slow"
+#define OUT_OF_MEMORY_ROUTE "/api/v1/out-of-memory"
+
+extern const struct request_route slow_routes[];
+
+/* As slow_explain(), for the ten minutes of a saved log that tell most: those with a cause on the
+ * node, and among equals the busiest. */
+MUST_CHECK int slow_explain_files(struct watch *watch, char *const paths[], size_t count,
+                                  const char *columns, json_t **ret_answer, struct error *err);
