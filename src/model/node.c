@@ -73,6 +73,12 @@ struct gpu *node_add_gpu(struct node *node, struct pci_address pci)
     return gpu;
 }
 
+void node_move_gpu_up(struct node *node, struct gpu *gpu)
+{
+    gpu[-1] = TAKE_AS(gpu[0], gpu[-1]);
+    renumber_from(node, node_position(node, gpu) - 1);
+}
+
 void node_remove_gpu(struct node *node, struct gpu *gpu)
 {
     size_t position = node_position(node, gpu);

@@ -158,6 +158,9 @@ struct gpu *node_find_gpu(const struct node *node, const char *text);
 struct gpu *node_add_gpu(struct node *node, struct pci_address pci);
 void node_remove_gpu(struct node *node, struct gpu *gpu);
 
+/* Let a GPU change places with the one before it. */
+void node_move_gpu_up(struct node *node, struct gpu *gpu);
+
 /* Fold the fresh readings of the GPUs that answer into their past. Called once for each sample. */
 void node_note_sample(struct node *node);
 

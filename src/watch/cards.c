@@ -1,6 +1,7 @@
 #include "watch/cards.h"
 
 #include "model/finding_json.h"
+#include "watch/inventory.h"
 
 #define COLLECTION "cards"
 #define STORE_EVERY_MS (2 * MINUTE_MS)
@@ -67,8 +68,10 @@ static void place_card(struct cards *cards, const json_t *card, bool add_if_miss
 
     if (node_gpu_by_uuid(cards->node, id.uuid))
         return;
-    if (!gpu && add_if_missing && id.pci.known && (gpu = node_add_gpu(cards->node, id.pci)))
+    if (!gpu && add_if_missing && id.pci.known && (gpu = node_add_gpu(cards->node, id.pci))) {
         gpu->slot.was_on_bus = true;
+        inventory_mark_lost(cards->node, gpu);
+    }
     if (gpu && !gpu->id.uuid[0])
         gpu_identity_merge(&gpu->id, &id);
 }
@@ -76,7 +79,8 @@ static void place_card(struct cards *cards, const json_t *card, bool add_if_miss
 static void place_expected_cards(struct cards *cards)
 {
     const struct node *node = cards->node;
-    bool settled = node->driver.state != DRIVER_STARTING;
+    bool settled = node->host.bus_readable ? node->driver.state != DRIVER_STARTING
+                                           : node->driver.state == DRIVER_UP;
     bool moved = settled && is_another_machine(cards);
     const char *uuid;
     json_t *card;
@@ -85,7 +89,7 @@ static void place_expected_cards(struct cards *cards)
         if (moved)
             stop_expecting(cards, uuid);
         else if (is_expected(card))
-            place_card(cards, card, settled && node->host.bus_readable);
+            place_card(cards, card, settled);
     }
     cards->counted = settled;
 }

@@ -41,7 +41,7 @@ static struct gpu *by_nvml_index(const struct node *node, int index_plus_one)
     return NULL;
 }
 
-struct gpu *inventory_find(struct node *node, struct probe_gpu_key key)
+struct gpu *inventory_find(const struct node *node, struct probe_gpu_key key)
 {
     struct gpu *gpu =
         key.pci.known ? node_gpu_at(node, key.pci) : by_nvml_index(node, key.nvml_index + 1);
@@ -54,11 +54,76 @@ struct gpu *inventory_find(struct node *node, struct probe_gpu_key key)
     FOR_EACH_OF(candidate, node->gpus, node->gpu_count)
         if (!key.pci.known && driven_by_nvidia(candidate) && passed++ == key.nvml_index)
             return candidate;
+    return NULL;
+}
 
-    gpu = node_add_gpu(node, key.pci);
-    if (gpu)
+struct gpu *inventory_find_or_add(struct node *node, struct probe_gpu_key key)
+{
+    struct gpu *gpu = inventory_find(node, key);
+
+    if (!gpu && (key.pci.known || key.nvml_index >= 0) && (gpu = node_add_gpu(node, key.pci)))
         gpu->nvml_index_plus_one = key.nvml_index + 1;
     return gpu;
+}
+
+/* Its handle was refused or never came, so all that is known of it is NVML's index. */
+static bool is_nameless(const struct gpu *gpu)
+{
+    return !gpu->id.pci.known && !gpu->id.uuid[0] && !gpu->sampled_ms;
+}
+
+/* A nameless GPU has now told its address, unless another has merely moved up to its index. */
+static void drop_stand_in(struct node *node, struct probe_gpu_key key)
+{
+    struct gpu *stand_in = by_nvml_index(node, key.nvml_index + 1);
+    const struct gpu *named = node_gpu_at(node, key.pci);
+
+    if (key.pci.known && stand_in && is_nameless(stand_in) &&
+        !(named && named->nvml_index_plus_one))
+        node_remove_gpu(node, stand_in);
+}
+
+/* Known from the bus, the log or an earlier run, and not among those that the driver has named. */
+static struct gpu *first_unaccounted(const struct node *node)
+{
+    FOR_EACH_OF(gpu, node->gpus, node->gpu_count)
+        if (gpu->id.pci.known && !gpu->nvml_index_plus_one &&
+            (gpu->state == GPU_LOST || gpu->state == GPU_UNLISTED) &&
+            (gpu->slot.on_bus ? !gpu->slot.driver[0] : !node->host.bus_readable))
+            return gpu;
+    return NULL;
+}
+
+/* Where sysfs does not say which GPUs the driver has, one GPU must still not count as two. */
+static void match_nameless(struct node *node)
+{
+    for (size_t position = 0; position < node->gpu_count;) {
+        struct gpu *nameless = &node->gpus[position];
+        struct gpu *named = is_nameless(nameless) ? first_unaccounted(node) : NULL;
+
+        if (!named) {
+            position++;
+            continue;
+        }
+        named->nvml_index_plus_one = nameless->nvml_index_plus_one;
+        named->failure = nameless->failure;
+        set_state(node, named, nameless->state);
+        node_remove_gpu(node, nameless);
+    }
+}
+
+/* NVML counts in PCI order, so a GPU with no address keeps its place, and its neighbours theirs. */
+static void place_nameless(struct node *node)
+{
+    for (size_t position = 1; position < node->gpu_count; position++) {
+        struct gpu *gpu = &node->gpus[position];
+
+        if ((is_nameless(gpu) || is_nameless(gpu - 1)) && gpu->nvml_index_plus_one &&
+            gpu->nvml_index_plus_one < gpu[-1].nvml_index_plus_one) {
+            node_move_gpu_up(node, gpu);
+            position = 0;
+        }
+    }
 }
 
 /* What is remembered belongs to the card, not to the slot. */
@@ -96,6 +161,14 @@ static bool make_sound(struct probe_gpu *report)
            report->nvml_index < GPUS_MAX;
 }
 
+static bool bus_names_the_driver(const struct node *node)
+{
+    FOR_EACH_OF(gpu, node->gpus, node->gpu_count)
+        if (driven_by_nvidia(gpu))
+            return true;
+    return false;
+}
+
 static int take_gpu(struct node *node, struct cycle *cycle, const struct frame *frame)
 {
     struct probe_gpu report;
@@ -104,7 +177,7 @@ static int take_gpu(struct node *node, struct cycle *cycle, const struct frame *
         return -EBADMSG;
 
     cycle->current = (struct probe_gpu_key){.nvml_index = -1};
-    if (!report.id.pci.known && !report.id.uuid[0] && node->host.bus_readable &&
+    if (!report.id.pci.known && !report.id.uuid[0] && bus_names_the_driver(node) &&
         !by_nvml_index(node, report.nvml_index + 1) && report.state != GPU_ANSWERING) {
         cycle->nameless = report;
         cycle->nameless_count += report.state != GPU_WAITING;
@@ -112,7 +185,8 @@ static int take_gpu(struct node *node, struct cycle *cycle, const struct frame *
     }
 
     const struct probe_gpu_key key = {report.id.pci, report.nvml_index};
-    struct gpu *gpu = inventory_find(node, key);
+    drop_stand_in(node, key);
+    struct gpu *gpu = inventory_find_or_add(node, key);
     if (!gpu)
         return 0;
     identify(node, gpu, &report);
@@ -238,7 +312,7 @@ void inventory_end_cycle(struct node *node, struct cycle *cycle)
         if (!TAKE_AS(gpu->listed, false))
             set_state(node, gpu, state_when_unlisted(node, gpu, cycle));
 
-    /* The driver counts GPUs that the bus does not explain, as under WSL. */
+    /* The driver counts GPUs that the bus does not explain. */
     if (cycle->nameless_count > 0) {
         struct gpu *gpu = node_add_gpu(node, (struct pci_address){0});
         if (gpu) {
@@ -265,6 +339,9 @@ void inventory_refresh(struct node *node, int64_t stale_ms)
             (gpu->state == GPU_ANSWERING ? !fresh : from_bus || on_bus == GPU_LOST))
             set_state(node, gpu, on_bus);
     }
+    if (node->driver.state == DRIVER_UP)
+        match_nameless(node);
+    place_nameless(node);
 }
 
 void inventory_mark_hung(struct node *node, struct gpu *gpu, const struct failed_call *call)
@@ -272,6 +349,11 @@ void inventory_mark_hung(struct node *node, struct gpu *gpu, const struct failed
     if (gpu->state != GPU_HUNG)
         gpu->failure = *call;
     set_state(node, gpu, GPU_HUNG);
+}
+
+void inventory_mark_lost(struct node *node, struct gpu *gpu)
+{
+    set_state(node, gpu, GPU_LOST);
 }
 
 static bool could_sleep(const struct gpu *gpu)

@@ -20,11 +20,16 @@ void inventory_end_cycle(struct node *node, struct cycle *cycle);
  * sleep or were passed through. */
 void inventory_refresh(struct node *node, int64_t stale_ms);
 
-/* The GPU that a probe means by this key, added if need be; NULL if the key names none. */
-struct gpu *inventory_find(struct node *node, struct probe_gpu_key key);
+/* The GPU that a probe means by this key; NULL if there is none. */
+struct gpu *inventory_find(const struct node *node, struct probe_gpu_key key);
+
+/* The same, added if need be, which makes earlier pointers to GPUs stale. */
+struct gpu *inventory_find_or_add(struct node *node, struct probe_gpu_key key);
 
 /* A hang keeps its first call and time until the GPU answers again. */
 void inventory_mark_hung(struct node *node, struct gpu *gpu, const struct failed_call *call);
+
+void inventory_mark_lost(struct node *node, struct gpu *gpu);
 
 /* Let idle GPUs go so that they can sleep, and take them back. */
 void inventory_rest(struct node *node, int64_t let_sleep_ms);

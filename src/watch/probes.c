@@ -58,7 +58,9 @@ static struct probe *find_in_phase(struct probes *probes, enum phase phase)
 
 static struct gpu *stuck_gpu(const struct probes *probes, const struct probe *probe)
 {
-    return probe->phase == PHASE_STUCK ? inventory_find(probes->node, probe->stuck_in.gpu) : NULL;
+    if (probe->phase != PHASE_STUCK)
+        return NULL;
+    return inventory_find_or_add(probes->node, probe->stuck_in.gpu);
 }
 
 static void set_driver(struct node *node, enum driver_state state, const char *detail)

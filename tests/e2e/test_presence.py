@@ -2,6 +2,8 @@
 
 import re
 
+import shutil
+
 import pytest
 from harness import findings, states, wait_for
 
@@ -130,3 +132,43 @@ def test_i14_a_fabric_manager_of_another_version_is_named(node):
     loaded, manager = report["driver"]["version"], report["driver"]["fabric_manager_version"]
     said = str(findings(report, "fabric-manager"))
     assert loaded != manager and loaded in said and manager in said
+
+
+def hide_bus(node):
+    shutil.rmtree(node.root / "sys/bus")
+
+
+def hide_drivers(node):
+    for link in (node.root / "sys/bus/pci/devices").glob("*/driver"):
+        link.unlink()
+
+
+ONE_OUT = {"hung": ("hang", "gpu-hung"), "lost": ("error 15", "off-bus")}
+
+
+@pytest.mark.parametrize("hide", [hide_bus, hide_drivers])
+@pytest.mark.parametrize("state", ONE_OUT)
+def test_a_gpu_without_a_handle_counts_once_and_in_its_place_whatever_sysfs_shows(
+    node, hide, state
+):
+    fault, rule = ONE_OUT[state]
+    node.configure("call-timeout = 1s")
+    node.sim("fault", *fault.split(), "--gpu", 2)
+    hide(node)
+    agent = node.start()
+    wanted = ["answering"] * 2 + [state] + ["answering"] * 5
+    report = agent.wait_report(lambda report: states(report) == wanted)
+    assert [(f["rule"], f["gpus"]) for f in findings(report)] == [(rule, [2])]
+
+    node.sim("clear")
+    agent.wait_report(lambda report: states(report) == ["answering"] * 8 and not findings(report))
+
+
+def test_without_sysfs_a_remembered_gpu_is_still_missed(node, agent):
+    uuid = agent.report()["gpus"][2]["uuid"]
+    agent.stop()
+    node.sim("fault", "unlisted", "--gpu", 2)
+    hide_bus(node)
+    report = node.report()
+    assert report["verdict"] == "fail" and len(report["gpus"]) == 8
+    assert (report["gpus"][2]["state"], report["gpus"][2]["uuid"]) == ("lost", uuid)
