@@ -202,12 +202,18 @@ static void write_sort(const struct burst *burst, const struct logged *sort, str
                       burst->cause->gpu ? "other " : "", text_plural(elsewhere));
 }
 
+static void note_latest(struct finding *finding, const struct event_tally *tally)
+{
+    finding->last_wall_ms = MAX(finding->last_wall_ms, tally->last_wall_ms);
+    finding->last_record = MAX(finding->last_record, tally->last_record);
+}
+
 void burst_cite(struct finding *finding, const struct event_tally *tally)
 {
     finding_cite(finding, "%s", tally->first.line);
     if (!finding->first_wall_ms)
         finding->first_wall_ms = tally->first.wall_ms;
-    finding->last_wall_ms = MAX(finding->last_wall_ms, tally->last_wall_ms);
+    note_latest(finding, tally);
 }
 
 static void describe_members(const struct burst *burst, struct finding *finding)
@@ -220,7 +226,7 @@ static void describe_members(const struct burst *burst, struct finding *finding)
         finding_cite(finding, "logged %" PRIu64 " times", count);
     FOR_EACH_MEMBER(member, burst) {
         if (same_sort(member, burst->cause))
-            finding->last_wall_ms = MAX(finding->last_wall_ms, member->tally->last_wall_ms);
+            note_latest(finding, member->tally);
         if (restates_cause(member) || !first_of_its_sort(burst, member))
             continue;
         struct buffer *list = came_before(member) ? &before : &followed;

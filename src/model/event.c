@@ -137,11 +137,15 @@ static uint64_t extend_tally(struct event_tally *tally, const struct event *even
     if (tally->first.detail == DETAIL_UNKNOWN && event->detail != DETAIL_UNKNOWN)
         tally->first = *event;
     tally->first.nvidia_device |= event->nvidia_device;
-    tally->last_wall_ms = event->wall_ms;
     tally->last_timeline_ms = event->timeline_ms;
+    tally->last_record = event->record ?: tally->last_record;
     tally->told[event->telling] += times;
     tally->count = MAX(before, tally->told[event->telling]);
     note_process(tally, &event->process);
+
+    /* NVML's echo of a logged Xid may come after the reset, and is no new fault. */
+    if (tally->count > before || !tally->last_wall_ms)
+        tally->last_wall_ms = event->wall_ms;
     return tally->count - before;
 }
 

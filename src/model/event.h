@@ -92,6 +92,7 @@ struct event {
 
     int64_t wall_ms;     /* 0 unless the log gives the year and the zone */
     int64_t timeline_ms; /* only for distances between events */
+    int64_t record;      /* live: tells its kmsg record from the boot's others; 0 if none does */
     char stamp[48];      /* the time as the log has it, or "" */
     char note[80];
     char line[320]; /* as logged */
@@ -102,6 +103,7 @@ struct event_tally {
     struct event first;
     int64_t last_wall_ms;
     int64_t last_timeline_ms;
+    int64_t last_record;
     uint64_t first_order, last_order; /* places in the order of arrival, from 1 */
     uint64_t count;
     uint64_t told[TELLING_COUNT];

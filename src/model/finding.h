@@ -78,6 +78,7 @@ struct finding {
     /* In a series of samples, the condition must last this long before it counts. */
     int64_t hold_ms;
     int64_t first_wall_ms, last_wall_ms; /* of the evidence; 0 if unknown */
+    int64_t last_record;                 /* of evidence in the live log; see struct event */
 
     double extent; /* a count that rises with new evidence, where the rule has one */
     bool dropped;

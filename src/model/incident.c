@@ -36,9 +36,10 @@ json_t *incident_to_json(const struct incident *incident)
 
     /* What clearing it depends on, where whole seconds would not do. */
     json_put(object, "tracking",
-             json_pack("{ss so sI sI sI sI so sb sb}", "clearing",
+             json_pack("{ss so sI sI sI sI sI so sb sb}", "clearing",
                        clearing_names[finding->clearing], "boot", json_text(incident->boot_id),
-                       "evidence_ms", (json_int_t)finding->last_wall_ms, "seen_ms",
+                       "record", (json_int_t)finding->last_record, "evidence_ms",
+                       (json_int_t)finding->last_wall_ms, "seen_ms",
                        (json_int_t)incident->seen_wall_ms, "closed_ms",
                        (json_int_t)incident->closed_wall_ms, "clean_ms",
                        (json_int_t)incident->clean_ms, "extent", json_figure(finding->extent),
@@ -69,6 +70,7 @@ struct incident incident_from_json(const json_t *object)
 
     incident.finding.clearing = (enum clearing)MAX(clearing, CLEARS_WHEN_GONE);
     incident.finding.last_wall_ms = json_get_integer(tracking, "evidence_ms");
+    incident.finding.last_record = json_get_integer(tracking, "record");
     incident.finding.extent = json_number_value(json_object_get(tracking, "extent"));
     incident.finding.blinds = json_is_true(json_object_get(tracking, "blinds"));
     TEXT_COPY(incident.boot_id, json_get_text(tracking, "boot"));

@@ -92,6 +92,18 @@ bool ledger_has_open(const struct ledger *ledger, const struct finding *finding)
     return incident && (incident->state == INCIDENT_OPEN || incident->holding);
 }
 
+/* A record's date is only an estimate when it is read again: the kernel's clock stops in sleep, and
+ * the time of the boot may be unknown. */
+static bool holds_nothing_newer(const struct ledger *ledger, const struct incident *incident,
+                                const struct finding *finding)
+{
+    bool same_record = finding->last_record &&
+                       finding->last_record == incident->finding.last_record &&
+                       text_equal(incident->boot_id, ledger->node->host.boot_id);
+
+    return same_record || finding->last_wall_ms <= incident->closed_wall_ms;
+}
+
 /* The log is read again after each restart, and says nothing of which card was in the slot. */
 static bool logged_before_closing(const struct ledger *ledger, const struct finding *finding)
 {
@@ -104,7 +116,7 @@ static bool logged_before_closing(const struct ledger *ledger, const struct find
                           incident->state != INCIDENT_DISABLED;
 
         if (same_place && dealt_with && same_fault(incident, finding) &&
-            finding->last_wall_ms <= incident->closed_wall_ms)
+            holds_nothing_newer(ledger, incident, finding))
             return true;
     }
     return false;

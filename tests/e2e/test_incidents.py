@@ -340,3 +340,23 @@ def test_a_dcgm_host_engine_that_does_not_answer_is_reported(node):
     assert "does not answer" in agent.wait_finding("dcgm", "warn")["summary"]
     (node.directory / "answers").touch()
     agent.wait_verdict("ok")
+
+
+def test_a_resolve_outlasts_a_restart_though_the_log_cannot_be_dated(node):
+    (node.root / "proc/stat").unlink()
+    agent = node.start()
+    pci = agent.report()["gpus"][1]["pci"].removesuffix(".0")
+
+    def log_fault():
+        with open(node.root / "dev/kmsg", "a") as log:
+            log.write(f"4,1,1000,-;NVRM: Xid (PCI:{pci}): 48, pid=1, name=a, DBE\n")
+
+    log_fault()
+    agent.wait_verdict("fail")
+    assert node.cli("incident", "resolve", "inc-1").returncode == 0
+    agent.kill()
+
+    agent = node.start()
+    assert agent.report()["verdict"] == "ok"
+    log_fault()
+    assert agent.wait_finding("xid", "fail")["incident"] == 2

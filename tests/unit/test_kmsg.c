@@ -139,6 +139,19 @@ static void test_c4_nvml_and_log_count_once_in_either_order(void **state)
     assert_int_equal(logs_total(node, EVENT_OFF_BUS, 0), 1);
 }
 
+static void test_a_late_echo_from_nvml_is_no_new_evidence(void **state)
+{
+    struct node *node = node_of(state);
+    const int64_t logged_ms = node->now.wall_ms;
+
+    logs_say(node, CRASH);
+    node->now.wall_ms += SECOND_MS;
+    event_log_note_nvml_xid(node, node->gpus[0].id.pci, 31);
+    assert_int_equal(node->events.tallies[0].last_wall_ms, logged_ms);
+    event_log_note_nvml_xid(node, node->gpus[0].id.pci, 31);
+    assert_int_equal(node->events.tallies[0].last_wall_ms, logged_ms + SECOND_MS);
+}
+
 static void test_d4_storm_is_one_tally_with_the_right_count(void **state)
 {
     struct node *node = node_of(state);
@@ -193,6 +206,7 @@ int main(void)
         FIXTURE_TEST(test_unreadable_log_is_an_error),
         FIXTURE_TEST(test_d6_only_a_gpu_that_fell_is_added_and_keeps_its_name),
         FIXTURE_TEST(test_c4_nvml_and_log_count_once_in_either_order),
+        FIXTURE_TEST(test_a_late_echo_from_nvml_is_no_new_evidence),
         FIXTURE_TEST(test_d4_storm_is_one_tally_with_the_right_count),
         FIXTURE_TEST(test_full_log_keeps_grave_events_and_all_totals),
         FIXTURE_TEST(test_catalogue_answers_for_every_code),

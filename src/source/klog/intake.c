@@ -94,6 +94,7 @@ static void place(struct sighting *sighting, const struct log_line *line)
     sighting->text_hash = span_hash(line->message, line->message + hashed);
     event->wall_ms = line->time.wall_ms;
     event->timeline_ms = line->time.timeline_ms;
+    event->record = line->record;
     TEXT_COPY(event->line, line->text);
     TEXT_COPY(event->stamp, line->time.written);
     if (!event->stamp[0] && line->time.has_uptime && !event->wall_ms)
@@ -118,6 +119,7 @@ static void continue_message(struct intake *intake, struct node *node, const cha
     if (message_parse(intake->unfinished, &whole.event) == MESSAGE_EVENT) {
         whole.event.wall_ms = start->wall_ms;
         whole.event.timeline_ms = start->timeline_ms;
+        whole.event.record = start->record;
         TEXT_COPY(whole.event.stamp, start->stamp);
         TEXT_FORMAT(whole.event.line, "%s%s", start->line, strchr(intake->unfinished, '\n'));
         for (char *gap = whole.event.line; (gap = strchr(gap, '\n'));)

@@ -16,6 +16,7 @@ struct kmsg_follower {
     bool caught_up;
     bool overrun;          /* the kernel has said so, and no record has come since */
     int64_t next_sequence; /* 0 before the first record */
+    int64_t last_record;
 
     off_t offset;
     bool skipping; /* the rest of a line that is too long */
@@ -68,6 +69,11 @@ static void take_record(struct kmsg_follower *follower, struct node *node, const
         return; /* " KEY=value", which describes the record above */
     follow_sequence(follower, node, line.sequence);
     line.time.wall_ms = line.time.timeline_ms = date(follower, node, line.time.uptime_us);
+
+    /* Number and stamp only ever rise, so their sum is the record's alone, even in a file whose
+     * writer leaves one of them standing. */
+    line.record = follower->last_record =
+        MAX(line.sequence + line.time.uptime_us, follower->last_record + 1);
     (void)intake_line(&follower->intake, node, &line);
 }
 

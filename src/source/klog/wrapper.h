@@ -31,6 +31,7 @@ struct log_line {
     bool continues; /* it is the rest of a message that holds a line break */
     struct log_time time;
     int64_t sequence; /* with WRAPPER_KMSG */
+    int64_t record;   /* live: see struct event */
     uint64_t boot;    /* a hash of the boot's ID, or 0 */
     uint64_t times;   /* more than 1 where syslog folded repeats */
     char host[64];
