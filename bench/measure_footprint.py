@@ -21,12 +21,12 @@ SECONDS = 60  # the slowest regular readings come once a minute
 SCRAPES = 100
 
 
-def start_nvtop(bench: Bench, node: Node) -> int:
+def start_on_terminal(bench: Bench, node: Node, *command: str | Path) -> int:
     """On a terminal of 160 by 50, whose output is thrown away."""
     ours, theirs = pty.openpty()
     fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 50, 160, 0, 0))
-    environment = node.env | {"TERM": "xterm", "XDG_CONFIG_HOME": str(bench.directory)}
-    nvtop = bench.start(neighbour("nvtop"), "-d10", env=environment, stdin=theirs, stdout=theirs)
+    settings = {"TERM": "xterm", "LC_ALL": "C.UTF-8", "XDG_CONFIG_HOME": str(bench.directory)}
+    process = bench.start(*command, env=node.env | settings, stdin=theirs, stdout=theirs)
     os.close(theirs)
 
     def discard() -> None:
@@ -35,8 +35,13 @@ def start_nvtop(bench: Bench, node: Node) -> int:
                 pass
 
     threading.Thread(target=discard, daemon=True).start()
+    return process.pid
+
+
+def start_nvtop(bench: Bench, node: Node) -> int:
+    pid = start_on_terminal(bench, node, neighbour("nvtop"), "-d10")
     wait_for(lambda: node.calls("nvmlDeviceGetUtilizationRates") >= 8, "nvtop to read the GPUs")
-    return nvtop.pid
+    return pid
 
 
 def pss_megabytes(pids: list[int]) -> float:

@@ -42,4 +42,5 @@ gpukeel_library(watch klog host saved judge target config wire store report
 
 gpukeel_program(gpukeel-probe probe libexec/gpukeel nvml wire)
 gpukeel_program(gpukeeld agent bin watch PkgConfig::libevent_extra PkgConfig::libcap)
-gpukeel_program(gpukeel cli bin watch PkgConfig::zlib)
+gpukeel_library(cli/top watch PkgConfig::ncursesw)
+gpukeel_program(gpukeel cli bin top PkgConfig::zlib)

@@ -51,6 +51,7 @@ extern const struct command status_command, check_command, diagnose_command;
 extern const struct command why_slow_command;
 extern const struct command explain_command;
 extern const struct command history_command;
+extern const struct command top_command;
 extern const struct command jobs_command;
 extern const struct command incident_command;
 extern const struct command release_command;

@@ -109,7 +109,8 @@ static void judge_store(struct judgement *judgement)
             rule_raise(judgement, NULL, SEVERITY_WARN, BLAME_CONFIGURATION, ACTION_FIX_CONFIG,
                        "The store cannot be used, so nothing is remembered across a restart"),
             "%s", node->store_error);
-    else if (node->origin == ORIGIN_ONE_LOOK && !node->remembered_since_wall_ms)
+    else if (node_is_live(node) && node->origin != ORIGIN_WATCHED &&
+             !node->remembered_since_wall_ms)
         rule_skip(judgement, NULL, "history and earlier incidents",
                   node->store_error[0] ? node->store_error : "no agent has run here");
 }

@@ -10,6 +10,12 @@ const char *const severity_names[SEVERITY_COUNT] = {"info", "warn", "fail"};
 const char *const verdict_names[VERDICT_COUNT] = {"ok", "warn", "fail", "unknown"};
 const char *const blame_names[BLAME_COUNT] = {"unclear", "hardware", "driver", "application",
                                               "configuration"};
+const char *const action_advice[ACTION_COUNT] = {
+    [ACTION_RESTART_APP] = "restart the job", [ACTION_FIX_CONFIG] = "fix the configuration",
+    [ACTION_INSPECT] = "inspect it",          [ACTION_RESET_GPU] = "reset the GPU",
+    [ACTION_FIX_DRIVER] = "fix the driver",   [ACTION_REBOOT] = "reboot",
+    [ACTION_REPLACE_GPU] = "replace the GPU",
+};
 const char *const action_names[ACTION_COUNT] = {
     "none",      "restart-app", "fix-config", "inspect",
     "reset-gpu", "fix-driver",  "reboot",     "replace-gpu",

@@ -46,6 +46,7 @@ extern const char *const severity_names[SEVERITY_COUNT];
 extern const char *const verdict_names[VERDICT_COUNT];
 extern const char *const blame_names[BLAME_COUNT];
 extern const char *const action_names[ACTION_COUNT];
+extern const char *const action_advice[ACTION_COUNT]; /* "reset the GPU"; NULL for none */
 
 /* The evidence that ends an incident, once its rule has stopped firing. */
 enum clearing {

@@ -112,6 +112,7 @@ struct release_state {
 enum origin {
     ORIGIN_SAVED,    /* files */
     ORIGIN_ONE_LOOK, /* a single live sample, with no agent */
+    ORIGIN_FOLLOWED, /* sample after sample, with no agent; nothing is changed or stored */
     ORIGIN_WATCHED,  /* the agent */
 };
 
@@ -172,6 +173,11 @@ static inline size_t node_position(const struct node *node, const struct gpu *gp
 static inline bool node_is_live(const struct node *node)
 {
     return node->origin != ORIGIN_SAVED;
+}
+
+static inline bool node_is_followed(const struct node *node)
+{
+    return node->origin == ORIGIN_FOLLOWED || node->origin == ORIGIN_WATCHED;
 }
 
 const char *driver_state_name(enum driver_state state);

@@ -160,8 +160,10 @@ static json_t *driver_json(const struct node *node)
 json_t *report_json(const struct node *node, const struct assessment *assessment,
                     enum report_detail detail)
 {
-    static const char *const origins[] = {
-        [ORIGIN_SAVED] = "files", [ORIGIN_ONE_LOOK] = "direct", [ORIGIN_WATCHED] = "agent"};
+    static const char *const origins[] = {[ORIGIN_SAVED] = "files",
+                                          [ORIGIN_ONE_LOOK] = "direct",
+                                          [ORIGIN_FOLLOWED] = "direct",
+                                          [ORIGIN_WATCHED] = "agent"};
     json_t *gpus = json_array(), *findings = json_array(), *events = json_array(),
            *unchecked = json_array();
 

@@ -53,18 +53,12 @@ static void describe_gpus(struct buffer *out, const json_t *report)
 
 static void add_headline(struct page *page, const json_t *report)
 {
-    static const char *const advice[ACTION_COUNT] = {
-        [ACTION_RESTART_APP] = "restart the job", [ACTION_FIX_CONFIG] = "fix the configuration",
-        [ACTION_INSPECT] = "inspect it",          [ACTION_RESET_GPU] = "reset the GPU",
-        [ACTION_FIX_DRIVER] = "fix the driver",   [ACTION_REBOOT] = "reboot",
-        [ACTION_REPLACE_GPU] = "replace the GPU",
-    };
     const char *version = json_get_text(json_object_get(report, "driver"), "version");
     int action = text_find(json_get_text(report, "action"), action_names, ACTION_COUNT);
     AUTO_BUFFER struct buffer line = {0};
 
     if (action > ACTION_NONE && text_equal(json_get_text(report, "verdict"), "fail"))
-        buffer_printf(&line, ": drain, then %s", advice[action]);
+        buffer_printf(&line, ": drain, then %s", action_advice[action]);
     buffer_add(&line, ".");
     describe_gpus(&line, report);
     if (*version)
@@ -192,6 +186,13 @@ static void add_unchecked(struct page *page, const json_t *unchecked)
         buffer_printf(&line, "  %s: %s", json_get_text(entry, "what"), json_get_text(entry, "why"));
         page_wrap(page, TONE_FAINT, 4, line.data);
     }
+}
+
+void report_findings(struct page *page, const json_t *report)
+{
+    add_headline(page, report);
+    add_findings(page, report);
+    add_unchecked(page, json_object_get(report, "unchecked"));
 }
 
 void report_text(struct page *page, const json_t *report)

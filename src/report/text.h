@@ -7,6 +7,9 @@
 /* The verdict, a table of GPUs that fits 80 columns, the findings, and what was not checked. */
 void report_text(struct page *page, const json_t *report);
 
+/* The same without the table. */
+void report_findings(struct page *page, const json_t *report);
+
 /* The verdict and the gravest finding, on one line. */
 void report_line(struct page *page, const json_t *report);
 

@@ -27,12 +27,18 @@ struct documents *documents_new(struct store *store)
     return documents;
 }
 
+void documents_leave_store(struct documents *documents)
+{
+    if (documents->store)
+        store_drain(documents->store);
+    documents->store = NULL;
+}
+
 void documents_free(struct documents *documents)
 {
     if (!documents)
         return;
-    if (documents->store)
-        store_drain(documents->store);
+    documents_leave_store(documents);
     json_decref(documents->noted);
     free(documents->waiters);
     free(documents);

@@ -13,6 +13,9 @@ struct documents;
 struct documents *documents_new(struct store *store);
 void documents_free(struct documents *documents);
 
+/* Go on as if there had never been a store. */
+void documents_leave_store(struct documents *documents);
+
 /* An object of all documents in a collection, by key. Waits for the disk. */
 MUST_CHECK int documents_load(struct documents *documents, const char *collection, json_t **ret_all,
                               struct error *err);

@@ -142,7 +142,7 @@ static void step(struct live *live, bool sampled)
         node->now.steady_ms - live->load_read_ms >= LOAD_SPAN_MIN_MS)
         live->load_read_ms = 0;
     read_what_is_due(live);
-    if (sampled && node->origin == ORIGIN_WATCHED)
+    if (sampled && node_is_followed(node))
         tally_throttling(live);
     if (sampled)
         watch_note_sample(watch);

@@ -80,15 +80,14 @@ static void open_log(struct log_watch *watch)
     watch->node->log_error[0] = '\0';
 
     /* If inotify is used up, the regular calls of log_watch_tend() still read the file. */
-    if (watch->node->origin == ORIGIN_WATCHED && fstat(fd, &status) == 0 &&
-        S_ISREG(status.st_mode)) {
+    if (node_is_followed(watch->node) && fstat(fd, &status) == 0 && S_ISREG(status.st_mode)) {
         watch->notify_fd = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
         (void)inotify_add_watch(watch->notify_fd, phrase_format("/proc/self/fd/%d", fd).text,
                                 IN_MODIFY);
         fd = watch->notify_fd;
     }
     watch->grown = event_new(watch->base, fd, EV_READ | EV_PERSIST, on_grown, watch);
-    if (watch->node->origin == ORIGIN_WATCHED)
+    if (node_is_followed(watch->node))
         (void)event_add(watch->grown, NULL);
 }
 

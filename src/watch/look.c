@@ -17,6 +17,8 @@
  * the CLI is run, at most two probes are stuck, and a later run can read what they are stuck in. */
 struct look {
     const struct places *places;
+    struct live *live;
+    int root_fd;
     int directory_fd;       /* negative if there is nowhere to keep the files */
     bool taken[PROBES_MAX]; /* by a probe that is ours, or that we have adopted */
 };
@@ -98,6 +100,34 @@ int watch_glance(struct watch *watch, const struct places *places, struct error 
     return 0;
 }
 
+int look_start(struct event_base *base, struct watch *watch, const struct places *places,
+               struct look **ret_look, struct error *err)
+{
+    int root_fd = open_root(places, err);
+    if (root_fd < 0)
+        return root_fd;
+    (void)!directory_create(places->state_dir, 0755, err);
+
+    struct look *look = NEW(struct look);
+    *look = (struct look){places, NULL, root_fd,
+                          open(places->state_dir, O_PATH | O_DIRECTORY | O_CLOEXEC)};
+    look->live = live_new(&(struct live_options){
+        base, watch, places->root, root_fd, {start_probe, open_kernel_log, look}});
+    adopt_stuck_probes(look, live_probes(look->live));
+    *ret_look = look;
+    return 0;
+}
+
+void look_stop(struct look *look)
+{
+    if (!look)
+        return;
+    live_free(look->live);
+    cleanup_fd(&look->directory_fd);
+    cleanup_fd(&look->root_fd);
+    free(look);
+}
+
 /* A request that is put once the driver has been tried. */
 struct errand {
     const struct request_route *route;
@@ -145,31 +175,24 @@ static int run(struct watch *watch, const struct places *places, struct look_opt
                struct errand *errand, struct error *err)
 {
     const int64_t started_ms = clock_steady_ms();
-
-    AUTO_FD int root_fd = open_root(places, err);
-    if (root_fd < 0)
-        return root_fd;
-    (void)!directory_create(places->state_dir, 0755, err);
-    AUTO_FD int directory_fd = open(places->state_dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
-
-    struct look look = {places, directory_fd};
     struct event_base *base = event_base_new();
-    struct live *live = live_new(&(struct live_options){
-        base, watch, places->root, root_fd, {start_probe, open_kernel_log, &look}});
+    struct look *look = NULL;
 
-    if (errand || options.sample_ms > 0)
-        probes_keep_reading(live_probes(live));
-    while (!is_over(watch, errand) && clock_steady_ms() - started_ms < options.timeout_ms) {
-        adopt_stuck_probes(&look, live_probes(live));
+    int r = look_start(base, watch, places, &look, err);
+    if (r == 0 && (errand || options.sample_ms > 0))
+        probes_keep_reading(live_probes(look->live));
+    while (r == 0 && !is_over(watch, errand) &&
+           clock_steady_ms() - started_ms < options.timeout_ms) {
+        adopt_stuck_probes(look, live_probes(look->live));
         run_briefly(base);
         if (watch->node.driver.state == DRIVER_STARTING)
-            live_update(live);
+            live_update(look->live);
     }
     if (options.sample_ms > 0 && watch->node.driver.state == DRIVER_UP)
         keep_sampling(base, &options);
-    live_free(live);
+    look_stop(look);
     event_base_free(base);
-    return 0;
+    return r;
 }
 
 int watch_look(struct watch *watch, const struct places *places, struct look_options options,

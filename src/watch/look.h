@@ -1,8 +1,17 @@
-/* look.h - run the pipeline once over the machine itself, when there is no agent to ask. */
+/* look.h - run the pipeline over the machine itself, when there is no agent to ask. */
 #pragma once
 
 #include "config/places.h"
 #include "watch/request.h"
+
+#include <event2/event.h>
+
+struct look;
+
+/* Feed `watch` from the event loop until the look is stopped. The arguments must outlive it. */
+MUST_CHECK int look_start(struct event_base *base, struct watch *watch, const struct places *places,
+                          struct look **ret_look, struct error *err);
+void look_stop(struct look *look);
 
 struct look_options {
     int64_t timeout_ms; /* for the GPUs to answer, or to be known not to */

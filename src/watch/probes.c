@@ -459,7 +459,7 @@ struct probes *probes_new(struct event_base *base, struct node *node, const stru
     struct probes *probes = NEW(struct probes);
 
     *probes = (struct probes){base, node, config, privileges, events};
-    probes->keep_reading = node->origin == ORIGIN_WATCHED;
+    probes->keep_reading = node_is_followed(node);
     set_driver(node, DRIVER_STARTING, "");
     return probes;
 }

@@ -72,7 +72,7 @@ struct watch *watch_new(const struct config *config, enum origin origin)
 
     watch->config = *config;
     watch->node.origin = origin;
-    watch->series = origin == ORIGIN_WATCHED;
+    watch->series = node_is_followed(&watch->node);
     attach(watch, NULL);
     return watch;
 }
@@ -144,6 +144,12 @@ int watch_open_store(struct watch *watch, const char *state_dir, struct store_op
     return r;
 }
 
+void watch_close_store(struct watch *watch)
+{
+    documents_leave_store(watch->documents);
+    store_close(TAKE(watch->store));
+}
+
 void watch_note_sample(struct watch *watch)
 {
     struct node *node = &watch->node;
@@ -193,7 +199,7 @@ void watch_judge(struct watch *watch)
     if (watch->series)
         hold_back_new_findings(watch);
     judge_fold_effects(assessment);
-    if (watch->store || node->origin == ORIGIN_WATCHED)
+    if (watch->store || node_is_followed(node))
         ledger_update(&watch->ledger, assessment);
     assessment_sweep(assessment);
     silences_apply(&watch->silences, node, assessment);

@@ -46,6 +46,9 @@ void watch_cleanup(struct watch **watch);
 MUST_CHECK int watch_open_store(struct watch *watch, const char *state_dir,
                                 struct store_options options, struct error *err);
 
+/* Let go of the store and its lock, but keep what it told. Nothing is stored from then on. */
+void watch_close_store(struct watch *watch);
+
 /* Fold the GPUs' fresh readings into their past. */
 void watch_note_sample(struct watch *watch);
 

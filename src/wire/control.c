@@ -79,23 +79,43 @@ static int parse_reply(const char *reply, json_t **ret_reply, struct error *err)
     return 0;
 }
 
-int control_hold(const char *socket_path, const char *route, const json_t *body, int timeout_ms,
-                 json_t **ret_reply, struct error *err)
+static int explain(int result, const char *socket_path, int timeout_ms, struct error *err)
 {
-    AUTO_BUFFER struct buffer reply = {0};
+    if (result == -EAGAIN)
+        return error_set(err, -ETIMEDOUT, "the agent at %s did not answer in %s", socket_path,
+                         duration_text(timeout_ms).text);
+    return error_set(err, result, "talking to the agent at %s: %m", socket_path);
+}
+
+int control_send(const char *socket_path, const char *route, const json_t *body, int timeout_ms,
+                 struct error *err)
+{
     AUTO_FD int fd = connect_to(socket_path, timeout_ms, err);
     if (fd < 0)
         return fd;
 
     int r = send_request(fd, route, body);
-    if (r == 0)
-        r = receive_reply(fd, &reply);
-    if (r == -EAGAIN)
-        return error_set(err, -ETIMEDOUT, "the agent at %s did not answer in %s", socket_path,
-                         duration_text(timeout_ms).text);
-    if (r < 0)
-        return error_set(err, r, "talking to the agent at %s: %m", socket_path);
-    r = parse_reply(buffer_text(&reply), ret_reply, err);
+    return r < 0 ? explain(r, socket_path, timeout_ms, err) : TAKE_FD(fd);
+}
+
+int control_receive(int fd, const char *socket_path, int timeout_ms, json_t **ret_reply,
+                    struct error *err)
+{
+    AUTO_BUFFER struct buffer reply = {0};
+
+    int r = receive_reply(fd, &reply);
+    return r < 0 ? explain(r, socket_path, timeout_ms, err)
+                 : parse_reply(buffer_text(&reply), ret_reply, err);
+}
+
+int control_hold(const char *socket_path, const char *route, const json_t *body, int timeout_ms,
+                 json_t **ret_reply, struct error *err)
+{
+    AUTO_FD int fd = control_send(socket_path, route, body, timeout_ms, err);
+    if (fd < 0)
+        return fd;
+
+    int r = control_receive(fd, socket_path, timeout_ms, ret_reply, err);
     return r < 0 ? r : TAKE_FD(fd);
 }
 

@@ -18,3 +18,9 @@ MUST_CHECK int control_request(const char *socket_path, const char *route, const
 /* The same, but returns the connection, to which the agent may have tied a lease. */
 MUST_CHECK int control_hold(const char *socket_path, const char *route, const json_t *body,
                             int timeout_ms, json_t **ret_reply, struct error *err);
+
+/* Its two halves, for a caller that has other things to do until the connection is readable. */
+MUST_CHECK int control_send(const char *socket_path, const char *route, const json_t *body,
+                            int timeout_ms, struct error *err);
+MUST_CHECK int control_receive(int fd, const char *socket_path, int timeout_ms, json_t **ret_reply,
+                               struct error *err);

@@ -1,0 +1,99 @@
+/* charts.c - the last minutes of one GPU, a column for each second. */
+#include "cli/top/view.h"
+
+#include "base/memory.h"
+
+#define GAP 2
+#define NARROWEST 24
+#define EIGHTHS 8
+
+/* The top of a chart is the figure's limit, so that a full column means the same everywhere. */
+static const struct chart {
+    const char *title, *unit;
+    enum overview_figure figure, limit; /* the same for a percentage */
+} charts[CHART_COUNT] = {
+    {"util", "%", OVERVIEW_UTILIZATION_PERCENT, OVERVIEW_UTILIZATION_PERCENT},
+    {"temp", " C", OVERVIEW_CELSIUS, OVERVIEW_CELSIUS_LIMIT},
+    {"clock", " MHz", OVERVIEW_MEGAHERTZ, OVERVIEW_MEGAHERTZ_MAX},
+    {"power", " W", OVERVIEW_WATTS, OVERVIEW_WATTS_LIMIT},
+};
+
+static uint8_t level_of(const json_t *gpu, const struct chart *chart)
+{
+    const json_t *value = gpu_figure(gpu, chart->figure);
+    const int64_t limit =
+        chart->limit == chart->figure ? 100 : json_integer_value(gpu_figure(gpu, chart->limit));
+
+    if (!value || limit <= 0)
+        return 0;
+    return (uint8_t)(1 + MIN(MAX(json_integer_value(value), 0) * 100 / limit, 100));
+}
+
+void charts_advance(struct view *view, int64_t second)
+{
+    const size_t count = view->overview ? (size_t)view_gpu_count(view) : view->trail_count;
+
+    /* Positions shift when a GPU comes or goes, and a trail must not pass to another GPU. */
+    if (count != view->trail_count) {
+        free(view->trails);
+        view->trails = xcalloc(count + 1, sizeof(struct trail));
+        view->trail_count = count;
+    }
+    /* Ticks drift against the clock, so one second that was jumped over is no gap. */
+    const int64_t first = MAX(MIN(view->second + 1, second), second - TRAIL_SECONDS + 1);
+    const bool gap = second - first > 1;
+
+    for (size_t gpu = 0; gpu < count; gpu++)
+        for (size_t chart = 0; chart < CHART_COUNT; chart++)
+            for (int64_t each = MAX(first, 0); each <= second; each++)
+                view->trails[gpu].levels[chart][each % TRAIL_SECONDS] =
+                    gap && each < second
+                        ? 0
+                        : level_of(json_array_get(view_gpus(view), gpu), &charts[chart]);
+    view->second = second;
+}
+
+static void draw_title(struct pen pen, const struct view *view, const struct chart *chart)
+{
+    const json_t *value =
+        gpu_figure(json_array_get(view_gpus(view), (size_t)view->selected), chart->figure);
+
+    pen_write(&pen, TONE_FAINT, 0, phrase_format("GPU %d %s ", view->selected, chart->title).text);
+    pen_write(&pen, TONE_PLAIN, 0,
+              value ? phrase_format("%d%s ", (int)json_integer_value(value), chart->unit).text
+                    : "- ");
+    while (pen.column < pen.end)
+        pen_put(&pen, TONE_FAINT, pen.terminal->unicode ? L'─' : L'-');
+}
+
+/* A reading of zero still leaves a mark, which tells it from a gap. */
+static void draw_column(struct pen bottom, int height, int level)
+{
+    const wchar_t *blocks = bottom.terminal->unicode ? L" ▁▂▃▄▅▆▇█" : L" __..::##";
+    int eighths = level ? MAX((level - 1) * height * EIGHTHS / 100, 1) : 0;
+
+    for (; eighths > 0; eighths -= EIGHTHS, bottom.row--) {
+        struct pen pen = bottom;
+        pen_put(&pen, TONE_GOOD, blocks[MIN(eighths, EIGHTHS)]);
+    }
+}
+
+void draw_charts(struct view *view, struct rows rows)
+{
+    const int room = view->terminal.columns + GAP;
+    const int count = MAX(MIN(room / (NARROWEST + GAP), CHART_COUNT), 1);
+    const int width = MIN(room / count - GAP, TRAIL_SECONDS);
+
+    if (rows.count < 2 || (size_t)view->selected >= view->trail_count)
+        return;
+    for (int i = 0; i < count; i++) {
+        const uint8_t *levels = view->trails[view->selected].levels[i];
+        const int left = i * (width + GAP), end = left + width;
+
+        draw_title((struct pen){&view->terminal, rows.first, left, end}, view, &charts[i]);
+        for (int ago = 0; ago < width && ago <= view->second; ago++)
+            draw_column(
+                (struct pen){&view->terminal, rows.first + rows.count - 1, end - 1 - ago, end},
+                rows.count - 1, levels[(view->second - ago) % TRAIL_SECONDS]);
+    }
+}

@@ -1,0 +1,187 @@
+#include "cli/top/feed.h"
+
+#include "base/memory.h"
+#include "watch/look.h"
+#include "watch/overview_requests.h"
+#include "wire/control.h"
+
+#define PERIOD_MS SECOND_MS
+#define STARTING_PERIOD_MS 100
+#define SOCKET_TIMEOUT_MS 500
+#define SILENCE_MS (2 * SECOND_MS)
+#define LOCK_WAIT_MS 500
+
+/* An agent that restarts is back before this, and needs the store's lock. */
+#define RESTART_MS (5 * SECOND_MS)
+
+struct feed {
+    struct event_base *base;
+    const struct places *places;
+    feed_listener *listener;
+    void *context;
+    struct event *timer;
+    bool wants_report;
+
+    const char *socket;
+    struct event *reply; /* while a request is under way */
+    int64_t answered_ms;
+
+    struct watch *watch; /* while there is no agent */
+    struct look *look;
+    int64_t last_stored_incident;
+};
+
+static void tell_trouble(const struct feed *feed, const char *trouble)
+{
+    feed->listener(feed->context, &(struct feed_news){.trouble = trouble});
+}
+
+static int start_looking(struct feed *feed, struct error *err)
+{
+    struct config config;
+
+    int r = watch_load_config(feed->places->config, &config, err);
+    if (r < 0)
+        return r;
+    AUTO_WATCH struct watch *watch = watch_new(&config, ORIGIN_FOLLOWED);
+    watch->node.now = clock_now();
+    (void)!watch_open_store(watch, feed->places->state_dir,
+                            (struct store_options){false, LOCK_WAIT_MS}, err);
+    watch_close_store(watch);
+    feed->last_stored_incident = watch->ledger.last_number;
+
+    if ((r = look_start(feed->base, watch, feed->places, &feed->look, err)) == 0)
+        feed->watch = TAKE(watch);
+    return r;
+}
+
+static void stop_looking(struct feed *feed)
+{
+    look_stop(TAKE(feed->look));
+    watch_free(TAKE(feed->watch));
+}
+
+static void tell_own_overview(const struct feed *feed)
+{
+    const struct assessment *assessment = &feed->watch->assessment;
+
+    /* No other command would know these numbers. */
+    FOR_EACH_OF(finding, assessment->findings, assessment->finding_count)
+        if (finding->incident > feed->last_stored_incident)
+            finding->incident = 0;
+
+    AUTO_JSON json_t *overview = watch_overview(feed->watch, feed->wants_report);
+    feed->listener(feed->context, &(struct feed_news){overview, true});
+}
+
+static void end_request(struct feed *feed)
+{
+    if (!feed->reply)
+        return;
+    const int fd = event_get_fd(feed->reply);
+    event_free(TAKE(feed->reply));
+    (void)close(fd);
+}
+
+static void on_reply(evutil_socket_t fd, short what, void *context)
+{
+    struct feed *feed = context;
+    AUTO_JSON json_t *overview = NULL;
+    struct error err;
+
+    int r = control_receive(fd, feed->socket, SOCKET_TIMEOUT_MS, &overview, &err);
+    end_request(feed);
+    if (r < 0) {
+        tell_trouble(feed, err.message);
+        return;
+    }
+    feed->answered_ms = clock_steady_ms();
+    stop_looking(feed);
+    feed->listener(feed->context, &(struct feed_news){overview});
+}
+
+/* As everywhere, the system's agent comes before an ordinary user's own. */
+static void ask_any_agent(struct feed *feed)
+{
+    const char *route = feed->wants_report ? "/api/v1/overview?report=1" : "/api/v1/overview";
+    const char *sockets[] = {feed->places->default_socket ? SYSTEM_SOCKET : NULL,
+                             feed->places->socket};
+    struct error ignored;
+
+    FOR_EACH(path, sockets) {
+        int fd = *path ? control_send(*path, route, NULL, SOCKET_TIMEOUT_MS, &ignored) : -1;
+        if (fd < 0)
+            continue;
+        feed->socket = *path;
+        feed->reply = event_new(feed->base, fd, EV_READ, on_reply, feed);
+        (void)event_add(feed->reply, NULL);
+        return;
+    }
+}
+
+static void do_without_agent(struct feed *feed)
+{
+    struct error err;
+
+    if (!feed->watch && clock_steady_ms() - feed->answered_ms < RESTART_MS)
+        tell_trouble(feed, "the agent has stopped");
+    else if (!feed->watch && start_looking(feed, &err) < 0)
+        tell_trouble(feed, err.message);
+    else
+        tell_own_overview(feed);
+}
+
+static void on_timer(evutil_socket_t fd, short what, void *context)
+{
+    struct feed *feed = context;
+
+    if (!feed->reply)
+        ask_any_agent(feed);
+    else if (!feed->watch && clock_steady_ms() - feed->answered_ms >= SILENCE_MS)
+        tell_trouble(feed, "the agent does not answer");
+    if (!feed->reply || feed->watch)
+        do_without_agent(feed);
+
+    const bool starting = feed->watch && feed->watch->node.driver.state == DRIVER_STARTING;
+    const int64_t wait_ms = starting ? STARTING_PERIOD_MS : PERIOD_MS;
+    (void)event_add(feed->timer, &(struct timeval){wait_ms / 1000, wait_ms % 1000 * 1000});
+}
+
+int feed_new(struct event_base *base, const struct places *places, feed_listener *listener,
+             void *context, struct feed **ret_feed, struct error *err)
+{
+    struct feed *feed = NEW(struct feed);
+
+    *feed = (struct feed){base,
+                          places,
+                          listener,
+                          context,
+                          evtimer_new(base, on_timer, feed),
+                          .answered_ms = clock_steady_ms()};
+    ask_any_agent(feed);
+    int r = feed->reply ? 0 : start_looking(feed, err);
+    if (r < 0) {
+        feed_free(feed);
+        return r;
+    }
+    (void)event_add(feed->timer, &(struct timeval){.tv_usec = STARTING_PERIOD_MS * 1000});
+    *ret_feed = feed;
+    return 0;
+}
+
+void feed_free(struct feed *feed)
+{
+    if (!feed)
+        return;
+    end_request(feed);
+    stop_looking(feed);
+    event_free(feed->timer);
+    free(feed);
+}
+
+void feed_want_report(struct feed *feed, bool wanted)
+{
+    if (wanted && !feed->wants_report)
+        event_active(feed->timer, EV_TIMEOUT, 0);
+    feed->wants_report = wanted;
+}

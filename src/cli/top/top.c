@@ -1,0 +1,161 @@
+#include "cli/top/top.h"
+
+#include "cli/top/feed.h"
+#include "cli/top/view.h"
+
+#include <poll.h>
+#include <signal.h>
+
+#define CONTROL_L '\f'
+#define ESCAPE '\033'
+#define FAR 100000
+
+struct top {
+    struct event_base *base;
+    struct feed *feed;
+    struct view view;
+};
+
+static void print_news(void *context, const struct feed_news *news)
+{
+    struct top *top = context;
+    AUTO_JSON json_t *line = news->overview ? json_incref(news->overview)
+                                            : json_pack("{so}", "error", json_text(news->trouble));
+
+    if (json_dumpf(line, stdout, JSON_COMPACT) < 0 || putchar('\n') < 0 || fflush(stdout) != 0)
+        (void)event_base_loopbreak(top->base);
+}
+
+static void show_news(void *context, const struct feed_news *news)
+{
+    struct view *view = &((struct top *)context)->view;
+
+    json_decref(view->overview);
+    view->overview = json_incref(news->overview);
+    view->direct = news->direct;
+    TEXT_COPY(view->trouble, news->trouble ?: "");
+    charts_advance(view, clock_steady_ms() / SECOND_MS);
+    view_draw(view);
+}
+
+static int distance_of(int key, int page)
+{
+    const int moves[][2] = {
+        {KEYSTROKE_UP, -1}, {KEYSTROKE_DOWN, 1},        {'k', -1},
+        {'j', 1},           {KEYSTROKE_PAGE_UP, -page}, {KEYSTROKE_PAGE_DOWN, page},
+        {' ', page},        {KEYSTROKE_HOME, -FAR},     {KEYSTROKE_END, FAR},
+    };
+
+    FOR_EACH(move, moves)
+        if ((*move)[0] == key)
+            return (*move)[1];
+    return 0;
+}
+
+/* A screen's own key leaves it again. */
+static void toggle(struct top *top, enum view_screen screen)
+{
+    struct view *view = &top->view;
+
+    view->screen = view->screen == screen ? SCREEN_MAIN : screen;
+    view->scroll = 0;
+    feed_want_report(top->feed, view->screen == SCREEN_GPU || view->screen == SCREEN_FINDINGS);
+}
+
+static void obey(struct top *top, int key)
+{
+    static const int screen_keys[] = {[SCREEN_MAIN] = ESCAPE,
+                                      [SCREEN_GPU] = '\n',
+                                      [SCREEN_FINDINGS] = 'i',
+                                      [SCREEN_PROCESSES] = 'p'};
+    struct view *view = &top->view;
+    int *place = view->screen == SCREEN_MAIN ? &view->selected : &view->scroll;
+
+    if (key == 'q' || key == 'Q')
+        (void)event_base_loopbreak(top->base);
+    if (key == CONTROL_L)
+        terminal_resize(&view->terminal);
+    *place = MAX(MIN(*place + distance_of(key, view->terminal.rows / 2), FAR), 0);
+    for (enum view_screen screen = 0; screen < ARRAY_LEN(screen_keys); screen++)
+        if (key == screen_keys[screen])
+            toggle(top, screen);
+}
+
+static void on_input(evutil_socket_t fd, short what, void *context)
+{
+    struct top *top = context;
+    struct pollfd input = {fd, POLLIN};
+
+    if (poll(&input, 1, 0) > 0 && input.revents & (POLLHUP | POLLERR)) {
+        (void)event_base_loopbreak(top->base);
+        return;
+    }
+    for (int key; (key = terminal_read_key()) != KEYSTROKE_NONE;) {
+        obey(top, key);
+        view_draw(&top->view);
+    }
+}
+
+static void on_resize(evutil_socket_t number, short what, void *context)
+{
+    struct top *top = context;
+
+    terminal_resize(&top->view.terminal);
+    view_draw(&top->view);
+}
+
+static void on_stop(evutil_socket_t number, short what, void *top)
+{
+    (void)event_base_loopbreak(((struct top *)top)->base);
+}
+
+static void run_loop(struct top *top, bool on_screen)
+{
+    struct event *events[] = {
+        evsignal_new(top->base, SIGINT, on_stop, top),
+        evsignal_new(top->base, SIGTERM, on_stop, top),
+        evsignal_new(top->base, SIGHUP, on_stop, top),
+        evsignal_new(top->base, SIGWINCH, on_resize, top),
+        event_new(top->base, STDIN_FILENO, EV_READ | EV_PERSIST, on_input, top),
+    };
+
+    FOR_EACH_OF(event, events, ARRAY_LEN(events) - (on_screen ? 0 : 2))
+        (void)event_add(*event, NULL);
+    if (on_screen)
+        view_draw(&top->view);
+    (void)event_base_dispatch(top->base);
+    FOR_EACH(event, events)
+        event_free(*event);
+}
+
+/* With so few descriptors, poll() takes fewer system calls than epoll. */
+static struct event_base *new_base(void)
+{
+    struct event_config *config = event_config_new();
+
+    (void)event_config_avoid_method(config, "epoll");
+    struct event_base *base = event_base_new_with_config(config);
+    event_config_free(config);
+    return base;
+}
+
+int top_run(const struct places *places, enum top_style style, struct error *err)
+{
+    const bool on_screen = style != TOP_JSON;
+    struct top top = {new_base()};
+
+    (void)signal(SIGCHLD, SIG_IGN); /* nothing waits for a probe */
+    int r = feed_new(top.base, places, on_screen ? show_news : print_news, &top, &top.feed, err);
+    if (r == 0 && on_screen)
+        r = terminal_open(&top.view.terminal, style == TOP_ASCII, err);
+    if (r == 0)
+        run_loop(&top, on_screen);
+
+    terminal_close(&top.view.terminal);
+    feed_free(top.feed);
+    event_base_free(top.base);
+    json_decref(top.view.overview);
+    free(top.view.trails);
+    free(top.view.users);
+    return r;
+}
