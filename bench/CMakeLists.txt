@@ -8,3 +8,6 @@ foreach(source ${sources})
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
   add_dependencies(bench-programs ${name})
 endforeach()
+
+# The end-to-end tests use this one too.
+set_target_properties(invent_past PROPERTIES EXCLUDE_FROM_ALL FALSE)

@@ -39,7 +39,7 @@ struct phrase chart_figure(const char *signal_name, double value)
         value /= unit->factor;
     if (fabs(value) >= 100)
         return phrase_format("%.0f%s", value, unit->symbols[size]);
-    return phrase_format("%g%s", round(value * 10) / 10, unit->symbols[size]);
+    return phrase_format("%.3g%s", fabs(value) < 0.001 ? 0 : value, unit->symbols[size]);
 }
 
 bool chart_can_use_blocks(void)
@@ -109,7 +109,7 @@ static struct bucket scale_of(const struct chart *chart)
         if (whole.count > 0)
             bucket_add(&all, whole);
     }
-    if (all.min == 0 && all.max == 0)
+    if (all.max == 0 && text_ends_with(chart->signal_name, "_ratio"))
         all.max = 1;
     else if (!text_ends_with(chart->signal_name, "_total") || all.min == all.max)
         all.min = MIN(all.min, all.max - fabs(all.max) * RANGE_MIN_SHARE);
@@ -165,10 +165,12 @@ static void draw_tall(struct page *page, const struct chart *chart)
     char summary[256];
 
     for (int row = ROWS - 1; row >= 0; row--) {
-        if (row % 3 == 0)
+        bool labelled = row % 3 == 0 && (row == 0 || scale.max > scale.min);
+
+        if (labelled)
             draw_figure(page, chart, TONE_FAINT,
                         scale.min + (scale.max - scale.min) * row / (ROWS - 1));
-        page_cell(page, TONE_PLAIN, row % 3 == 0 ? 1 : indent, "");
+        page_cell(page, TONE_PLAIN, labelled ? 1 : indent, "");
         draw_tall_row(page, chart, scale, row, width);
         page_end_line(page);
     }

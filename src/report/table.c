@@ -83,14 +83,33 @@ static void add_row(struct page *page, const json_t *gpu)
     page_end_line(page);
 }
 
+/* An instance has no utilisation, so the activity of its SMs stands in. */
+static void add_instance_row(struct page *page, const json_t *instance)
+{
+    const struct phrase cells[COLUMN_COUNT] = {
+        [COLUMN_PCI] = phrase_format("%.12s", json_get_text(instance, "uuid")),
+        [COLUMN_MODEL] = phrase_format("%s", json_get_text(instance, "profile")),
+        [COLUMN_COUNT - 2] = out_of(figure(instance, SIGNAL_MEMORY_USED, GIB, 1),
+                                    figure(instance, SIGNAL_MEMORY_TOTAL, GIB, 0)),
+        [COLUMN_COUNT - 1] = with_unit(figure(instance, SIGNAL_SM_ACTIVE, 0.01, 0), "%"),
+    };
+
+    for (enum column column = 0; column < COLUMN_COUNT; column++)
+        add_cell(page, column, TONE_FAINT, cells[column].text);
+    page_end_line(page);
+}
+
 void report_gpu_table(struct page *page, const json_t *gpus)
 {
-    const json_t *gpu;
-    size_t i;
+    const json_t *gpu, *instance;
+    size_t i, j;
 
     for (enum column column = 0; column < COLUMN_COUNT; column++)
         add_cell(page, column, TONE_FAINT, layout[column].title);
     page_end_line(page);
-    json_array_foreach(gpus, i, gpu)
+    json_array_foreach(gpus, i, gpu) {
         add_row(page, gpu);
+        json_array_foreach(json_object_get(gpu, "mig"), j, instance)
+            add_instance_row(page, instance);
+    }
 }
