@@ -85,9 +85,10 @@ static bool retake(struct lease *lease)
     struct error err;
 
     int r = take(lease, &err);
-    if (r == -EREMOTEIO)
+    const bool refused = r == -EREMOTEIO || r == -EPERM;
+    if (refused)
         log_line("the agent is back, but refuses the lease: %s", err.message);
-    return r < 0 && r != -EREMOTEIO;
+    return r < 0 && !refused;
 }
 
 static int await(struct lease *lease, pid_t child, int signal_fd)

@@ -10,8 +10,8 @@ MUST_CHECK int control_address(const char *path, struct sockaddr_un *ret_address
                                struct error *err);
 
 /* GET `route`, or POST `body` to it if there is one. Fails with -ENOENT or -ECONNREFUSED when no
- * agent listens, -ETIMEDOUT when it does not answer, and -EREMOTEIO, with the agent's own words,
- * when it refuses. */
+ * agent listens, -ETIMEDOUT when it does not answer, and with the agent's own words when it
+ * refuses: -EPERM for the caller's rights, or else -EREMOTEIO. */
 MUST_CHECK int control_request(const char *socket_path, const char *route, const json_t *body,
                                int timeout_ms, json_t **ret_reply, struct error *err);
 
