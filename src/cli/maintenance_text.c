@@ -111,14 +111,16 @@ static void describe_gpus(struct buffer *out, const json_t *account, const json_
         buffer_printf(out, "; GPU %d is another card", (int)json_integer_value(item));
     if (passed > 0)
         buffer_printf(out, "; %d passed through", (int)passed);
-    json_array_foreach(json_object_get(after, "reapplied"), i, item)
+    json_array_foreach(json_object_get(after, "verified"), i, item)
         buffer_printf(out, "%s%s", i ? ", " : "; ", json_string_value(item));
     if (i > 0)
-        buffer_add(out, " reapplied and verified");
+        buffer_add(out, json_is_false(json_object_get(account, "agent"))
+                            ? " verified"
+                            : " reapplied and verified");
     json_array_foreach(json_object_get(after, "unverifiable"), i, item)
         buffer_printf(out, "%s%s", i ? ", " : "; ", json_string_value(item));
     if (i > 0)
-        buffer_add(out, " reapplied, but cannot be read back");
+        buffer_add(out, " applied, not verifiable");
 }
 
 static void add_verification(struct page *page, const json_t *account, const json_t *after)

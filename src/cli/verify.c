@@ -121,6 +121,55 @@ static void check_findings(struct check *check, bool all_back)
     json_put(check->after, "warnings", warnings);
 }
 
+/* "power-limit 600 W", once however many GPUs have it. */
+static void list_setting(json_t *list, const char *name, const json_t *setting)
+{
+    const struct phrase text = phrase_format("%s %s", name, json_get_text(setting, "resolved"));
+
+    for (size_t i = 0; i < json_array_size(list); i++)
+        if (text_equal(json_string_value(json_array_get(list, i)), text.text))
+            return;
+    json_push(list, json_text(text.text));
+}
+
+static void check_setting(struct check *check, const json_t *gpu, const char *name,
+                          const json_t *setting)
+{
+    const int state =
+        text_find(json_get_text(setting, "state"), holding_state_names, HOLDING_STATE_COUNT);
+    char reason[256];
+
+    if (state == HOLDING_HOLDS || state == HOLDING_APPLIED) {
+        list_setting(
+            json_object_get(check->after, state == HOLDING_HOLDS ? "verified" : "unverifiable"),
+            name, setting);
+    } else if (state == HOLDING_WAITING || state == HOLDING_DRIFTED || state == HOLDING_FAILED) {
+        TEXT_FORMAT(reason, "%s of GPU %d is not back at %s", name,
+                    (int)json_get_integer(gpu, "index"), json_get_text(setting, "target"));
+        object_to(check, OUTCOME_PARTLY_DONE, reason, "Run `gpukeel config enforce`.");
+    }
+}
+
+static void check_settings(struct check *check, const struct places *places)
+{
+    AUTO_JSON json_t *state = NULL;
+    json_t *gpu, *setting;
+    const char *name;
+    struct error err;
+    size_t i;
+
+    json_put(check->after, "verified", json_array());
+    json_put(check->after, "unverifiable", json_array());
+    if (ask(places, "/api/v1/settings", NULL, &state, &err) < 0) {
+        error_prefix(&err, "the settings were not checked");
+        json_push(json_object_get(check->after, "warnings"), json_text(err.message));
+    }
+    json_array_foreach(json_object_get(state, "gpus"), i, gpu)
+        if (in_slot_of(check->expected, gpu) && says(gpu, "state", "answering"))
+            json_object_foreach(json_object_get(gpu, "settings"), name, setting)
+                check_setting(check, gpu, name, setting);
+}
+
 struct tally {
     size_t back, compared, passed_through, awaited, missing;
 };
@@ -182,6 +231,8 @@ static int check_once(const struct places *places, int64_t timeout_ms, json_t *a
 
     struct check check = {json_object_get(account, "gpus"), report};
     *ret_awaited = check_node(&check, &survey.node.host);
+    if (json_get_integer(check.after, "back") > 0)
+        check_settings(&check, places);
     *ret_watched = says(report, "source", "agent");
     json_put(check.after, "ready", json_boolean(check.outcome == OUTCOME_DONE));
     json_put(account, "after", check.after);

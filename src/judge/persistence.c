@@ -100,6 +100,13 @@ static bool should_persist(const struct node *node, const struct gpu *gpu)
            !platform_is_vgpu(gpu) && !node->host.wsl;
 }
 
+/* Where it has a target that it lacks, the rules about settings say so. */
+static bool is_judged_here(const struct node *node, const struct gpu *gpu)
+{
+    return gpu->state == GPU_ANSWERING && should_persist(node, gpu) &&
+           (gpu_flag(gpu, SIGNAL_PERSISTENCE) || !node_holding(node, gpu, SETTING_PERSISTENCE));
+}
+
 /* Raise one finding for the GPUs that should persist and whose mode is `on`; NULL if none is. */
 static struct finding *raise_where(struct judgement *judgement, bool on, enum severity severity,
                                    const char *trouble, const char *daemon_state)
@@ -109,8 +116,7 @@ static struct finding *raise_where(struct judgement *judgement, bool on, enum se
     struct gpu_set gpus = {0};
 
     FOR_EACH_OF(gpu, node->gpus, node->gpu_count)
-        if (gpu->state == GPU_ANSWERING && gpu_value(gpu, SIGNAL_PERSISTENCE) == on &&
-            should_persist(node, gpu))
+        if (gpu_value(gpu, SIGNAL_PERSISTENCE) == on && is_judged_here(node, gpu))
             gpu_set_add(&gpus, node_position(node, gpu));
     if (gpu_set_count(&gpus) == 0)
         return NULL;

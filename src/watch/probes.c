@@ -122,6 +122,22 @@ static void blame_hung_gpus(struct probes *probes)
     }
 }
 
+static bool avoids(const struct probe *probe, const struct gpu *gpu)
+{
+    FOR_EACH_OF(key, probe->plan.avoid, probe->plan.avoid_count)
+        if (pci_equal(key->pci, gpu->id.pci))
+            return true;
+    return false;
+}
+
+/* A probe from the time of a release may outlast it, and says nothing of the GPUs that it avoids.
+ */
+static void keep_avoided_gpus_released(const struct probe *probe)
+{
+    FOR_EACH_OF(gpu, probe->owner->node->gpus, probe->owner->node->gpu_count)
+        gpu->listed |= gpu->state == GPU_RELEASED && !gpu->slot.suspended && avoids(probe, gpu);
+}
+
 static void end_cycle(struct probe *probe)
 {
     struct probes *probes = probe->owner;
@@ -132,6 +148,7 @@ static void end_cycle(struct probe *probe)
     probes->last_cycle_ms = probes->node->now.steady_ms;
     set_driver(probes->node, DRIVER_UP, "");
     blame_hung_gpus(probes);
+    keep_avoided_gpus_released(probe);
     inventory_end_cycle(probes->node, &probe->cycle);
     if (probe->plan.interval_ms == 0) {
         probe->phase = PHASE_ENDING;
@@ -347,15 +364,11 @@ static void blame_driver_unless_others_answer(struct probes *probes, const struc
 
 static bool holds_released_gpu(const struct probe *probe, const struct node *node)
 {
-    size_t open = node->release.whole;
+    bool holds = node->release.whole;
 
-    FOR_EACH_OF(gpu, node->gpus, node->gpu_count) {
-        bool avoided = false;
-        FOR_EACH_OF(key, probe->plan.avoid, probe->plan.avoid_count)
-            avoided |= pci_equal(key->pci, gpu->id.pci);
-        open += gpu->released && !avoided;
-    }
-    return probe->phase != PHASE_NONE && open > 0;
+    FOR_EACH_OF(gpu, node->gpus, node->gpu_count)
+        holds |= gpu->released && !avoids(probe, gpu);
+    return holds && probe->phase != PHASE_NONE;
 }
 
 /* While all is released the driver may come and go, and that is no fault. */

@@ -26,6 +26,10 @@ def open_devices(agent):
     return {name for name in names if name.startswith("nvidia")}
 
 
+def readings(report, name):
+    return {gpu["readings"].get(name) for gpu in report["gpus"]}
+
+
 def incidents(agent):
     return [line for line in agent.log().splitlines() if " opened" in line]
 
@@ -91,6 +95,25 @@ def test_e3_the_daemon_is_named_stopped_on_request_and_started_again(node, agent
     assert "Started nvidia-persistenced" in release(node, "--end")
     agent.wait_report(lambda report: {gpu["persistence"] for gpu in report["gpus"]} == {"daemon"})
     assert incidents(agent) == []
+
+
+def test_e3_persistence_is_not_enforced_during_a_release_but_after_it(node):
+    node.configure("[group all]\npersistence = on")
+    agent = node.start()
+    release(node, "--gpus", 0)
+    node.sim("fault", "persistenced", "no-persistence-mode")
+    wait_for(lambda: node.calls("nvmlDeviceSetPersistenceMode", gpu=7))
+    assert node.calls("nvmlDeviceSetPersistenceMode", gpu=0) == 0
+
+    assert "persistence on reapplied and verified" in release(node, "--end")
+    assert agent.report()["gpus"][0]["readings"]["persistence_enabled"] == 1
+    assert "persistence-off" not in agent.log()
+
+
+def test_a_setting_that_is_not_restored_is_partly_done(node):
+    assert node.cli("config", "set", "--power-limit", 600).returncode == 0
+    said = release(node, "--", "nvidia-smi", "--gpu-reset", "-i", 2, status=1)
+    assert "NOT READY: power-limit of GPU 2 is not back at 600 W" in said
 
 
 def test_a_daemon_that_was_not_running_is_not_started(node, systemctl):
@@ -185,13 +208,16 @@ def test_a_reboot_ends_the_release(node, agent):
     assert states(node.start().report()) == ["answering"] * 8
 
 
-def test_a_driver_upgrade_is_verified(node, agent):
+def test_a_driver_upgrade_is_verified(node):
+    node.configure("[group all]\npower-limit = 600")
+    node.start().wait_report(lambda report: readings(report, "power_limit_watts") == {600})
     upgrade = f"{SIM} fault mismatch --driver 590.48.01 && {SIM} fault fabric-manager mismatch"
     said = release(
         node, "--timeout", "3s", "--", "sh", "-c", f"{upgrade} && {SIM} reload --if-free", status=2
     )
     assert "After: module and library 590.48.01, Fabric Manager 570.148.08 MISMATCH" in said
-    assert "8/8 GPUs back with the same UUIDs" in said
+    assert "8/8 GPUs back with the same UUIDs; power-limit 600 W reapplied and verified" in said
+    assert readings(node.report(), "power_limit_watts") == {600}
     assert "NOT READY" in said
     assert "Install Fabric Manager 590.48.01" in said
 
