@@ -1,0 +1,214 @@
+#include "client/gpukeel.h"
+
+#include "base/memory.h"
+#include "config/places.h"
+#include "model/finding.h"
+#include "wire/control.h"
+
+#define REPORT_TIMEOUT_MS 5000
+#define SETTINGS_TIMEOUT_MS                                              \
+    (5 * 60 * 1000) /* the agent has deadlines of its own for the driver \
+                     */
+
+struct gpukeel {
+    char *socket_path;
+    bool try_system_first;
+    struct error err;
+    json_t *report, *reply;
+    char *reply_text;
+    int *leases; /* the connections that they are tied to */
+    size_t lease_count;
+};
+
+struct gpukeel *gpukeel_open(const char *socket_path)
+{
+    struct gpukeel *client = NEW(struct gpukeel);
+    const char *path = socket_path ?: secure_getenv("GPUKEEL_SOCKET");
+    struct places places;
+
+    places_init(&places);
+    places.socket = path && *path ? path : NULL;
+    places_complete(&places);
+    client->socket_path = xstrdup(places.socket);
+    client->try_system_first = places.default_socket && !text_equal(places.socket, SYSTEM_SOCKET);
+    return client;
+}
+
+void gpukeel_close(struct gpukeel *client)
+{
+    if (!client)
+        return;
+    FOR_EACH_OF(fd, client->leases, client->lease_count)
+        cleanup_fd(fd);
+    json_decref(client->report);
+    json_decref(client->reply);
+    free(client->leases);
+    free(client->reply_text);
+    free(client->socket_path);
+    free(client);
+}
+
+const char *gpukeel_error(const struct gpukeel *client)
+{
+    return client->err.message;
+}
+
+const char *gpukeel_json(struct gpukeel *client)
+{
+    if (!client->reply_text && client->reply)
+        client->reply_text = json_dumps(client->reply, JSON_INDENT(2) | JSON_STYLE);
+    return client->reply_text ?: "";
+}
+
+/* Returns the connection. Only the report has no body. */
+static int request(struct gpukeel *client, const char *route, const json_t *body)
+{
+    const int timeout_ms = body ? SETTINGS_TIMEOUT_MS : REPORT_TIMEOUT_MS;
+    json_t *reply = NULL;
+    int fd = -ENOENT;
+
+    if (client->try_system_first)
+        fd = control_hold(SYSTEM_SOCKET, route, body, timeout_ms, &reply, &client->err);
+    if (fd == -ENOENT || fd == -ECONNREFUSED)
+        fd = control_hold(client->socket_path, route, body, timeout_ms, &reply, &client->err);
+    if (fd >= 0)
+        client->err.message[0] = '\0';
+    json_decref(TAKE_AS(client->reply, reply));
+    free(TAKE(client->reply_text));
+    return fd;
+}
+
+int gpukeel_report(struct gpukeel *client)
+{
+    AUTO_FD int fd = request(client, "/api/v1/report", NULL);
+
+    json_decref(TAKE_AS(client->report, json_incref(client->reply)));
+    if (fd < 0)
+        return fd;
+    int verdict = text_find(json_get_text(client->report, "verdict"), verdict_names, VERDICT_COUNT);
+    return verdict < 0 ? GPUKEEL_UNKNOWN : verdict;
+}
+
+static const json_t *reported(const struct gpukeel *client, const char *list, size_t position)
+{
+    return json_array_get(json_object_get(client->report, list), position);
+}
+
+int gpukeel_report_gpu(struct gpukeel *client, size_t gpu, struct gpukeel_gpu *ret_gpu)
+{
+    const json_t *entry = reported(client, "gpus", gpu);
+
+    if (!entry)
+        return error_set(&client->err, -ENODATA, "the report has no GPU %zu", gpu);
+    *ret_gpu = (struct gpukeel_gpu){json_get_text(entry, "uuid"), json_get_text(entry, "pci"),
+                                    json_get_text(entry, "model"), json_get_text(entry, "state"),
+                                    json_get_text(entry, "verdict")};
+    return 0;
+}
+
+int gpukeel_report_reading(struct gpukeel *client, size_t gpu, const char *name, double *ret_value)
+{
+    const json_t *entry = reported(client, "gpus", gpu);
+    const json_t *value = json_object_get(json_object_get(entry, "readings"), name);
+    const char *why = json_get_text(json_object_get(entry, "absent"), name);
+
+    if (!json_is_number(value))
+        return error_set(&client->err, -ENODATA, "the report has no %s of GPU %zu%s%s", name, gpu,
+                         *why ? ": " : "", why);
+    *ret_value = json_number_value(value);
+    return 0;
+}
+
+int gpukeel_report_finding(struct gpukeel *client, size_t position,
+                           struct gpukeel_finding *ret_finding)
+{
+    const json_t *entry = reported(client, "findings", position);
+
+    if (!entry)
+        return error_set(&client->err, -ENODATA, "the report has no finding %zu", position);
+    *ret_finding =
+        (struct gpukeel_finding){json_get_text(entry, "rule"), json_get_text(entry, "severity"),
+                                 json_get_text(entry, "action"), json_get_text(entry, "summary"),
+                                 json_get_text(entry, "next")};
+    return 0;
+}
+
+int gpukeel_get(struct gpukeel *client, size_t gpu, const char *name,
+                struct gpukeel_setting *ret_setting)
+{
+    AUTO_JSON json_t *body = json_pack("{ss}", "gpus", phrase_format("%zu", gpu).text);
+    AUTO_FD int fd = request(client, "/api/v1/settings", body);
+    if (fd < 0)
+        return fd;
+
+    const json_t *entry = json_array_get(json_object_get(client->reply, "gpus"), 0);
+    const json_t *setting = json_object_get(json_object_get(entry, "settings"), name);
+    if (!setting)
+        return error_set(&client->err, -ENODATA, "there is no setting \"%s\"", name);
+    *ret_setting = (struct gpukeel_setting){
+        json_get_text(setting, "current"), json_get_text(setting, "target"),
+        json_get_text(setting, "state"), json_get_text(setting, "source")};
+    return 0;
+}
+
+static void explain_steps(struct gpukeel *client)
+{
+    static const char *const fine[] = {"done", "unchanged", "planned", "rolled back",
+                                       "applied, not verifiable"};
+    const json_t *step;
+    size_t i;
+
+    json_array_foreach(json_object_get(client->reply, "steps"), i, step) {
+        const char *state = json_get_text(step, "state"), *detail = json_get_text(step, "detail");
+
+        if (text_find(state, fine, ARRAY_LEN(fine)) >= 0)
+            continue;
+        TEXT_FORMAT(client->err.message, "GPU %d: %s: %s%s%s", (int)json_get_integer(step, "gpu"),
+                    json_get_text(step, "setting"), state, *detail ? ": " : "", detail);
+        return;
+    }
+}
+
+/* Takes over `named`, which may be NULL. */
+static int change(struct gpukeel *client, const char *route, const char *gpus, json_t *named,
+                  unsigned flags)
+{
+    static const char *const outcomes[] = {"done", "partly done", "not done"};
+    AUTO_JSON json_t *body =
+        json_pack("{so so? sb sb sb}", "gpus", json_text(gpus ?: "all"), "settings", named, "force",
+                  (flags & GPUKEEL_FORCE) != 0, "dry_run", (flags & GPUKEEL_DRY_RUN) != 0, "tied",
+                  (flags & GPUKEEL_LEASE) != 0);
+    AUTO_FD int fd = request(client, route, body);
+    if (fd < 0)
+        return fd;
+
+    if (json_is_object(json_object_get(client->reply, "lease")))
+        *APPEND(client->leases, client->lease_count) = TAKE_FD(fd);
+    explain_steps(client);
+    int outcome = text_find(json_get_text(client->reply, "outcome"), outcomes, ARRAY_LEN(outcomes));
+    return outcome < 0 ? error_set(&client->err, -EBADMSG, "the agent's reply names no outcome")
+                       : outcome;
+}
+
+int gpukeel_set(struct gpukeel *client, const char *gpus, const struct gpukeel_value *values,
+                size_t count, unsigned flags)
+{
+    json_t *named = json_object();
+
+    FOR_EACH_OF(value, values, count) {
+        AUTO_BUFFER struct buffer name = {0};
+        buffer_add_escaped(&name, value->name);
+        json_put(named, buffer_text(&name), json_text(value->value));
+    }
+    return change(client, "/api/v1/settings/set", gpus, named, flags);
+}
+
+int gpukeel_unset(struct gpukeel *client, const char *gpus, const char *name)
+{
+    return change(client, "/api/v1/settings/unset", gpus, json_pack("[o]", json_text(name)), 0);
+}
+
+int gpukeel_enforce(struct gpukeel *client, const char *gpus, unsigned flags)
+{
+    return change(client, "/api/v1/settings/enforce", gpus, NULL, flags);
+}
