@@ -56,4 +56,5 @@ extern const struct command jobs_command;
 extern const struct command incident_command;
 extern const struct command release_command;
 extern const struct command config_command, group_command;
+extern const struct command dcgmi_command;
 extern const struct command demo_command;

@@ -8,7 +8,7 @@
 static const struct command *const commands[] = {
     &status_command,   &top_command,      &history_command, &jobs_command,     &check_command,
     &diagnose_command, &why_slow_command, &explain_command, &incident_command, &release_command,
-    &config_command,   &group_command,    &demo_command,
+    &config_command,   &group_command,    &dcgmi_command,   &demo_command,
 };
 
 static int print_help(void)
@@ -48,6 +48,8 @@ int main(int argc, char **argv)
 {
     const char *first = argc > 1 ? argv[1] : "";
 
+    if (argc > 0 && text_equal(basename(argv[0]), dcgmi_command.name))
+        return dcgmi_command.run(&dcgmi_command, argv + 1);
     if (text_equal(first, "help") && argc > 2)
         return run_command(argv[2], (char *[]){"--help", NULL});
     if (text_equal(first, "--help") || text_equal(first, "-h") || text_equal(first, "help"))
