@@ -140,8 +140,7 @@ const struct command dcgmi_command = {
     "dcgmi",
     "config|group|discovery [OPTION]...",
     "Take DCGM's commands for settings, groups and discovery",
-    "Options, numbering and exit status are DCGM's; `gpukeel dcgmi config --help` lists the "
-    "options.\n"
+    "Options, numbering and exit status are DCGM's. Each of the three takes --help.\n"
     "A link named dcgmi to this program does the same.\n"
     "\nExamples:\n"
     "  gpukeel dcgmi discovery --list\n"

@@ -140,7 +140,9 @@ static void add_verification(struct page *page, const json_t *account, const jso
         add_line(page, TONE_WARNING, &line);
     }
     if (json_get_flag(after, "ready")) {
-        page_wrap(page, TONE_GOOD, 0, "READY");
+        const bool failed = json_get_integer(account, "command_status") != 0;
+        page_wrap(page, failed ? TONE_WARNING : TONE_GOOD, 0,
+                  failed ? "The node is ready, but the command failed." : "READY");
         return;
     }
     buffer_printf(&line, "NOT READY: %s.", json_get_text(after, "reason"));

@@ -10,6 +10,7 @@
 
 #define DURATION_DEFAULT "30m"
 #define TIMEOUT_DEFAULT "60s"
+#define STATUS_NOT_FOUND 127
 
 typedef void layout_fn(struct page *page, const json_t *account);
 
@@ -86,9 +87,9 @@ static int release_for_command(const struct invocation *invocation, struct maint
     int outcome = end(invocation, maintenance);
     if (status != 0)
         log_line("%s failed with status %d%s", invocation->operands.command[0], status,
-                 daemon_holds(maintenance->account) ? "; if " PERSISTENCE_DAEMON
-                                                      " was in its way, add --stop-persistenced"
-                                                    : "");
+                 status != STATUS_NOT_FOUND && daemon_holds(maintenance->account)
+                     ? "; if " PERSISTENCE_DAEMON " was in its way, add --stop-persistenced"
+                     : "");
     return status ?: outcome;
 }
 
@@ -160,11 +161,11 @@ const struct command release_command = {
     "release",
     "[-- COMMAND]",
     "Let go of GPUs for a reset, a driver upgrade or a virtual machine",
-    "It returns, or runs COMMAND, once gpukeel has the GPUs closed, and names their other "
-    "holders.\n"
-    "The kernel log is still read. Afterwards settings are reapplied and the node is verified.\n"
-    "Exit status: that of COMMAND if it fails; else 0 ready, 1 settings not restored or no agent\n"
-    "to keep a release without COMMAND, 2 not released or not ready.\n"
+    "It returns, or runs COMMAND, once gpukeel has the GPUs closed, and names their\n"
+    "other holders. The kernel log is still read. Afterwards settings are reapplied\n"
+    "and the node is verified.\n"
+    "Exit status: 0 done, 1 partly done, 2 not released or not ready; or that of\n"
+    "COMMAND if it fails.\n"
     "\nExamples:\n"
     "  gpukeel release -- nvidia-smi -r -i 0000:5d:00.0\n"
     "  gpukeel release --stop-persistenced --for 1h -- ./upgrade-driver.sh\n"

@@ -157,8 +157,8 @@ static void judge_off(struct judgement *judgement)
         finding_cite(finding, "only gpukeel's own open handle keeps the GPUs initialised, which "
                               "hides the slow starts while it runs");
     if (node->driver.init_ns)
-        finding_cite(finding, "initialising the GPUs took gpukeel %s",
-                     duration_text(node->driver.init_ns / 1000000).text);
+        finding_cite(finding, "initialising the GPUs took gpukeel %.1f ms",
+                     (double)node->driver.init_ns / 1e6);
 }
 
 static bool driver_has_said_so(const struct judgement *judgement)

@@ -187,7 +187,7 @@ static void add_release(struct request *request, const struct gpu_set *set, int6
         "{ss so sb so so so sI sI sb}", "id", id.text, "gpus", gpu_entries(node, set), "all",
         gpu_set_count(set) == node->gpu_count, "by", json_text(request->caller.name), "boot",
         json_text(node->host.boot_id), "until", json_time(now.wall_ms + duration_ms), "duration_ms",
-        (json_int_t)duration_ms, "deadline_ms", (json_int_t)(now.steady_ms + duration_ms),
+        (json_int_t)duration_ms, "deadline_ms", (json_int_t)now.steady_ms + duration_ms,
         "stops_persistenced", stops);
 
     AUTO_BUFFER struct buffer names = {0};

@@ -1,11 +1,14 @@
 """The command lines of DCGM's manual on configuration, through a link named dcgmi."""
 
+import os
 import re
 import shlex
 import subprocess
 
 import pytest
-from harness import BIN, NOBODY, needs_root, wait_for
+from harness import BIN, wait_for
+
+NOBODY = 65534
 
 
 def dcgmi(node, line, status=0):
@@ -148,7 +151,7 @@ def test_exit_statuses_are_dcgms(node, agent):
     assert node.cli("dcgmi", "discovery", "-l", "--host", "localhost:5555").returncode == 0
 
 
-@needs_root
+@pytest.mark.skipif(os.geteuid() != 0, reason="takes root")
 def test_another_user_may_read_but_neither_set_nor_release(node, agent):
     with open(BIN / "gpukeel", "rb") as program:
 
