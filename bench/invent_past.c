@@ -18,7 +18,7 @@ static int invent(const struct places *places, int64_t span_ms, struct error *er
     AUTO_WATCH struct watch *watch = watch_new(&config, ORIGIN_ONE_LOOK);
     watch->node.now = clock_now();
     if ((r = watch_open_store(watch, places->state_dir, (struct store_options){true}, err)) < 0 ||
-        (r = watch_look(watch, places, MINUTE_MS, err)) < 0)
+        (r = watch_look(watch, places, (struct look_options){MINUTE_MS}, err)) < 0)
         return r;
     FOR_EACH(reading, watch->node.host.readings)
         reading->state = READING_VALID;
