@@ -18,7 +18,7 @@ target_link_options(sim-nvml PRIVATE -fno-sanitize=all LINKER:-z,defs
 add_executable(gpukeel-sim ${node_sources}
   tool/capture.c tool/create.c tool/fault.c tool/fault_kinds.c tool/host.c tool/lifecycle.c
   tool/load.c tool/main.c tool/pci.c tool/profiles.c tool/request.c tool/run.c tool/smi.c tool/tree.c
-  tool/slice.c tool/xid.c)
+  tool/slice.c tool/tuning.c tool/xid.c)
 target_include_directories(gpukeel-sim PRIVATE ${CMAKE_SOURCE_DIR})
 target_link_libraries(gpukeel-sim PRIVATE base PkgConfig::expat Threads::Threads ${CMAKE_DL_LIBS})
 add_dependencies(gpukeel-sim sim-nvml)

@@ -155,7 +155,9 @@ enum property {
     FORCED_WIDTH,
     FORCED_GENERATION,
     LEAKED_MEMORY,
-    NVLINKS_DOWN, /* a bit for each link */
+    ACS_REDIRECTS, /* at the port above it */
+    NIC_FAULT,     /* of the NIC beside it: 1 down, 2 slow */
+    NVLINKS_DOWN,  /* a bit for each link */
     NVLINK_FAULTY_LINK,
 
     PROPERTY_COUNT

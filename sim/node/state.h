@@ -15,6 +15,7 @@
 enum {
     MAX_GPUS = 80,
     MAX_PROCESSES = 128, /* on one GPU */
+    MAX_NVLINKS = 18,
     MAX_MIG_DEVICES = 7,
     MAX_MEMORY_CLOCKS = 8,
     MAX_EVENTS = 256,
@@ -81,6 +82,7 @@ struct gpu {
     unsigned device_id, subsystem_id; /* the vendor is the low half */
     unsigned memory_clocks[MAX_MEMORY_CLOCKS], memory_clock_count;
     unsigned char cluster_uuid[16];
+    unsigned char peers[MAX_NVLINKS]; /* for each direct NVLink, its GPU's position plus one */
 
     unsigned generation; /* a handle from another one is stale */
     bool initialised, suspended;
@@ -122,6 +124,7 @@ enum condition {
     ACCESS_DENIED,
     INIT_DELAY_MS,
     FABRIC_MANAGER_STOPPED,
+    UNTUNED,
     CONDITION_COUNT
 };
 

@@ -43,6 +43,11 @@ nvmlReturn_t nvmlDeviceGetNvLinkRemotePciInfo_v2(nvmlDevice_t device, unsigned l
     nvmlReturn_t status = check_link(call.gpu, link);
     if (status != NVML_SUCCESS)
         return status;
+    if (nvlink_is_up(call.gpu, link) && link < MAX_NVLINKS && call.gpu->peers[link]) {
+        const struct gpu *peer = &call.state->gpus[call.gpu->peers[link] - 1];
+        fill_pci_info(peer->address, peer->device_id, peer->subsystem_id, pci);
+        return NVML_SUCCESS;
+    }
     if (!nvlink_is_up(call.gpu, link) || call.state->switch_count == 0)
         return NVML_ERROR_NOT_SUPPORTED;
     struct pci_address address = {.bus = FIRST_NVSWITCH_BUS + link % call.state->switch_count};

@@ -12,6 +12,39 @@
 /* For a capture that names no version. */
 #define FALLBACK_DRIVER "580.105.08"
 
+static bool add_link(struct gpu *gpu, unsigned long peer)
+{
+    int64_t link = gpu_get(gpu, NVLINK_COUNT);
+    if (link == MAX_NVLINKS)
+        return false;
+    gpu->peers[link] = (unsigned char)(peer + 1);
+    gpu_set(gpu, NVLINK_COUNT, link + 1);
+    if (!gpu_get(gpu, NVLINK_VERSION))
+        gpu_set(gpu, NVLINK_VERSION, NVML_NVLINK_VERSION_3_1);
+    return true;
+}
+
+/* These links replace all that the profile has, and its switches. */
+static int wire(struct state *state, const char *pairs, struct error *err)
+{
+    state->switch_count = 0;
+    FOR_EACH_OF(gpu, state->gpus, state->gpu_count) {
+        gpu_set(gpu, NVLINK_COUNT, 0);
+        gpu_set(gpu, NVLINK_SWITCH_LINKS, 0);
+    }
+    for (char *end; *pairs; pairs = end + (*end == ',')) {
+        unsigned long a = strtoul(pairs, &end, 10),
+                      b = *end == '-' ? strtoul(end + 1, &end, 10) : a;
+        if (a == b || MAX(a, b) >= state->gpu_count || !add_link(&state->gpus[a], b) ||
+            !add_link(&state->gpus[b], a))
+            return error_set(err, USAGE_ERROR,
+                             "--nvlinks takes pairs of this node's GPUs, such as 0-1,2-3, and at "
+                             "most %d links on each",
+                             MAX_NVLINKS);
+    }
+    return 0;
+}
+
 static int describe(const struct request *request, struct state *state, struct error *err)
 {
     int64_t gpu_count = 0;
@@ -25,7 +58,7 @@ static int describe(const struct request *request, struct state *state, struct e
     r = request->capture ? capture_build(state, request->capture, err)
                          : profile_build(state, request->profile ? request->profile : "hgx-h100",
                                          (unsigned)gpu_count, err);
-    if (r < 0)
+    if (r < 0 || (request->nvlinks && (r = wire(state, request->nvlinks, err)) < 0))
         return r;
     if (read_driver(state->driver, &state->driver_number, err) < 0)
         TEXT_COPY(state->driver, FALLBACK_DRIVER);

@@ -34,6 +34,12 @@ static void end_condition(struct injection *in)
     in->node->state->conditions[in->fault->target] = 0;
 }
 
+static int break_nic(struct injection *in)
+{
+    gpu_set(in->gpu, NIC_FAULT, in->argument + 1);
+    return 0;
+}
+
 static int delay_init(struct injection *in)
 {
     in->argument *= 1000;
@@ -358,6 +364,10 @@ const struct fault faults[] = {
      FORCED_WIDTH, .needs = PCIE_WIDTH, .low = 1, .high = 16},
     {"slow-link", "GENERATION", "trains its PCIe link no faster", FIRST_GPU, BY_CLEAR, NULL,
      FORCED_GENERATION, .needs = PCIE_GENERATION, .low = 1, .high = 6},
+    {"acs", "", "is behind a port that redirects peer-to-peer traffic", FIRST_GPU, BY_CLEAR, NULL,
+     ACS_REDIRECTS, .usual = 1},
+    {"nic", "down|slow", "has its NIC's port so; only hgx-h100 has NICs", FIRST_GPU, BY_CLEAR,
+     break_nic, NIC_FAULT},
     {"replays", GROWTH, "counts PCIe replays", FIRST_GPU, BY_CLEAR, count_replays, PCIE_REPLAYS,
      .needs = PCIE_REPLAYS},
     {"aer", "[correctable|nonfatal|fatal] [--count N]", "has PCIe errors at the port above it",
@@ -382,6 +392,8 @@ const struct fault faults[] = {
      BY_CLEAR, upgrade_on_disk, .clear = downgrade_on_disk},
     {"denied", "", "a container has lost access to the devices", WHOLE_NODE, BY_REBOOT,
      set_condition, .clear = end_condition, .usual = 1, .target = ACCESS_DENIED},
+    {"untuned", "", "has slow CPUs, no huge pages and a translating IOMMU", WHOLE_NODE, BY_CLEAR,
+     set_condition, .clear = end_condition, .usual = 1, .target = UNTUNED},
     {"sleep", "", "sleeps, resumes, and has forgotten its settings", WHOLE_NODE, BY_CLEAR,
      sleep_and_resume},
 };

@@ -109,6 +109,7 @@ static void show_module(struct tree *tree, const struct state *state)
     tree_link(tree, "nvidia_uvm", "../../nvidia_uvm");
     tree_enter(tree, "sys/module/nvidia");
     tree_put(tree, "version", "%s\n", state->driver);
+    tree_put(tree, "taint", "OE\n");
     tree_put(tree, "initstate", "live\n");
     tree_put(tree, "refcnt", "%" PRId64 "\n", references);
 }
@@ -258,6 +259,7 @@ int host_show(struct node *node, struct error *err)
     else
         show_module(&tree, state);
     show_daemons(&tree, state);
+    tuning_show(&tree);
     pci_show(&tree);
     show_library(&tree, state);
     forget_dead_clients(node);

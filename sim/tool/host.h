@@ -22,3 +22,15 @@ void host_log_fabric_manager(const struct node *node, const char *level, const c
 
 #define LIBRARY_NAME "libnvidia-ml.so.1"
 #define KERNEL_RELEASE "6.8.0-60-generic"
+
+enum {
+    CPUS_PER_SOCKET = 56
+};
+
+/* Two GPUs share one CPU; more are split between two. */
+static inline unsigned socket_of(const struct state *state, unsigned position)
+{
+    return state->gpu_count > 2 && position >= state->gpu_count / 2;
+}
+
+void tuning_show(struct tree *tree);

@@ -16,7 +16,7 @@ enum access {
     CHANGES
 };
 
-#define NODE_FLAGS "profile gpus driver uptime capture charge-costs "
+#define NODE_FLAGS "nvlinks profile gpus driver uptime capture charge-costs "
 
 static const struct command {
     const char *name, *operands, *help;
@@ -72,6 +72,8 @@ static void choose_flags(const struct command *command, struct request *request,
         {"driver", "VERSION", "the driver's version, such as 535.183.01", &request->driver},
         {"uptime", "SECONDS", "how long ago the node booted", &request->uptime},
         {"capture", "FILE", "copy the GPUs from the output of nvidia-smi -q -x", &request->capture},
+        {"nvlinks", "PAIRS", "wire GPUs directly, a link for each pair: 0-1,0-1,2-3",
+         &request->nvlinks},
         {"charge-costs", NULL, "make calls take as long as real ones",
          .enabled = &request->charge_costs},
         {"kind", "KIND", WORK_NAMES, &request->kind},

@@ -12,7 +12,9 @@ enum {
     CLASS_OTHER_BRIDGE = 0x068000,
     ROOT_PORT_ID = 0x352a8086,
     SWITCH_PORT_ID = 0xc0301000,
-    CPUS_PER_SOCKET = 56,
+    CLASS_INFINIBAND = 0x020700,
+    NIC_ID = 0x102115b3,
+    PORTS_WITH_SWITCH = 3,
     /* What the kernel makes of a link status register that reads all ones. */
     UNREADABLE_WIDTH = 63,
 };
@@ -26,7 +28,7 @@ struct device {
     unsigned id, class, socket;
     const char *driver;
     struct link link, max_link;
-    bool may_suspend;
+    bool may_suspend, redirects;
     int64_t correctable, nonfatal, fatal;
 };
 
@@ -76,6 +78,27 @@ static void show_identity(struct tree *tree, const struct device *device)
     tree_put(tree, "local_cpulist", "%u-%u\n", first_cpu, first_cpu + CPUS_PER_SOCKET - 1);
 }
 
+/* The extended capabilities are error reporting at 0x100 and then ACS at 0x170. */
+static void show_config(struct tree *tree, const struct device *device)
+{
+    uint8_t config[TREE_FILE_SIZE] = {
+        [0x100] = 0x01,
+        0x00,
+        0x01,
+        0x17,
+        [0x170] = 0x0d,
+        0x00,
+        0x01,
+        0x00,
+        0x1f,
+        0x00,
+        device->redirects ? 0x1d : 0x00,
+    };
+    for (int byte = 0; byte < 4; byte++)
+        config[byte] = (uint8_t)(device->id >> 8 * byte);
+    tree_put_bytes(tree, "config", config, sizeof config);
+}
+
 static void grow(struct branch *branch, const struct device *device)
 {
     struct tree *tree = branch->tree;
@@ -97,6 +120,11 @@ static void grow(struct branch *branch, const struct device *device)
     show_identity(tree, device);
     if (device->max_link.width)
         show_link(tree, device);
+    if (device->class == CLASS_PCI_BRIDGE)
+        show_config(tree, device);
+    else
+        tree_link(tree, "iommu_group", "%.*skernel/iommu_groups/0", 3 * (branch->depth + 2),
+                  "../../../../../../");
     if (device->driver)
         tree_link(tree, "driver", "%.*sbus/pci/drivers/%s", 3 * (branch->depth + 2),
                   "../../../../../../", device->driver);
@@ -132,6 +160,37 @@ static void add_errors(struct device *device, const struct gpu *gpu)
     device->fatal = gpu_get(gpu, AER_FATAL);
 }
 
+/* On a second port of the GPU's switch. `branch` ends at that switch's upstream port. */
+static void show_nic(struct branch branch, const struct gpu *gpu, struct device port)
+{
+    struct tree *tree = branch.tree;
+    unsigned index = (unsigned)(gpu - tree->node->state->gpus);
+    struct device nic = {{gpu->address.domain, gpu->address.bus + 1, 0},
+                         NIC_ID,
+                         CLASS_INFINIBAND,
+                         port.socket,
+                         "mlx5_core",
+                         port.link,
+                         port.link};
+    int64_t fault = gpu_get(gpu, NIC_FAULT);
+
+    port.address.device = 1;
+    grow(&branch, &port);
+    grow(&branch, &nic);
+    tree_enter(tree, "sys/%s/infiniband/mlx5_%u/ports/1", branch.path, index);
+    tree_put(tree, "state", fault == 1 ? "1: DOWN\n" : "4: ACTIVE\n");
+    tree_put(tree, "rate", "%s\n",
+             fault == 0   ? "400 Gb/sec (4X NDR)"
+             : fault == 1 ? "10 Gb/sec (4X SDR)"
+                          : "200 Gb/sec (2X NDR)");
+    tree_put(tree, "link_layer", "InfiniBand\n");
+    tree_enter(tree, "sys/%s/infiniband/mlx5_%u", branch.path, index);
+    tree_link(tree, "device", "../../../%s", PCI_NAME(nic.address));
+    tree_enter(tree, "sys/class/infiniband");
+    tree_link(tree, phrase_format("mlx5_%u", index).text, "../../%s/infiniband/mlx5_%u",
+              branch.path, index);
+}
+
 static void show_gpu(struct tree *tree, const struct gpu *gpu, unsigned socket)
 {
     const struct state *state = tree->node->state;
@@ -148,7 +207,10 @@ static void show_gpu(struct tree *tree, const struct gpu *gpu, unsigned socket)
                               "pcieport",
                               slot,
                               slot};
+        if (above == 1 && state->ports == PORTS_WITH_SWITCH)
+            show_nic(branch, gpu, port);
         if (above == 1) {
+            port.redirects = gpu_get(gpu, ACS_REDIRECTS);
             port.link = lost ? (struct link){1, 0} : link;
             add_errors(&port, gpu);
         }
@@ -191,7 +253,7 @@ void pci_show(struct tree *tree)
 {
     const struct state *state = tree->node->state;
     for (unsigned i = 0; i < state->gpu_count; i++)
-        show_gpu(tree, &state->gpus[i], state->gpu_count > 2 && i >= state->gpu_count / 2);
+        show_gpu(tree, &state->gpus[i], socket_of(state, i));
     for (unsigned i = 0; i < state->switch_count; i++)
         show_switch(tree, i);
 }

@@ -41,12 +41,11 @@ void tree_enter(struct tree *tree, const char *format, ...)
         tree->status = directory_create(tree->folder, 0755, tree->err);
 }
 
-void tree_put(struct tree *tree, const char *name, const char *format, ...)
+void tree_put_bytes(struct tree *tree, const char *name, const void *content, size_t length)
 {
     if (tree->status < 0)
         return;
-    char content[CONTENT_SIZE], present[CONTENT_SIZE];
-    size_t length = FORMAT_ARGUMENTS(content, format);
+    char present[TREE_FILE_SIZE + 1];
     AUTO_FREE char *path = path_of(tree, name);
     AUTO_FD int fd = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0644);
     if (fd >= 0 && read(fd, present, sizeof present) == (ssize_t)length &&
@@ -54,6 +53,13 @@ void tree_put(struct tree *tree, const char *name, const char *format, ...)
         return;
     if (fd < 0 || pwrite(fd, content, length, 0) < 0 || ftruncate(fd, (off_t)length) < 0)
         fail(tree, path);
+}
+
+void tree_put(struct tree *tree, const char *name, const char *format, ...)
+{
+    char content[CONTENT_SIZE];
+    size_t length = FORMAT_ARGUMENTS(content, format);
+    tree_put_bytes(tree, name, content, length);
 }
 
 void tree_link(struct tree *tree, const char *name, const char *format, ...)

@@ -18,6 +18,9 @@ void tree_enter(struct tree *tree, const char *format, ...) PRINTF_LIKE(2);
 /* Rewrites a file in place if it differs, so that an open descriptor sees it, as in sysfs. */
 void tree_put(struct tree *tree, const char *name, const char *format, ...) PRINTF_LIKE(3);
 
+#define TREE_FILE_SIZE 4096
+void tree_put_bytes(struct tree *tree, const char *name, const void *content, size_t length);
+
 void tree_link(struct tree *tree, const char *name, const char *format, ...) PRINTF_LIKE(3);
 void tree_set_mode(struct tree *tree, const char *name, mode_t mode);
 
