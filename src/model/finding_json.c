@@ -112,3 +112,21 @@ json_t *readings_to_json(const struct reading readings[], const struct signal_in
             json_put(values, table[i].name, json_figure(readings[i].value));
     return values;
 }
+
+void readings_from_json(const json_t *object, const struct signal_info *table, size_t count,
+                        struct reading *readings, int64_t taken_ms)
+{
+    for (size_t i = 0; i < count; i++) {
+        const json_t *value = json_object_get(object, table[i].name);
+        if (json_is_number(value))
+            readings[i] = reading_of(&table[i], json_number_value(value), taken_ms);
+    }
+}
+
+void absences_from_json(const json_t *object, struct reading *readings)
+{
+    for (int signal = 0; signal < SIGNAL_COUNT; signal++)
+        for (enum reading_state why = READING_UNSUPPORTED; why < READING_STATE_COUNT; why++)
+            if (text_equal(json_get_text(object, signals[signal].name), reading_absence(why)))
+                readings[signal].state = why;
+}

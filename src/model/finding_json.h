@@ -18,3 +18,8 @@ json_t *released_gpu_to_json(const struct gpu *gpu);
 /* The valid ones, by their signals' names. */
 json_t *readings_to_json(const struct reading readings[], const struct signal_info table[],
                          size_t count);
+
+/* Fill in the readings that a report's "readings" has, and the reasons that its "absent" gives. */
+void readings_from_json(const json_t *object, const struct signal_info *table, size_t count,
+                        struct reading *readings, int64_t taken_ms);
+void absences_from_json(const json_t *object, struct reading *readings);

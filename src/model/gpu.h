@@ -139,6 +139,7 @@ struct gpu {
     int64_t sampled_ms; /* when it last answered; 0 if it never has */
     struct reading readings[SIGNAL_COUNT];
     struct reading links[NVLINKS_MAX][LINK_SIGNAL_COUNT];
+    struct pci_address link_peers[NVLINKS_MAX]; /* not read where all links go to NVSwitches */
     size_t link_count;
     struct process *processes; /* owned */
     size_t process_count;

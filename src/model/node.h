@@ -60,6 +60,7 @@ struct telemetry {
     size_t cost_count;
     uint64_t probe_starts;
     size_t stuck_probes;
+    int64_t scraped_wall_ms; /* when /metrics was last asked for; 0 if never */
 };
 
 /* A program beside the driver, such as Fabric Manager or DCGM's host engine. */

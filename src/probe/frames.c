@@ -24,6 +24,7 @@ void frames_add_device(struct buffer *out, const struct nv_device *device)
     struct instance instances[INSTANCES_MAX];
     size_t instance_count = nv_device_instances(device, instances);
 
+    memcpy(gpu.link_peers, device->link_peers, sizeof(gpu.link_peers));
     memcpy(gpu.readings, device->readings, sizeof(gpu.readings));
     frame_append(out, PROBE_GPU, &gpu, sizeof(gpu));
     frame_append(out, PROBE_LINKS, device->links, device->link_count * sizeof(device->links[0]));

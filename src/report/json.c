@@ -60,6 +60,8 @@ static void put_details(json_t *object, const struct gpu *gpu)
     FOR_EACH_OF(link, gpu->links, gpu->link_count) {
         json_t *values = json_object();
         put_readings(values, NULL, *link, link_signals, LINK_SIGNAL_COUNT);
+        if (gpu->link_peers[link - gpu->links].known)
+            json_put(values, "peer", json_text(pci_text(gpu->link_peers[link - gpu->links]).text));
         json_push(links, values);
     }
     FOR_EACH_OF(process, gpu->processes, gpu->process_count)
@@ -71,6 +73,7 @@ static void put_details(json_t *object, const struct gpu *gpu)
     json_put(object, "mig", instances);
     json_put(object, "nvlinks", links);
     json_put(object, "processes", processes);
+    json_put(object, "taken", json_boolean(gpu->tenant_count > 0 || gpu->process_count > 0));
 }
 
 static json_t *gpu_json(const struct node *node, const struct assessment *assessment,
@@ -157,6 +160,13 @@ static json_t *driver_json(const struct node *node)
                      driver->init_ns ? json_figure((double)driver->init_ns / 1e9) : json_null());
 }
 
+/* How well the node is being watched. */
+static json_t *monitor_json(const struct node *node)
+{
+    return json_pack("{sb sb so}", "kernel_log", node->log_read, "host_pids",
+                     node->host.shares_pids, "scraped", json_time(node->telemetry.scraped_wall_ms));
+}
+
 json_t *report_json(const struct node *node, const struct assessment *assessment,
                     enum report_detail detail)
 {
@@ -182,9 +192,11 @@ json_t *report_json(const struct node *node, const struct assessment *assessment
                                "action", action_names[assessment_action(assessment)], "source",
                                origins[node->origin], "driver", driver_json(node), "gpus", gpus,
                                "findings", findings, "events", events, "unchecked", unchecked);
-    if (detail == REPORT_FULL && node_is_live(node))
+    if (detail == REPORT_FULL && node_is_live(node)) {
         json_put(
             report, "host",
             with_readings(json_object(), node->host.readings, host_signals, HOST_SIGNAL_COUNT));
+        json_put(report, "monitor", monitor_json(node));
+    }
     return report;
 }

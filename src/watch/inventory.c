@@ -197,6 +197,7 @@ static int take_gpu(struct node *node, struct cycle *cycle, const struct frame *
     gpu->listed = true;
     gpu->failure = report.failure;
     gpu->instance_count = 0;
+    memcpy(gpu->link_peers, report.link_peers, sizeof(report.link_peers));
     memcpy(gpu->readings, report.readings, sizeof(report.readings));
     set_state(node, gpu, report.state);
     if (report.state == GPU_ANSWERING)

@@ -74,6 +74,7 @@ struct probe_gpu {
     enum gpu_state state; /* GPU_ANSWERING, GPU_LOST, GPU_HIDDEN or GPU_UNLISTED */
     struct failed_call failure;
     struct reading readings[SIGNAL_FIRST_FROM_HOST];
+    struct pci_address link_peers[NVLINKS_MAX];
 };
 
 struct probe_xid {

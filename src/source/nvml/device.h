@@ -35,6 +35,7 @@ struct nv_device {
     struct failed_call failure;
     struct reading readings[SIGNAL_FIRST_FROM_HOST];
     struct reading links[NVLINKS_MAX][LINK_SIGNAL_COUNT];
+    struct pci_address link_peers[NVLINKS_MAX];
     size_t link_count;
     struct process processes[PROCESSES_MAX];
     size_t process_count;

@@ -106,6 +106,27 @@ nv_return nv_read_switch_links(struct nv_device *device, const struct nv_query *
     return nv_record(device, query, merged, (double[]){count});
 }
 
+/* A link that is down names no peer. Through switches, every GPU is every other's. */
+nv_return nv_read_link_peers(struct nv_device *device, const struct nv_query *query)
+{
+    const struct reading switched = device->readings[SIGNAL_NVSWITCH_LINKS];
+    nv_return merged = NV_SUCCESS;
+
+    memset(device->link_peers, 0, sizeof(device->link_peers));
+    if (reading_valid(switched) && switched.value >= (double)device->link_count)
+        return merged;
+    for (unsigned link = 0; link < device->link_count && !nv_result_is_fault(merged); link++) {
+        nv_pci_info info = {0};
+        nv_return result = NV_ASK(device, DeviceGetNvLinkRemotePciInfo_v2, link, &info);
+
+        info.bus_id[sizeof(info.bus_id) - 1] = '\0';
+        if (result == NV_SUCCESS)
+            (void)pci_parse(info.bus_id, &device->link_peers[link]);
+        merged = nv_result_merge(merged, nv_result_of_selection(result));
+    }
+    return merged;
+}
+
 static nv_return read_states(struct nv_device *device, const struct nv_query *query,
                              link_fetcher *fetch)
 {

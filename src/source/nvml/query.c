@@ -76,6 +76,7 @@ const struct nv_query nv_queries[] = {
     {CONSTANT, SIGNAL_NVLINKS, 1, READ(link_count_by_trial, 1), .flags = NV_FALLBACK},
     {CONSTANT, SIGNAL_NVSWITCH_LINKS, 1, FIELDS(NV_FIELD_SWITCH_LINKS)},
     {CONSTANT, SIGNAL_NVSWITCH_LINKS, 1, READ(switch_links, 1), .flags = NV_FALLBACK},
+    {CONSTANT, .read = nv_read_link_peers},
 
     {HEALTH, SIGNAL_RECOVERY_ACTION, 1, FIELDS(NV_FIELD_RECOVERY_ACTION)},
     {HEALTH, SIGNAL_THROTTLE_POWER_CAP_TIME, NV_THROTTLE_TIMES, READ(throttle_times, NANO)},

@@ -56,7 +56,7 @@ nv_reader nv_read_ecc, nv_read_sram, nv_read_retired, nv_read_remapped, nv_read_
 nv_reader nv_read_repair, nv_read_unrepairable, nv_read_inforom;
 
 /* links.c */
-nv_reader nv_read_link_count, nv_read_link_count_by_trial, nv_read_switch_links;
+nv_reader nv_read_link_count, nv_read_link_count_by_trial, nv_read_switch_links, nv_read_link_peers;
 nv_reader nv_read_link_states, nv_read_link_states_singly;
 nv_reader nv_read_link_errors, nv_read_link5_errors, nv_read_link_errors_singly;
 nv_reader nv_read_fabric, nv_read_fabric_v1;

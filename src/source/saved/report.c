@@ -68,24 +68,6 @@ static bool read_line(struct reader *reader, void *state, const struct line *lin
     return true;
 }
 
-static void read_readings(const json_t *object, const struct signal_info *table, size_t count,
-                          struct reading *readings, int64_t taken_ms)
-{
-    for (size_t i = 0; i < count; i++) {
-        const json_t *value = json_object_get(object, table[i].name);
-        if (json_is_number(value))
-            readings[i] = reading_of(&table[i], json_number_value(value), taken_ms);
-    }
-}
-
-static void read_absences(const json_t *object, struct reading *readings)
-{
-    for (int signal = 0; signal < SIGNAL_COUNT; signal++)
-        for (enum reading_state why = READING_UNSUPPORTED; why < READING_STATE_COUNT; why++)
-            if (text_equal(json_get_text(object, signals[signal].name), reading_absence(why)))
-                readings[signal].state = why;
-}
-
 static int small_integer(const json_t *object, const char *key)
 {
     double value = json_number_value(json_object_get(object, key));
@@ -113,8 +95,9 @@ static struct gpu *read_gpu(struct reader *reader, const json_t *entry, int64_t 
         reader_refuse(reader, -EBADMSG,
                       "a report whose GPUs lack a number as \"index\"; save it again");
     read_identity(entry, &sketch.id);
-    read_absences(json_object_get(entry, "absent"), sketch.readings);
-    read_readings(json_object_get(entry, "readings"), signals, SIGNAL_COUNT, sketch.readings, 0);
+    absences_from_json(json_object_get(entry, "absent"), sketch.readings);
+    readings_from_json(json_object_get(entry, "readings"), signals, SIGNAL_COUNT, sketch.readings,
+                       0);
     struct gpu *gpu =
         reader_merge(reader, OUTPUT_REPORT, &(struct heading){.time_ms = time_ms}, &sketch);
     if (!gpu)
@@ -129,8 +112,8 @@ static struct gpu *read_gpu(struct reader *reader, const json_t *entry, int64_t 
     }
     gpu->link_count = MIN(json_array_size(links), NVLINKS_MAX);
     for (size_t link = 0; link < gpu->link_count; link++)
-        read_readings(json_array_get(links, link), link_signals, LINK_SIGNAL_COUNT,
-                      gpu->links[link], reader->node->now.steady_ms);
+        readings_from_json(json_array_get(links, link), link_signals, LINK_SIGNAL_COUNT,
+                           gpu->links[link], reader->node->now.steady_ms);
     return gpu;
 }
 
