@@ -1,5 +1,6 @@
 #include "cli/lease.h"
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/ask.h"
@@ -13,12 +14,6 @@
 
 #define ANSWER_TIMEOUT_MS (5 * 60 * 1000) /* the agent has deadlines of its own for the driver */
 #define RETAKE_MS 250
-
-enum {
-    STATUS_NOT_RUNNABLE = 126,
-    STATUS_NOT_FOUND = 127,
-    STATUS_SIGNALLED = 128,
-};
 
 static int take(struct lease *lease, struct error *err)
 {
@@ -91,15 +86,38 @@ static bool retake(struct lease *lease)
     return r < 0 && !refused;
 }
 
-static int await(struct lease *lease, pid_t child, int signal_fd)
+static bool has_ended(pid_t child, bool reap_others, int *ret_status)
 {
+    pid_t ended;
+
+    while ((ended = waitpid(reap_others ? -1 : child, ret_status, WNOHANG)) > 0 && ended != child)
+        continue;
+    return ended != 0;
+}
+
+/* Returns how long to wait for the next tick, or -1 for ever. */
+static int tick_if_due(const struct ticker *ticker, int64_t *due_ms)
+{
+    if (!ticker->tick)
+        return -1;
+    if (clock_steady_ms() >= *due_ms) {
+        ticker->tick(ticker->context);
+        *due_ms = clock_steady_ms() + ticker->period_ms;
+    }
+    return (int)MAX(*due_ms - clock_steady_ms(), 0);
+}
+
+static int await(struct lease *lease, pid_t child, int signal_fd, const struct ticker *ticker)
+{
+    int64_t due_ms = clock_steady_ms() + ticker->period_ms;
     bool lost = false;
     int status = 0;
 
-    while (waitpid(child, &status, WNOHANG) == 0) {
+    while (!has_ended(child, ticker->tick != NULL, &status)) {
         struct pollfd waits[] = {{signal_fd, POLLIN}, {lease ? lease->fd : -1, 0}};
+        int wait_ms = tick_if_due(ticker, &due_ms);
 
-        (void)poll(waits, ARRAY_LEN(waits), lost || signal_fd < 0 ? RETAKE_MS : -1);
+        (void)poll(waits, ARRAY_LEN(waits), lost || signal_fd < 0 ? RETAKE_MS : wait_ms);
         if (waits[0].revents)
             pass_signal_on(signal_fd, child);
         if (lease && waits[1].revents) {
@@ -113,6 +131,11 @@ static int await(struct lease *lease, pid_t child, int signal_fd)
 }
 
 int lease_run(struct lease *lease, char **command)
+{
+    return lease_run_watched(lease, command, (struct ticker){0});
+}
+
+int lease_run_watched(struct lease *lease, char **command, struct ticker ticker)
 {
     static const int handled[] = {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
     sigset_t blocked, before;
@@ -130,7 +153,7 @@ int lease_run(struct lease *lease, char **command)
         log_line("cannot run %s: %s", command[0], strerror(-status));
         status = status == -ENOENT ? STATUS_NOT_FOUND : STATUS_NOT_RUNNABLE;
     } else {
-        status = await(lease, child, signal_fd);
+        status = await(lease, child, signal_fd, &ticker);
     }
     (void)sigprocmask(SIG_SETMASK, &before, NULL);
     return status;

@@ -21,7 +21,22 @@ MUST_CHECK int lease_take(const struct places *places, const char *route, const 
 /* Close the connection, which ends the lease. */
 void lease_drop(struct lease *lease);
 
+enum {
+    STATUS_NOT_RUNNABLE = 126,
+    STATUS_NOT_FOUND = 127,
+    STATUS_SIGNALLED = 128,
+};
+
 /* Run `command`, searched in PATH, and return its exit status as a shell would: 128 plus the signal
  * that ended it, or 126 or 127 if it could not start. Signals sent to us are passed on to it. If
  * the agent restarts meanwhile, the lease is taken again. `lease` may be NULL. */
 int lease_run(struct lease *lease, char **command);
+
+/* The same, with a call whenever a period has passed since the last one. That call may start
+ * children of its own and leave them to be reaped. */
+struct ticker {
+    int64_t period_ms;
+    void (*tick)(void *context);
+    void *context;
+};
+int lease_run_watched(struct lease *lease, char **command, struct ticker ticker);

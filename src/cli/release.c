@@ -10,7 +10,6 @@
 
 #define DURATION_DEFAULT "30m"
 #define TIMEOUT_DEFAULT "60s"
-#define STATUS_NOT_FOUND 127
 
 typedef void layout_fn(struct page *page, const json_t *account);
 
