@@ -81,6 +81,7 @@ static void serve(struct agent *agent)
     (void)sigprocmask(SIG_SETMASK, &blocked, NULL);
 
     /* Requests that wait for the disk get their answer while their server still exists. */
+    errand_stop_all(agent);
     reconciler_stop(&agent->watch->reconciler);
     if (agent->watch->store)
         store_drain(agent->watch->store);

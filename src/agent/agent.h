@@ -1,6 +1,7 @@
 /* agent.h - the unprivileged part of gpukeeld: one event loop that never blocks. */
 #pragma once
 
+#include "agent/errand.h"
 #include "config/places.h"
 #include "watch/live.h"
 
@@ -17,6 +18,7 @@ struct agent {
     struct event_base *base;
     struct watch *watch;
     struct live *live;
+    struct errand *errands[ERRANDS_MAX]; /* those that are being read */
 };
 
 /* Run until SIGTERM or SIGINT. */

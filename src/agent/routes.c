@@ -11,6 +11,7 @@ static void serve_metrics(struct agent *agent, struct evhttp_request *request)
 {
     AUTO_BUFFER struct buffer text = {0};
 
+    agent->watch->node.telemetry.scraped_wall_ms = agent->watch->node.now.wall_ms;
     report_metrics(&text, &agent->watch->node, &agent->watch->assessment);
     http_reply(request, HTTP_OK, EXPOSITION_CONTENT_TYPE, text.data, text.length);
 }
@@ -41,6 +42,8 @@ static const struct route {
     {"/metrics", REACH_NETWORK, serve_metrics},
     {"/healthz", REACH_NETWORK, serve_health},
     {"/api/v1/report", REACH_LOOPBACK, serve_report},
+    {"/api/v1/topology", REACH_LOOPBACK, errand_serve_topology},
+    {"/api/v1/audit", REACH_LOOPBACK, errand_serve_audit},
 };
 
 void routes_serve(struct evhttp_request *request, enum reach reach, void *context)

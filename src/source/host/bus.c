@@ -128,8 +128,7 @@ void host_find_devices(int root, struct node *node)
         gpu->slot.out_of_reach = out_of_reach;
 }
 
-/* "16.0 GT/s PCIe" is generation 4. 0 if unknown. */
-static int generation_of(const char *speed)
+int host_pcie_generation(const char *speed)
 {
     static const double rates[] = {2.5, 5, 8, 16, 32, 64, 128};
     double rate = strtod(speed, NULL);
@@ -149,7 +148,7 @@ static void read_port_limits(int root, struct gpu *gpu, int64_t now_ms)
     if (read_integer(root, port, "max_link_width", 10, &width) == 0)
         gpu_record(gpu, SIGNAL_PORT_WIDTH_MAX, (double)width, now_ms);
     if (file_read_at(root, device_path(port, "max_link_speed").text, speed, sizeof(speed)) == 0)
-        gpu_record(gpu, SIGNAL_PORT_GENERATION_MAX, generation_of(speed), now_ms);
+        gpu_record(gpu, SIGNAL_PORT_GENERATION_MAX, host_pcie_generation(speed), now_ms);
 }
 
 /* Add the "TOTAL_ERR_… N" line of a device's counters, if it has them. */

@@ -21,6 +21,12 @@ void host_read_slot(int root, struct gpu *gpu);
 /* The limits of the GPU's port, and the PCIe error counters on its way to the CPU. */
 void host_read_link(int root, struct gpu *gpu, int64_t now_ms);
 
+/* "16.0 GT/s PCIe" is generation 4. 0 if unknown. */
+int host_pcie_generation(const char *speed);
+
+/* Whether the driver's module is installed for this kernel release. */
+enum answer host_kernel_has_module(int root, const char *kernel);
+
 /* The kernel module: loaded, installed, and in which versions. `stamp` starts at 0 and spares
  * reading the installed module again while it is unchanged. */
 void host_read_module(int root, struct node *node, int64_t *stamp);

@@ -50,6 +50,13 @@ static enum answer find_module(int root, const char *kernel, char ret_path[PATH_
     return ANSWER_NO;
 }
 
+enum answer host_kernel_has_module(int root, const char *kernel)
+{
+    char path[PATH_MAX];
+
+    return find_module(root, kernel, path);
+}
+
 /* An uncompressed module holds "version=…" among the strings of its .modinfo section. */
 static void read_module_version(int root, const char *path, char version[VERSION_MAX])
 {

@@ -1,0 +1,195 @@
+/* audit.c - gpukeel audit: gather all that the audit's items judge, and watch a burn-in. */
+#include "judge/audit.h"
+#include "base/file.h"
+#include "base/log.h"
+#include "cli/ask.h"
+#include "cli/command.h"
+#include "cli/dossier.h"
+#include "cli/lease.h"
+#include "report/audit_text.h"
+#include "watch/watch.h"
+
+#include <fcntl.h>
+#include <poll.h>
+
+#define INPUT_MAX (16 << 20)
+#define PROGRESS_MS MINUTE_MS
+
+/* The agent reads error counters every few seconds, so the last ones come after the command. */
+#define SETTLING_SAMPLES 4
+
+struct watcher {
+    const struct places *places;
+    const struct config *config;
+    struct burn_in burn_in;
+    int64_t began_ms, told_ms;
+    bool through_agent;
+};
+
+static void take_sample(void *context)
+{
+    struct watcher *watcher = context;
+    AUTO(dossier_free) struct dossier sample = {0};
+    int64_t now_ms = clock_steady_ms();
+    struct error err;
+
+    if (dossier_sample(watcher->places, &sample, &err) < 0) {
+        log_line("%s", err.message);
+        return;
+    }
+    burn_in_add(&watcher->burn_in, &sample, &watcher->config->policy);
+    watcher->through_agent = sample.node.origin == ORIGIN_WATCHED;
+    if (isatty(STDERR_FILENO) && now_ms - watcher->told_ms >= PROGRESS_MS) {
+        const struct burn_in *burn_in = &watcher->burn_in;
+        watcher->told_ms = now_ms;
+        log_line("watching %zu GPUs for %s; new findings: %zu", burn_in->gpu_count,
+                 duration_text(now_ms - watcher->began_ms).text,
+                 burn_in->findings.finding_count - burn_in->findings_before);
+    }
+}
+
+/* Under --json, standard output is the audit's alone. */
+static void watch_command(struct watcher *watcher, char **command, bool json)
+{
+    const int64_t interval_ms = watcher->config->interval_ms;
+    AUTO_FD int own_output = json ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1) : -1;
+
+    watcher->began_ms = clock_steady_ms();
+    take_sample(watcher);
+    if (own_output >= 0)
+        (void)dup2(STDERR_FILENO, STDOUT_FILENO);
+    watcher->burn_in.exit_status =
+        lease_run_watched(NULL, command, (struct ticker){interval_ms, take_sample, watcher});
+    watcher->burn_in.duration_ms = clock_steady_ms() - watcher->began_ms;
+    if (own_output >= 0)
+        (void)dup2(own_output, STDOUT_FILENO);
+    if (watcher->through_agent)
+        (void)poll(NULL, 0, (int)(SETTLING_SAMPLES * interval_ms));
+    take_sample(watcher);
+}
+
+/* The file's text is `*ret_text`, which lies in `content` past any byte order mark. */
+static int read_text(const char *path, struct buffer *content, const char **ret_text,
+                     struct error *err)
+{
+    int r = file_read_all(AT_FDCWD, path, INPUT_MAX, content, err);
+    if (r < 0)
+        return r;
+
+    const char *text = buffer_text(content);
+    if (strlen(text) != content->length)
+        return error_set(err, -EBADMSG, "%s is not plain text; save it as UTF-8", path);
+    *ret_text = text_after(text, "\xef\xbb\xbf") ?: text;
+    return 0;
+}
+
+/* A report, or an audit with its report inside. `document` keeps what `golden` does not. */
+static int read_golden(const char *path, json_t **document, struct dossier *golden,
+                       struct error *err)
+{
+    AUTO_BUFFER struct buffer content = {0};
+    json_error_t problem;
+    const char *text;
+
+    int r = read_text(path, &content, &text, err);
+    if (r < 0)
+        return r;
+    *document = json_loads(text, 0, &problem);
+    if (!*document)
+        r = error_set(err, -EBADMSG, "line %d: %s", problem.line, problem.text);
+    else
+        r = dossier_from_report(json_incref(json_object_get(*document, "report") ?: *document),
+                                golden, err);
+    if (r == 0 && golden->node.gpu_count == 0)
+        r = error_set(err, -EBADMSG, "it has no GPU");
+    return r < 0 ? error_wrap(err, r,
+                              "--like %s should be the output of `gpukeel audit --json` or "
+                              "`gpukeel status --json`",
+                              path)
+                 : 0;
+}
+
+/* Files are read first, so that a mistake in one does not cost a burn-in. */
+static int audit_node(const struct invocation *invocation, const char *like, const char *bad_gpus,
+                      json_t **ret_audit, struct error *err)
+{
+    const struct places *places = &invocation->places;
+    AUTO(dossier_free) struct dossier dossier = {0}, golden = {0};
+    AUTO_JSON json_t *golden_document = NULL, *held = NULL;
+    AUTO_BUFFER struct buffer bad_file = {0};
+    const char *bad_list = NULL;
+    struct config config;
+    struct watcher watcher = {places, &config};
+    struct error settings_error = {""};
+    int r;
+
+    if ((r = watch_load_config(places->config, &config, err)) < 0 ||
+        (like && (r = read_golden(like, &golden_document, &golden, err)) < 0) ||
+        (bad_gpus && (r = read_text(bad_gpus, &bad_file, &bad_list, err)) < 0))
+        return r;
+    if (invocation->operands.command)
+        watch_command(&watcher, invocation->operands.command, invocation->json);
+
+    AUTO(burn_in_free) struct burn_in burn_in = watcher.burn_in;
+    if (burn_in.exit_status == STATUS_NOT_FOUND || burn_in.exit_status == STATUS_NOT_RUNNABLE)
+        return error_set(err, -ENOEXEC,
+                         "the burn-in could not be run (status %d), so the node was not judged",
+                         burn_in.exit_status);
+    if ((r = dossier_take(places, &dossier, err)) < 0)
+        return r;
+    if (dossier.node.driver.state == DRIVER_UP)
+        (void)!ask(places, "/api/v1/settings", NULL, &held, &settings_error);
+    *ret_audit = audit_run(&(struct audit){
+        .dossier = &dossier,
+        .policy = &config.policy,
+        .settings = held,
+        .settings_error = settings_error.message,
+        .golden = like ? &golden : NULL,
+        .golden_host = json_object_get(golden_document, "host"),
+        .bad_gpus = bad_list,
+        .burn_in = invocation->operands.command ? &burn_in : NULL,
+    });
+    return 0;
+}
+
+static int run_audit(const struct command *command, char **argv)
+{
+    const char *like = NULL, *bad_gpus = NULL;
+    const struct flag flags[] = {
+        {"like", "FILE", "compare with a known-good node's audit or report, in JSON", &like},
+        {"bad-gpus", "FILE", "fail if a GPU's UUID or serial number is in this list", &bad_gpus},
+        {0},
+    };
+    struct invocation invocation;
+    AUTO_JSON json_t *audit = NULL;
+    struct page page = page_for(stdout);
+    struct error err;
+
+    command_parse(command, argv, flags, &invocation);
+    if (invocation.operands.count > 0 ||
+        (invocation.operands.command && !invocation.operands.command[0]))
+        command_misused(command, "a burn-in goes after --, as in: gpukeel audit -- ./burn-in.sh");
+    if (audit_node(&invocation, like, bad_gpus, &audit, &err) < 0) {
+        log_line("%s", err.message);
+        return VERDICT_UNKNOWN;
+    }
+    if (invocation.json)
+        command_print_json(audit);
+    else
+        report_audit(&page, audit);
+    page_print(&page, stdout);
+    return text_find(json_get_text(audit, "verdict"), verdict_names, VERDICT_COUNT);
+}
+
+const struct command audit_command = {
+    "audit",
+    "[-- COMMAND]",
+    "Say whether this node is set up as it should be, and how to mend it",
+    "It changes nothing. With a COMMAND, it watches that burn-in and adds what only load shows.\n"
+    "Reading ACS takes root. Exit status: 0 ok or mere advice, 1 warn, 2 fail, 3 unknown.\n\n"
+    "Examples:\n"
+    "  sudo gpukeel audit\n"
+    "  ssh node001 sudo gpukeel audit --json >golden.json\n"
+    "  sudo gpukeel audit --like golden.json -- ./burn-in.sh\n",
+    run_audit,
+};

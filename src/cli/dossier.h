@@ -1,0 +1,13 @@
+/* dossier.h - gather what topo and audit look at. */
+#pragma once
+
+#include "config/places.h"
+#include "model/dossier.h"
+
+/* Fill a zeroed dossier with the report alone. Free it whatever the result. */
+MUST_CHECK int dossier_sample(const struct places *places, struct dossier *dossier,
+                              struct error *err);
+
+/* The same, and the host's wiring and tuning, read with the caller's own rights. */
+MUST_CHECK int dossier_take(const struct places *places, struct dossier *dossier,
+                            struct error *err);

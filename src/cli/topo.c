@@ -1,0 +1,72 @@
+/* topo.c - gpukeel topo: how the node is wired, and which GPUs to take. */
+#include "base/log.h"
+#include "cli/command.h"
+#include "cli/dossier.h"
+#include "judge/pick.h"
+#include "report/topology.h"
+
+static int show_pick(const struct dossier *dossier, size_t count, bool json)
+{
+    AUTO_JSON json_t *pick = NULL;
+    struct page page = page_for(stdout);
+    struct error err;
+
+    if (pick_gpus(dossier, count, &pick, &err) < 0) {
+        log_line("%s", err.message);
+        return OUTCOME_NOT_DONE;
+    }
+    if (json)
+        command_print_json(pick);
+    else
+        report_pick(&page.text, pick);
+    page_print(&page, stdout);
+    return EXIT_SUCCESS;
+}
+
+static int show_topology(const struct dossier *dossier, bool json)
+{
+    AUTO_JSON json_t *topology = topology_json(dossier);
+    struct page page = page_for(stdout);
+
+    if (json)
+        command_print_json(topology);
+    else if (dossier->node.gpu_count > 0)
+        report_topology(&page, topology);
+    page_print(&page, stdout);
+    if (dossier->node.gpu_count > 0)
+        return EXIT_SUCCESS;
+    log_line("neither the PCI bus nor the driver shows an NVIDIA GPU");
+    return VERDICT_UNKNOWN;
+}
+
+static int run_topo(const struct command *command, char **argv)
+{
+    const char *pick = NULL;
+    const struct flag flags[] = {{"pick", "N", "name the best N healthy, idle GPUs", &pick}, {0}};
+    AUTO(dossier_free) struct dossier dossier = {0};
+    struct invocation invocation;
+    struct error err;
+    int64_t count = 0;
+
+    command_parse(command, argv, flags, &invocation);
+    if (pick && (text_to_integer(pick, 10, &count) < 0 || count < 1 || count > GPUS_MAX))
+        command_misused(command, "--pick takes a number from 1 to %d, not \"%s\"", GPUS_MAX, pick);
+    if (dossier_take(&invocation.places, &dossier, &err) < 0) {
+        log_line("%s", err.message);
+        return VERDICT_UNKNOWN;
+    }
+    return pick ? show_pick(&dossier, (size_t)count, invocation.json)
+                : show_topology(&dossier, invocation.json);
+}
+
+const struct command topo_command = {
+    "topo",
+    "",
+    "Show how GPUs, NICs and CPUs are wired, or pick the best GPUs",
+    "The PCIe part needs no driver. --pick reserves nothing, and exits with 2 if too few\n"
+    "GPUs are healthy and idle.\n\n"
+    "Examples:\n"
+    "  gpukeel topo\n"
+    "  choice=$(gpukeel topo --pick 4) && eval \"$choice\"\n",
+    run_topo,
+};

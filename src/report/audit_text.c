@@ -1,0 +1,86 @@
+#include "report/audit_text.h"
+
+#include "base/text.h"
+
+#define LABEL_WIDTH 13
+#define TITLE_WIDTH 16
+#define DETAIL_INDENT (LABEL_WIDTH + TITLE_WIDTH)
+
+static const struct label {
+    const char *state, *severity, *text;
+    enum tone tone;
+} labels[] = {
+    {"advice", "fail", "FAIL", TONE_BAD},           {"advice", "warn", "WARN", TONE_WARNING},
+    {"advice", "info", "advice", TONE_STRONG},      {"pass", "", "pass", TONE_GOOD},
+    {"not checked", "", "not checked", TONE_PLAIN}, {"not applicable", "", "n/a", TONE_FAINT},
+};
+
+static bool has_label(const json_t *item, const struct label *label)
+{
+    return text_equal(json_get_text(item, "state"), label->state) &&
+           text_equal(json_get_text(item, "severity"), label->severity);
+}
+
+static void add_heading(struct page *page, const json_t *audit)
+{
+    const char *verdict = json_get_text(audit, "verdict");
+    AUTO_BUFFER struct buffer counts = {0};
+    const json_t *item;
+    size_t i;
+
+    FOR_EACH(label, labels) {
+        size_t count = 0;
+        json_array_foreach(json_object_get(audit, "items"), i, item)
+            count += has_label(item, label);
+        if (count > 0)
+            buffer_printf(&counts, "%s %zu %s", counts.length ? "," : ":", count, label->text);
+    }
+    page_cell(page, TONE_STRONG, 0, json_get_text(audit, "node"));
+    page_cell(page, TONE_PLAIN, 0, " is ");
+    page_cell(page, tone_of(verdict), 0, verdict);
+    page_wrap(page, TONE_PLAIN, 0, buffer_text(&counts));
+}
+
+static void add_remark(struct page *page, const char *title, const char *text)
+{
+    if (!*text)
+        return;
+    page_cell(page, TONE_PLAIN, LABEL_WIDTH, "");
+    page_cell(page, TONE_FAINT, -TITLE_WIDTH, title);
+    page_wrap(page, TONE_PLAIN, DETAIL_INDENT, text);
+}
+
+static void add_item(struct page *page, const json_t *item)
+{
+    FOR_EACH(label, labels)
+        if (has_label(item, label))
+            page_cell(page, label->tone, -LABEL_WIDTH, label->text);
+    page_cell(page, TONE_PLAIN, -TITLE_WIDTH, json_get_text(item, "title"));
+    page_wrap(page, TONE_PLAIN, DETAIL_INDENT, json_get_text(item, "detail"));
+    add_remark(page, "  not checked", json_get_text(item, "not_checked"));
+    add_remark(page, "  fix", json_get_text(item, "fix"));
+}
+
+void report_audit(struct page *page, const json_t *audit)
+{
+    const char *section = "";
+    const json_t *item;
+    size_t i;
+
+    add_heading(page, audit);
+    json_array_foreach(json_object_get(audit, "items"), i, item) {
+        if (!text_equal(section, json_get_text(item, "section"))) {
+            section = json_get_text(item, "section");
+            page_end_line(page);
+            page_cell(page, TONE_STRONG, 0, section);
+            if (text_equal(section, "Coverage"))
+                page_cell(page, TONE_PLAIN, 0,
+                          phrase_format(
+                              ": monitoring reaches level %d of 4",
+                              (int)json_get_integer(json_object_get(audit, "coverage"), "level"))
+                              .text);
+            page_end_line(page);
+        }
+        add_item(page, item);
+    }
+}

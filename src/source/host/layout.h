@@ -1,0 +1,11 @@
+/* layout.h - the host's wiring and tuning. Unlike host.h, this asks devices for their state, which
+ * can block: never call it from the event loop. ACS takes root. Nothing is written. */
+#pragma once
+
+#include "model/dossier.h"
+
+/* Add to a dossier's report all that the host says of itself. */
+void host_read_layout(int root, struct dossier *dossier);
+
+/* The node's GPUs, all RDMA NICs, the bridges above them, and the NUMA nodes. */
+void host_read_topology(int root, const struct node *node, struct topology *topology);

@@ -1,0 +1,281 @@
+/* topology.c - the PCIe tree, RDMA devices and NUMA nodes, from sysfs. */
+#include "source/host/layout.h"
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "source/host/host.h"
+
+#include <fcntl.h>
+#include <limits.h>
+
+#define DEVICES "sys/bus/pci/devices/"
+#define RDMA_DEVICES "sys/class/infiniband"
+#define NUMA_NODES "sys/devices/system/node"
+#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-"
+
+/* From the PCI Express Base Specification. Linux shows an ordinary user only the header. */
+#define CONFIG_HEADER_SIZE 64
+#define CONFIG_EXTENDED 256
+#define CONFIG_SIZE 4096
+#define CAPABILITY_ACS 0x000d
+#define ACS_CONTROL 6
+#define ACS_REDIRECT_BITS 0x0c /* requests and completions */
+#define LANES_MAX 32
+
+static int open_directory(int parent, const char *path)
+{
+    return openat(parent, path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+}
+
+static enum acs acs_from_config(const uint8_t *config, size_t length)
+{
+    size_t offset = CONFIG_EXTENDED;
+
+    if (length == CONFIG_HEADER_SIZE)
+        return ACS_DENIED;
+
+    /* The list can be made to loop, and a device that has gone reads as all ones. */
+    for (size_t steps = 0; steps < CONFIG_SIZE / 4; steps++) {
+        if (offset < CONFIG_EXTENDED || offset + ACS_CONTROL + 2 > length)
+            break;
+        const uint8_t *entry = config + offset;
+        unsigned id = entry[0] | (unsigned)entry[1] << 8;
+        if (id == CAPABILITY_ACS)
+            return entry[ACS_CONTROL] & ACS_REDIRECT_BITS ? ACS_REDIRECTS : ACS_DIRECT;
+        offset = (entry[2] >> 4 | (unsigned)entry[3] << 4) & ~3U;
+        if (offset == 0 && id != 0xffff)
+            return ACS_ABSENT;
+    }
+    return ACS_UNREAD;
+}
+
+static enum acs read_acs(int device)
+{
+    AUTO_FD int fd = openat(device, "config", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    uint8_t config[CONFIG_SIZE];
+
+    if (fd < 0)
+        return errno == EACCES || errno == EPERM ? ACS_DENIED : ACS_UNREAD;
+    ssize_t length = read(fd, config, sizeof(config));
+    return acs_from_config(config, (size_t)MAX(length, 0));
+}
+
+static bool has_no_iommu_groups(int root)
+{
+    AUTO_DIR DIR *groups = directory_open_at(root, "sys/kernel/iommu_groups");
+
+    for (const struct dirent *entry; groups && (entry = readdir(groups));)
+        if (entry->d_name[0] != '.')
+            return false;
+    return groups != NULL;
+}
+
+static enum iommu read_iommu(int root, int device)
+{
+    char type[16];
+
+    if (file_read_at(device, "iommu_group/type", type, sizeof(type)) < 0)
+        return has_no_iommu_groups(root) ? IOMMU_OFF : IOMMU_UNREAD;
+    if (text_equal(type, "identity"))
+        return IOMMU_PASSES;
+    return text_after(type, "DMA") ? IOMMU_TRANSLATES : IOMMU_UNREAD;
+}
+
+static struct pcie_link read_link(int device, const char *which)
+{
+    char speed[32];
+    int64_t width;
+
+    if (file_read_at(device, phrase_format("%s_link_speed", which).text, speed, sizeof(speed)) <
+            0 ||
+        file_read_integer_at(device, phrase_format("%s_link_width", which).text, 10, &width) < 0 ||
+        width < 1 || width > LANES_MAX)
+        return (struct pcie_link){0};
+    return (struct pcie_link){host_pcie_generation(speed), (int)width};
+}
+
+static void read_device(int root, struct pci_device *device)
+{
+    AUTO_FD int fd =
+        open_directory(root, phrase_format(DEVICES "%s", pci_text(device->pci).text).text);
+    char power[16];
+    int64_t numa_node;
+
+    bool sound = file_read_integer_at(fd, "numa_node", 10, &numa_node) == 0 &&
+                 numa_node >= NUMA_NONE && numa_node <= INT16_MAX;
+    device->numa_node = sound ? (int)numa_node : NUMA_UNREAD;
+    if (!device->is_bridge) {
+        (void)!file_read_integer_at(fd, "device", 16, &device->model);
+        device->iommu = read_iommu(root, fd);
+    }
+
+    /* The rest would wake it. */
+    if (file_read_at(fd, "power/runtime_status", power, sizeof(power)) == 0 &&
+        text_equal(power, "suspended"))
+        return;
+    device->link = read_link(fd, "current");
+    device->max_link = read_link(fd, "max");
+    if (device->is_bridge)
+        device->acs = read_acs(fd);
+}
+
+/* A host bridge's directory is pciDOMAIN:BUS. */
+static bool parse_root(const char *name, struct pci_address *ret_root)
+{
+    const char *bus = text_after(name, "pci");
+
+    return bus && pci_parse(phrase_format("%s:00.0", bus).text, ret_root) > 0;
+}
+
+/* Add a device and the bridges that its link leads through. Returns its position, or NO_DEVICE. */
+static int add_branch(int root, struct topology *topology, struct pci_address pci)
+{
+    struct pci_device next = {.parent = NO_DEVICE};
+    char path[PATH_MAX] = "", *rest = path;
+
+    (void)!readlinkat(root, phrase_format(DEVICES "%s", pci_text(pci).text).text, path,
+                      sizeof(path) - 1);
+    for (const char *name; (name = strsep(&rest, "/"));) {
+        if (parse_root(name, &next.root) || !name[0] || name[pci_parse(name, &next.pci)])
+            continue;
+        next.is_bridge = !pci_equal(next.pci, pci);
+        if (!topology_find(topology, next.pci)) {
+            struct pci_device *added = APPEND(topology->devices, topology->device_count);
+            *added = next;
+            read_device(root, added);
+        }
+        next.parent = (int)(topology_find(topology, next.pci) - topology->devices);
+        if (!next.is_bridge)
+            return next.parent;
+    }
+    return NO_DEVICE;
+}
+
+/* The state reads "4: ACTIVE", and the rate "400 Gb/sec (4X NDR)". */
+static void read_port(int fd, struct nic_port *port)
+{
+    char text[64];
+
+    if (file_read_at(fd, "state", text, sizeof(text)) == 0 && text[0] >= '1' && text[0] <= '5' &&
+        text[1] == ':')
+        port->active = strstr(text, "ACTIVE") ? ANSWER_YES : ANSWER_NO;
+    if (file_read_at(fd, "rate", text, sizeof(text)) == 0 && strstr(text, " Gb/sec")) {
+        double rate = strtod(text, NULL);
+        port->gigabits = rate > 0 && rate < 1e6 ? rate : 0;
+    }
+    if (file_read_at(fd, "link_layer", port->layer, sizeof(port->layer)) < 0)
+        port->layer[0] = '\0';
+}
+
+/* Software devices have no PCI address, and a virtual function is no further NIC. */
+static void add_nic(int root, int fd, const char *name, struct topology *topology)
+{
+    char target[PATH_MAX] = "";
+    struct pci_address pci;
+
+    if (readlinkat(fd, "device", target, sizeof(target) - 1) < 0 ||
+        !pci_parse(basename(target), &pci) ||
+        faccessat(fd, "device/physfn", F_OK, AT_SYMLINK_NOFOLLOW) == 0)
+        return;
+
+    struct nic nic = {.device = add_branch(root, topology, pci)};
+    if (nic.device == NO_DEVICE || name[strspn(name, NAME_CHARACTERS)] ||
+        topology->nic_count == NICS_MAX) {
+        topology->nics_read = false;
+        return;
+    }
+    TEXT_COPY(nic.name, name);
+    for (int number = 1; number <= NIC_PORTS_MAX; number++) {
+        AUTO_FD int port_fd = open_directory(fd, phrase_format("ports/%d", number).text);
+        if (port_fd < 0 && number > 1)
+            break;
+        nic.ports[nic.port_count].number = number;
+        read_port(port_fd, &nic.ports[nic.port_count++]);
+    }
+    *APPEND(topology->nics, topology->nic_count) = nic;
+}
+
+static int compare_nics(const void *a, const void *b)
+{
+    return strverscmp(((const struct nic *)a)->name, ((const struct nic *)b)->name);
+}
+
+static void read_nics(int root, struct topology *topology)
+{
+    AUTO_DIR DIR *nics = directory_open_at(root, RDMA_DEVICES);
+
+    topology->nics_read = nics || (errno == ENOENT && faccessat(root, "sys/class", F_OK, 0) == 0);
+    for (const struct dirent *entry; nics && (entry = readdir(nics));) {
+        if (entry->d_name[0] == '.')
+            continue;
+        AUTO_FD int fd = open_directory(dirfd(nics), entry->d_name);
+        if (fd >= 0)
+            add_nic(root, fd, entry->d_name, topology);
+        else
+            topology->nics_read = false;
+    }
+    if (topology->nic_count > 1)
+        qsort(topology->nics, topology->nic_count, sizeof(struct nic), compare_nics);
+}
+
+/* The file has one distance for each node, in their order. */
+static int find_nearest_with_cpus(int nodes_fd, const struct topology *topology,
+                                  const struct numa_node *from)
+{
+    char distances[4 * NUMA_NODES_MAX + 1], *rest = distances;
+    long least = LONG_MAX;
+    int nearest = NUMA_NONE;
+
+    if (from->cpus[0])
+        return from->number;
+    if (file_read_at(nodes_fd, phrase_format("node%d/distance", from->number).text, distances,
+                     sizeof(distances)) < 0)
+        return NUMA_NONE;
+    FOR_EACH_OF(to, topology->numa_nodes, topology->numa_node_count) {
+        long distance = strtol(rest, &rest, 10);
+        if (to->cpus[0] && distance > 0 && distance < least) {
+            least = distance;
+            nearest = to->number;
+        }
+    }
+    return nearest;
+}
+
+static int compare_numa_nodes(const void *a, const void *b)
+{
+    return ((const struct numa_node *)a)->number - ((const struct numa_node *)b)->number;
+}
+
+static void read_numa_nodes(int root, struct topology *topology)
+{
+    AUTO_DIR DIR *nodes = directory_open_at(root, NUMA_NODES);
+    int64_t number;
+
+    for (const struct dirent *entry;
+         nodes && topology->numa_node_count < NUMA_NODES_MAX && (entry = readdir(nodes));) {
+        if (text_to_integer(text_after(entry->d_name, "node") ?: "", 10, &number) < 0 ||
+            number < 0 || number > INT16_MAX)
+            continue;
+        struct numa_node *node = APPEND(topology->numa_nodes, topology->numa_node_count);
+        node->number = (int)number;
+        if (file_read_at(dirfd(nodes), phrase_format("%s/cpulist", entry->d_name).text, node->cpus,
+                         sizeof(node->cpus)) < 0 ||
+            node->cpus[strspn(node->cpus, "0123456789,-")])
+            node->cpus[0] = '\0';
+    }
+    if (!nodes || topology->numa_node_count == 0)
+        return;
+    qsort(topology->numa_nodes, topology->numa_node_count, sizeof(struct numa_node),
+          compare_numa_nodes);
+    FOR_EACH_OF(node, topology->numa_nodes, topology->numa_node_count)
+        node->nearest_with_cpus = find_nearest_with_cpus(dirfd(nodes), topology, node);
+}
+
+void host_read_topology(int root, const struct node *node, struct topology *topology)
+{
+    FOR_EACH_OF(gpu, node->gpus, node->gpu_count)
+        if (gpu->id.pci.known)
+            (void)add_branch(root, topology, gpu->id.pci);
+    read_nics(root, topology);
+    read_numa_nodes(root, topology);
+}

@@ -1,0 +1,99 @@
+/* tuning.c - the host's settings that bear on GPU work. */
+#include "source/host/layout.h"
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "source/host/host.h"
+
+#include <fcntl.h>
+
+#define LETTERS "abcdefghijklmnopqrstuvwxyz"
+
+static bool exists(int root, const char *path)
+{
+    return faccessat(root, path, F_OK, 0) == 0;
+}
+
+static void read_governor(int policies, const char *name, struct tuning *tuning)
+{
+    char governor[sizeof(tuning->slow_governor)];
+
+    int r = file_read_at(policies, phrase_format("%s/scaling_governor", name).text, governor,
+                         sizeof(governor));
+    if (r == -EBUSY) /* its CPUs are offline */
+        return;
+    tuning->cpu_policies++;
+    if (r < 0 || !governor[0] || governor[strspn(governor, LETTERS "_")]) {
+        tuning->unread_policies++;
+    } else if (!text_equal(governor, "performance")) {
+        tuning->slow_policies++;
+        TEXT_COPY(tuning->slow_governor, governor);
+    }
+}
+
+static void read_governors(int root, struct tuning *tuning)
+{
+    AUTO_DIR DIR *policies = directory_open_at(root, "sys/devices/system/cpu/cpufreq");
+
+    for (const struct dirent *entry; policies && (entry = readdir(policies));)
+        if (text_after(entry->d_name, "policy"))
+            read_governor(dirfd(policies), entry->d_name, tuning);
+}
+
+/* "always [madvise] never" */
+static void read_hugepages(int root, struct tuning *tuning)
+{
+    static const char *const modes[] = {"always", "madvise", "never"};
+    char text[128];
+
+    if (file_read_at(root, "sys/kernel/mm/transparent_hugepage/enabled", text, sizeof(text)) < 0)
+        return;
+    FOR_EACH(mode, modes)
+        if (strstr(text, phrase_format("[%s]", *mode).text))
+            TEXT_COPY(tuning->hugepages, *mode);
+}
+
+/* The proprietary module taints the kernel with P. /proc/driver/nvidia would say, but can hang. */
+static void read_modules(int root, struct tuning *tuning)
+{
+    char taint[32];
+
+    if (exists(root, "sys/module/nvidia_peermem") || exists(root, "sys/module/nv_peer_mem"))
+        tuning->peer_memory = ANSWER_YES;
+    else if (exists(root, "sys/module/nvidia"))
+        tuning->peer_memory = ANSWER_NO;
+    if (file_read_at(root, "sys/module/nvidia/taint", taint, sizeof(taint)) == 0 &&
+        !taint[strspn(taint, "POEFCXKT")])
+        tuning->open_module = strchr(taint, 'P') ? ANSWER_NO : ANSWER_YES;
+}
+
+/* A removed kernel leaves its directory behind, but not the modules that it came with. */
+static void read_kernels(int root, const char *running, struct tuning *tuning)
+{
+    AUTO_DIR DIR *kernels = directory_open_at(root, "lib/modules");
+
+    TEXT_COPY(tuning->newest_kernel, running);
+    for (const struct dirent *entry; kernels && (entry = readdir(kernels));) {
+        AUTO_FREE char *own_modules = xasprintf("%s/kernel", entry->d_name);
+        if (strverscmp(entry->d_name, tuning->newest_kernel) > 0 &&
+            exists(dirfd(kernels), own_modules))
+            TEXT_COPY(tuning->newest_kernel, entry->d_name);
+    }
+    tuning->running_has_module = host_kernel_has_module(root, running);
+    tuning->newest_has_module = text_equal(tuning->newest_kernel, running)
+                                    ? tuning->running_has_module
+                                    : host_kernel_has_module(root, tuning->newest_kernel);
+}
+
+void host_read_layout(int root, struct dossier *dossier)
+{
+    struct node *node = &dossier->node;
+    struct tuning *tuning = &dossier->tuning;
+
+    host_read_machine(root, node);
+    host_read_topology(root, node, &dossier->topology);
+    read_governors(root, tuning);
+    read_hugepages(root, tuning);
+    read_modules(root, tuning);
+    read_kernels(root, node->host.kernel, tuning);
+}
