@@ -12,7 +12,7 @@ PYTHON = /usr/bin/python3
 PYTEST = GPUKEEL_BUILD=$(BUILD) $(PYTHON) -m pytest -n $(WORKERS)
 NINJA = cmake --build $(BUILD) -j $(JOBS)
 
-.PHONY: all run unit test test-nvidia test-sanitized lint format docs bench clean help FORCE
+.PHONY: all run unit test interop test-nvidia test-sanitized lint format docs bench clean help FORCE
 .NOTPARALLEL:
 
 all: $(BUILD)/build.ninja ## build the programs into build/bin
@@ -34,6 +34,14 @@ test: unit ## run the unit and end-to-end tests
 	@scripts/install-packages test
 	@scripts/unpack-packages test-unpacked
 	@$(PYTEST) $(TESTS)
+
+interop: all ## test with the real Prometheus, Slurm and Kubernetes (needs micromamba)
+	@scripts/install-packages test
+	@scripts/install-packages interop
+	@scripts/unpack-packages test-unpacked
+	@scripts/unpack-packages interop-unpacked
+	@scripts/install-conda kubernetes
+	@$(PYTEST) --require-tools $(if $(filter tests,$(TESTS)),tests/interop,$(TESTS))
 
 test-nvidia: all ## check against NVIDIA's headers and clients (needs micromamba)
 	@scripts/install-packages test

@@ -59,9 +59,10 @@ def gpukeel(*arguments, **options):
 
 
 def neighbour(name):
-    """Another project's program: the system's, or the one that `make test` unpacked."""
-    unpacked = [REPOSITORY / ".tools/debian/usr" / folder for folder in ("bin", "sbin")]
-    path = os.pathsep.join([os.environ["PATH"], *map(str, unpacked)])
+    """Another project's program: the one that `make` put under .tools, or the system's."""
+    folders = ["debian/usr/bin", "debian/usr/sbin", "kubernetes/bin"]
+    ours = [str(REPOSITORY / ".tools" / folder) for folder in folders]
+    path = os.pathsep.join([*ours, os.environ["PATH"]])
     return shutil.which(name, path=path) or pytest.skip(f"needs {name}")
 
 

@@ -1,13 +1,11 @@
 """/metrics, as Prometheus and its linter see it."""
 
-import http.client
-import json
 import re
 import subprocess
-import urllib.parse
 
 import pytest
-from harness import PATIENCE, REPOSITORY, neighbour, states, wait_for
+from harness import REPOSITORY, neighbour, states
+from monitoring import Prometheus
 
 SICKNESS = [
     ("lost", "--gpu", 0),
@@ -78,39 +76,10 @@ def test_f5_scrapes_cause_no_nvml_call(node):
     assert calls_caused() == 0 or calls_caused() == 0
 
 
-class Prometheus:
-    def __init__(self, directory, target):
-        scrape = {"job_name": "gpu", "static_configs": [{"targets": [target]}]}
-        config = {"global": {"scrape_interval": "1s"}, "scrape_configs": [scrape]}
-        (directory / "prometheus.yml").write_text(json.dumps(config))
-        self.log = directory / "prometheus.log"
-        command = [neighbour("prometheus"), "--web.listen-address=127.0.0.1:0"]
-        command += ["--config.file=prometheus.yml", "--storage.tsdb.path=tsdb"]
-        with open(self.log, "w") as log:
-            self.process = subprocess.Popen(command, cwd=directory, stderr=log, env={})
-
-    def query(self, expression):
-        """The values, or none while it is starting."""
-        port = re.search(r'"Listening on".* address=127.0.0.1:(\d+)', self.log.read_text())
-        if not port:
-            return []
-        connection = http.client.HTTPConnection("127.0.0.1", int(port[1]), timeout=PATIENCE)
-        connection.request("GET", "/api/v1/query?query=" + urllib.parse.quote(expression))
-        with connection.getresponse() as response:
-            results = json.load(response)["data"]["result"] if response.status == 200 else []
-        connection.close()
-        return [float(result["value"][1]) for result in results]
-
-    def wait_values(self, expression, values):
-        wait_for(lambda: self.query(expression) == values, self.log.read_text)
-
-
 @pytest.fixture
 def prometheus(scratch, agent):
-    server = Prometheus(scratch, agent.address)
-    yield server
-    server.process.kill()
-    server.process.wait()
+    with Prometheus(scratch, agent.address) as server:
+        yield server
 
 
 def test_prometheus_scrapes_the_agent_and_sees_a_gpu_go(node, prometheus):
