@@ -3,6 +3,7 @@
 #include "agent/http.h"
 #include "agent/listeners.h"
 #include "agent/routes.h"
+#include "base/file.h"
 #include "base/log.h"
 #include "wire/launch.h"
 
@@ -52,12 +53,34 @@ static void on_stop(evutil_socket_t number, short what, void *base)
     (void)event_base_loopbreak(base);
 }
 
+static int reload(struct agent *agent, struct error *err)
+{
+    AUTO_BUFFER struct buffer files = {0};
+    AUTO_FD int fd = ask_launcher(agent, LAUNCH_CONFIG, NULL, err);
+
+    int r = fd < 0 ? fd : fd_read_all(fd, "the configuration", CONFIG_FILES_MAX, &files, err);
+    return r < 0 ? r : watch_reconfigure(agent->watch, &files, err);
+}
+
+static void on_hangup(evutil_socket_t number, short what, void *context)
+{
+    struct agent *agent = context;
+    struct error err;
+
+    int r = reload(agent, &err);
+    TEXT_COPY(agent->watch->node.config_fault, r < 0 ? err.message : "");
+    live_update(agent->live);
+    if (r == 0)
+        log_line("reloaded the configuration");
+}
+
 static void serve(struct agent *agent)
 {
     const struct agent_setup *setup = agent->setup;
-    struct event *stops[] = {
+    struct event *handlers[] = {
         evsignal_new(agent->base, SIGTERM, on_stop, agent->base),
         evsignal_new(agent->base, SIGINT, on_stop, agent->base),
+        evsignal_new(agent->base, SIGHUP, on_hangup, agent),
     };
     struct http_server *servers[] = {
         http_server_new(agent->base, setup->http_fd,
@@ -67,9 +90,8 @@ static void serve(struct agent *agent)
     };
     sigset_t none, blocked;
 
-    FOR_EACH(stop, stops)
-        (void)event_add(*stop, NULL);
-    (void)signal(SIGHUP, SIG_IGN);
+    FOR_EACH(handler, handlers)
+        (void)event_add(*handler, NULL);
     (void)sigemptyset(&none);
     (void)sigprocmask(SIG_SETMASK, &none, &blocked);
 
@@ -87,8 +109,8 @@ static void serve(struct agent *agent)
         store_drain(agent->watch->store);
     FOR_EACH(server, servers)
         http_server_free(*server);
-    FOR_EACH(stop, stops)
-        event_free(*stop);
+    FOR_EACH(handler, handlers)
+        event_free(*handler);
 }
 
 static int open_store(struct watch *watch, const char *state_dir, struct error *err)
@@ -107,6 +129,7 @@ int agent_run(const struct agent_setup *setup, struct error *err)
 {
     AUTO_WATCH struct watch *watch = watch_new(&setup->config, ORIGIN_WATCHED);
 
+    TEXT_COPY(watch->node.config_fault, setup->configuration.fault.message);
     int r = open_store(watch, setup->places->state_dir, err);
     if (r < 0)
         return r;

@@ -3,12 +3,14 @@
 
 #include "agent/errand.h"
 #include "config/places.h"
+#include "watch/configure.h"
 #include "watch/live.h"
 
 /* What the launcher has prepared. */
 struct agent_setup {
     const struct places *places;
     struct config config;
+    struct configuration configuration;
     gid_t admin_gid; /* (gid_t)-1 if there is no such group */
     int root_fd, http_fd, control_fd, launcher_fd;
 };

@@ -1,10 +1,13 @@
 #include "agent/launcher.h"
 
+#include "base/file.h"
+#include "base/log.h"
 #include "watch/live.h"
 #include "wire/launch.h"
 #include "wire/spawn.h"
 
 #include <poll.h>
+#include <sys/mman.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
@@ -13,6 +16,7 @@
 
 struct launcher {
     const struct places *places;
+    struct configuration *configuration;
     pid_t agent; /* 0 once it has ended */
     int agent_status;
     size_t probe_count;
@@ -65,11 +69,47 @@ static int open_kernel_log(struct launcher *launcher, struct launch_reply *reply
     return reply->fds[0] = live_open_kernel_log(launcher->places->root, &reply->error);
 }
 
+void launcher_keep_configuration(const struct places *places,
+                                 const struct configuration *configuration)
+{
+    struct error err;
+
+    if (configuration->fault.message[0])
+        log_line("keeping the last good configuration: %s", configuration->fault.message);
+    else if (config_files_keep(places->state_dir, &configuration->files, &err) < 0)
+        log_line("cannot keep a copy of the configuration: %s", err.message);
+}
+
+/* Before the agent hears of the signal, so that it need not wait for the disk. */
+static void read_configuration(struct launcher *launcher)
+{
+    struct config config;
+    struct error err;
+
+    (void)!configuration_read(launcher->configuration, launcher->places, &config, &err);
+    launcher_keep_configuration(launcher->places, launcher->configuration);
+}
+
+static int hand_over_configuration(struct launcher *launcher, struct launch_reply *reply)
+{
+    const struct configuration *configuration = launcher->configuration;
+
+    if (configuration->fault.message[0])
+        return error_set(&reply->error, -EINVAL, "%s", configuration->fault.message);
+    reply->fds[0] = memfd_create("config", MFD_CLOEXEC);
+    if (reply->fds[0] < 0 ||
+        fd_write_all(reply->fds[0], configuration->files.data, configuration->files.length) < 0 ||
+        lseek(reply->fds[0], 0, SEEK_SET) < 0)
+        return error_set(&reply->error, -errno, "pass on the configuration: %m");
+    return 0;
+}
+
 static int serve_request(struct launcher *launcher, int fd)
 {
     static int (*const handlers[LAUNCH_REQUEST_COUNT])(struct launcher *, struct launch_reply *) = {
         [LAUNCH_PROBE] = start_probe,
         [LAUNCH_OPEN_KERNEL_LOG] = open_kernel_log,
+        [LAUNCH_CONFIG] = hand_over_configuration,
     };
     struct launch_reply reply = {.fds = {-1, -1}};
 
@@ -87,15 +127,18 @@ static void take_signal(struct launcher *launcher, int signal_fd)
 
     if (read(signal_fd, &info, sizeof(info)) != sizeof(info))
         return;
+    if (info.ssi_signo == SIGHUP)
+        read_configuration(launcher);
     if (info.ssi_signo == SIGCHLD)
         reap(launcher);
     else if (launcher->agent)
         (void)kill(launcher->agent, (int)info.ssi_signo);
 }
 
-int launcher_run(const struct places *places, int agent_fd, pid_t agent, struct error *err)
+int launcher_run(const struct places *places, struct configuration *configuration, int agent_fd,
+                 pid_t agent, struct error *err)
 {
-    struct launcher launcher = {places, agent};
+    struct launcher launcher = {places, configuration, agent};
     const sigset_t handled = launcher_signals();
 
     AUTO_FD int signal_fd = signalfd(-1, &handled, SFD_CLOEXEC | SFD_NONBLOCK);

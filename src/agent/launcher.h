@@ -2,13 +2,17 @@
  * requests that take no arguments: every path comes from the launcher's own command line. */
 #pragma once
 
-#include "config/places.h"
+#include "watch/configure.h"
 
 #include <signal.h>
 
 /* The signals that must be blocked before launcher_run(). */
 sigset_t launcher_signals(void);
 
+/* Keep it as the last good one, or say why it is not the one on disk. */
+void launcher_keep_configuration(const struct places *places,
+                                 const struct configuration *configuration);
+
 /* Serve the agent, and pass signals on to it, until it has ended. */
-MUST_CHECK int launcher_run(const struct places *places, int agent_fd, pid_t agent,
-                            struct error *err);
+MUST_CHECK int launcher_run(const struct places *places, struct configuration *configuration,
+                            int agent_fd, pid_t agent, struct error *err);

@@ -29,7 +29,7 @@ static int prepare(struct agent_setup *setup, struct account *account, struct er
 {
     const struct places *places = setup->places;
 
-    int r = watch_load_config(places->config, &setup->config, err);
+    int r = configuration_read(&setup->configuration, places, &setup->config, err);
     if (r < 0)
         return r;
     setup->root_fd = open(places->root, O_PATH | O_DIRECTORY | O_CLOEXEC);
@@ -51,6 +51,8 @@ static int prepare(struct agent_setup *setup, struct account *account, struct er
     if (setup->http_fd < 0)
         return setup->http_fd;
     setup->control_fd = listen_unix(places->socket, err);
+    if (setup->control_fd >= 0)
+        launcher_keep_configuration(places, &setup->configuration);
     return MIN(setup->control_fd, 0);
 }
 
@@ -67,9 +69,14 @@ static int become_agent(const struct agent_setup *setup, const struct account *a
     return agent_run(setup, err);
 }
 
+static void free_setup(struct agent_setup *setup)
+{
+    configuration_free(&setup->configuration);
+}
+
 static int run(const struct places *places, struct error *err)
 {
-    struct agent_setup setup = {places};
+    AUTO(free_setup) struct agent_setup setup = {places};
     struct account account;
     pid_t launcher = getpid();
     int ends[2];
@@ -92,7 +99,7 @@ static int run(const struct places *places, struct error *err)
     const int agents_own[] = {ends[1], setup.root_fd, setup.http_fd, setup.control_fd};
     FOR_EACH(fd, agents_own)
         (void)close(*fd);
-    r = launcher_run(places, ends[0], agent, err);
+    r = launcher_run(places, &setup.configuration, ends[0], agent, err);
     (void)unlink(places->socket);
     return r;
 }

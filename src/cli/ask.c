@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/log.h"
+#include "watch/configure.h"
 #include "watch/look.h"
 #include "watch/request.h"
 #include "wire/control.h"
@@ -35,9 +36,10 @@ int ask_agent(const struct places *places, const char *route, const json_t *body
 static int open_own_watch(const struct places *places, bool create, struct watch **ret_watch,
                           struct error *err)
 {
+    AUTO(configuration_free) struct configuration configuration = {0};
     struct config config;
 
-    int r = watch_load_config(places->config, &config, err);
+    int r = configuration_read(&configuration, places, &config, err);
     if (r < 0)
         return r;
     if (create && (r = directory_create(places->state_dir, 0755, err)) < 0)
@@ -45,6 +47,9 @@ static int open_own_watch(const struct places *places, bool create, struct watch
 
     struct watch *watch = watch_new(&config, ORIGIN_ONE_LOOK);
     watch->node.now = clock_now();
+    TEXT_COPY(watch->node.config_fault, configuration.fault.message);
+    if (configuration.fault.message[0])
+        log_line("using the last good configuration: %s", configuration.fault.message);
     (void)!watch_open_store(watch, places->state_dir, (struct store_options){create, LOCK_WAIT_MS},
                             err);
     *ret_watch = watch;

@@ -1,15 +1,10 @@
 #include "config/config.h"
 
-#include "base/file.h"
 #include "base/memory.h"
 #include "config/group_section.h"
 #include "config/ini_file.h"
 #include "config/value.h"
 
-#include <fcntl.h>
-#include <libgen.h>
-
-#define CONFIG_FILE_MAX (256 * 1024)
 #define HISTORY_BYTES_MIN 8000000
 
 static int read_agent_key(struct config *config, const struct ini_entry *entry, struct error *err)
@@ -114,11 +109,8 @@ static int read_entry(void *config, const struct ini_entry *entry, struct error 
         const char *name;
         int (*read)(struct config *config, const struct ini_entry *entry, struct error *err);
     } sections[] = {
-        {"agent", read_agent_key},
-        {"group NAME", read_group},
-        {"history", read_history_key},
-        {"thresholds", read_threshold},
-        {"rules", read_override},
+        {"agent", read_agent_key},      {"group NAME", read_group}, {"history", read_history_key},
+        {"thresholds", read_threshold}, {"rules", read_override},
     };
     const char *names[ARRAY_LEN(sections)];
 
@@ -131,39 +123,7 @@ static int read_entry(void *config, const struct ini_entry *entry, struct error 
     return section < 0 ? section : sections[section].read(config, entry, err);
 }
 
-static int load_file(const char *path, struct config *config, struct error *err)
-{
-    AUTO_BUFFER struct buffer text = {0};
-
-    int r = file_read_all(AT_FDCWD, path, CONFIG_FILE_MAX, &text, err);
-    return r < 0 ? r
-                 : ini_file_parse(path, buffer_text(&text), text.length, read_entry, config, err);
-}
-
-static int is_fragment(const struct dirent *entry)
-{
-    return entry->d_name[0] != '.' && text_ends_with(entry->d_name, ".conf");
-}
-
-static int load_fragments(const char *main_path, struct config *config, struct error *err)
-{
-    AUTO_FREE char *parent = xstrdup(main_path);
-    AUTO_FREE char *directory = xasprintf("%s/conf.d", dirname(parent));
-    AUTO_FREE struct dirent **entries = NULL;
-    int r = 0;
-
-    int count = scandir(directory, &entries, is_fragment, alphasort);
-    if (count < 0 && errno != ENOENT && errno != ENOTDIR)
-        return error_set(err, -errno, "list %s: %m", directory);
-    for (int i = 0; i < count; i++) {
-        AUTO_FREE char *path = xasprintf("%s/%s", directory, entries[i]->d_name);
-        r = r < 0 ? r : load_file(path, config, err);
-        free(entries[i]);
-    }
-    return r;
-}
-
-int config_load(const char *path, struct config *ret_config, struct error *err)
+int config_parse(const struct buffer *files, struct config *ret_config, struct error *err)
 {
     struct config config = {
         .interval_ms = SECOND_MS,
@@ -177,9 +137,14 @@ int config_load(const char *path, struct config *ret_config, struct error *err)
     };
 
     policy_init(&config.policy);
-    int r = load_file(path ? path : CONFIG_DEFAULT_PATH, &config, err);
-    if (r == 0 || (r == -ENOENT && !path))
-        r = load_fragments(path ? path : CONFIG_DEFAULT_PATH, &config, err);
+    int r = 0;
+    for (size_t offset = 0; r == 0 && offset < files->length;) {
+        const char *name = files->data + offset;
+        const char *text = files->data + MIN(offset + strlen(name) + 1, files->length);
+
+        r = ini_file_parse(name, text, read_entry, &config, err);
+        offset += strlen(name) + strlen(text) + 2;
+    }
     if (r == 0)
         r = group_sections_check(&config.groups, err);
     if (r == 0)

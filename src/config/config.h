@@ -1,10 +1,9 @@
 /* config.h - the INI file and its conf.d, turned into the model. */
 #pragma once
 
-#include "base/error.h"
+#include "config/files.h"
 #include "model/policy.h"
 
-#define CONFIG_DEFAULT_PATH "/etc/gpukeel/gpukeel.conf"
 #define CONFIG_NAME_MAX 64
 
 struct config {
@@ -21,6 +20,6 @@ struct config {
     struct file_groups groups;
 };
 
-/* Read `path`, then the *.conf files of the conf.d beside it, in order of name; a later value wins.
- * NULL is the default path, which need not exist. An error names file, line and what is valid. */
-MUST_CHECK int config_load(const char *path, struct config *ret_config, struct error *err);
+/* A later value wins. An error names file, line and what is valid. */
+MUST_CHECK int config_parse(const struct buffer *files, struct config *ret_config,
+                            struct error *err);

@@ -71,15 +71,11 @@ static int take_entry(void *user, const char *section, const char *key, const ch
     return true;
 }
 
-int ini_file_parse(const char *name, const char *text, size_t length, ini_entry_fn *on_entry,
-                   void *context, struct error *err)
+int ini_file_parse(const char *name, const char *text, ini_entry_fn *on_entry, void *context,
+                   struct error *err)
 {
     const char *after_mark = text_after(text, "\xef\xbb\xbf");
     struct reader reader = {name, after_mark ? after_mark : text, 0, on_entry, context, 0, err};
-
-    if (strlen(text) != length)
-        return error_set(err, -EILSEQ, "%s holds NUL bytes, as UTF-16 does; save it as UTF-8",
-                         name);
 
     int bad_line = ini_parse_stream(read_line, &reader, take_entry, &reader);
     if (bad_line != 0)

@@ -13,5 +13,5 @@ struct ini_entry {
 typedef int ini_entry_fn(void *context, const struct ini_entry *entry, struct error *err);
 
 /* Call `on_entry` for each key of `text` until it fails; the error then starts with the origin. */
-MUST_CHECK int ini_file_parse(const char *name, const char *text, size_t length,
-                              ini_entry_fn *on_entry, void *context, struct error *err);
+MUST_CHECK int ini_file_parse(const char *name, const char *text, ini_entry_fn *on_entry,
+                              void *context, struct error *err);

@@ -133,6 +133,7 @@ struct node {
 
     struct holding *holdings; /* owned: the settings that have a target */
     size_t holding_count;
+    char config_fault[512]; /* why the last good configuration is in use, or "" */
 
     struct event_log events;
     bool log_read;       /* a kernel log was read, so no events means that none was logged */

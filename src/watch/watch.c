@@ -27,11 +27,11 @@ int watch_check_rule_name(const char *name, struct error *err)
         name, close ? phrase_format("; did you mean %s?", close).text : ".");
 }
 
-int watch_load_config(const char *path, struct config *ret_config, struct error *err)
+int watch_parse_config(const struct buffer *files, struct config *ret_config, struct error *err)
 {
     struct config config;
 
-    int r = config_load(path, &config, err);
+    int r = config_parse(files, &config, err);
     if (r < 0)
         return r;
     FOR_EACH_OF(override, config.policy.overrides, config.policy.override_count)
@@ -39,6 +39,14 @@ int watch_load_config(const char *path, struct config *ret_config, struct error 
             return error_wrap(err, r, "%s", override->origin);
     *ret_config = config;
     return 0;
+}
+
+int watch_load_config(const char *path, struct config *ret_config, struct error *err)
+{
+    AUTO_BUFFER struct buffer files = {0};
+
+    int r = config_files_read(path, &files, err);
+    return r < 0 ? r : watch_parse_config(&files, ret_config, err);
 }
 
 /* Start with an empty memory, over this store or none. */

@@ -30,7 +30,9 @@ struct watch {
     int64_t committed_ms;
 };
 
-/* Load the configuration as config_load() does, and check the rules that it names. */
+/* As config_parse(), and check the rules that it names; and the same for the files at `path`. */
+MUST_CHECK int watch_parse_config(const struct buffer *files, struct config *ret_config,
+                                  struct error *err);
 MUST_CHECK int watch_load_config(const char *path, struct config *ret_config, struct error *err);
 
 /* Succeeds for a rule's name, and for a code such as "xid-94". */
