@@ -29,3 +29,6 @@ extern const struct rule board_rules[];
 extern const struct rule straggler_rules[];
 extern const struct rule trend_rules[];
 extern const struct rule waste_rules[];
+
+/* Targets */
+extern const struct rule setting_rules[];

@@ -32,6 +32,9 @@ const struct rule_family rule_families[] = {
     {"Against its own past", trend_rules},
     {"Wasted GPUs", waste_rules},
 
+    /* Targets */
+    {"Settings", setting_rules},
+
     {0},
 };
 

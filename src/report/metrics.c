@@ -258,6 +258,26 @@ static void write_call_times(const struct scrape *scrape, struct metric *metric)
         sample(scrape, metric, NULL, LABELS("call", cost->name), (double)cost->spent_ns / 1e9);
 }
 
+static void write_drift(const struct scrape *scrape, struct metric *metric)
+{
+    FOR_EACH_OF(holding, scrape->node->holdings, scrape->node->holding_count) {
+        const struct gpu *gpu = node_gpu_by_uuid(scrape->node, holding->uuid);
+        if (gpu && holding->state != HOLDING_WAITING && holding->state != HOLDING_UNSUPPORTED)
+            sample(scrape, metric, gpu, LABELS("setting", settings[holding->setting].name),
+                   !holding_is_met(holding->state));
+    }
+}
+
+static void write_repairs(const struct scrape *scrape, struct metric *metric)
+{
+    FOR_EACH_OF(holding, scrape->node->holdings, scrape->node->holding_count) {
+        const struct gpu *gpu = node_gpu_by_uuid(scrape->node, holding->uuid);
+        if (gpu)
+            sample(scrape, metric, gpu, LABELS("setting", settings[holding->setting].name),
+                   (double)holding->repairs);
+    }
+}
+
 static void write_probe_starts(const struct scrape *scrape, struct metric *metric)
 {
     metric_sample(metric, "", (double)scrape->node->telemetry.probe_starts);
@@ -289,6 +309,10 @@ const struct metric_row metric_rows[] = {
      write_owner_memory},
     {"owner_utilization_ratio", OWNER_LABELS,
      "Share of time in which its kernels ran, by the driver's estimate.", write_owner_utilization},
+    {"gpu_setting_drifted", "gpu, uuid, setting", "1 while a setting is not at its target.",
+     write_drift},
+    {"gpu_setting_repairs_total", "gpu, uuid, setting",
+     "Times that a setting had to be put back to its target.", write_repairs},
     {"driver_up", "", "1 while the driver answers; absent while all GPUs are released.",
      write_driver_up},
     {"driver_info", "state, version, disk_version, library_version, fabric_manager_version",

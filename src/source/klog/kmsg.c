@@ -74,6 +74,9 @@ static void take_record(struct kmsg_follower *follower, struct node *node, const
      * writer leaves one of them standing. */
     line.record = follower->last_record =
         MAX(line.sequence + line.time.uptime_us, follower->last_record + 1);
+    if (text_after(line.message, "PM: suspend exit") ||
+        text_after(line.message, "PM: hibernation: hibernation exit"))
+        node->host.resumed_wall_ms = follower->caught_up ? node->now.wall_ms : line.time.wall_ms;
     (void)intake_line(&follower->intake, node, &line);
 }
 
