@@ -1,9 +1,11 @@
+import contextlib
 import shutil
 import tempfile
 from pathlib import Path
 
 import pytest
 from harness import Node
+from outside import Outside
 
 
 @pytest.fixture
@@ -40,3 +42,10 @@ def agent(node):
     started = node.start()
     started.wait_verdict("ok")
     return started
+
+
+@pytest.fixture
+def outside():
+    """Takes the arguments of Outside."""
+    with contextlib.ExitStack() as stack:
+        yield lambda *arguments: stack.enter_context(contextlib.closing(Outside(*arguments)))

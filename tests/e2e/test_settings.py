@@ -1,0 +1,308 @@
+"""Targets, leases and drift. What the GPUs have is read by another program, never by gpukeel."""
+
+import json
+import os
+import signal
+import subprocess
+
+import pytest
+from harness import BIN, PATIENCE, findings, gpukeel, wait_for
+
+CAPPED = "[group all]\npower-limit = 600\n"
+EXCLUSIVE = 3
+SM_CLOCK = 1
+
+
+@pytest.fixture
+def node(make_node):
+    return make_node("--gpus", 2)
+
+
+@pytest.fixture
+def other(node, outside):
+    return outside(node.env)
+
+
+def config(node, *arguments, status=0):
+    done = node.cli("config", *arguments, "--json")
+    assert done.returncode == status, done.stdout + done.stderr
+    return json.loads(done.stdout)
+
+
+def step_states(reply):
+    return [(step["setting"], step["gpu"], step["state"]) for step in reply["steps"]]
+
+
+def setting(node, name, gpu=0):
+    return json.loads(node.cli("config", "get", "--json").stdout)["gpus"][gpu]["settings"][name]
+
+
+def wait_watts(other, *watts):
+    def read():
+        return tuple(other.watts(gpu) for gpu in range(len(watts)))
+
+    wait_for(lambda: read() == watts, lambda: f"{watts}, not {read()}")
+
+
+def reload(agent, text):
+    before = agent.log().count("configuration")
+    agent.node.configure(text)
+    agent.process.send_signal(signal.SIGHUP)
+    wait_for(lambda: agent.log().count("configuration") > before, agent.log)
+
+
+def setter_calls(node):
+    return [
+        line for line in node.sim("calls").splitlines() if "Set" in line and "Event" not in line
+    ]
+
+
+def test_a_fresh_install_changes_nothing(node):
+    node.start().wait_samples(3)
+    assert config(node, "get")["holds"]
+    assert config(node, "enforce")["steps"] == []
+    assert setter_calls(node) == []
+
+
+def test_i1_gpus_that_come_late_or_start_afresh_get_the_cap(node, other):
+    node.configure(CAPPED + "clocks = 900")
+    node.sim("fault", "unlisted", "--gpu", 1)
+    agent = node.start()
+    wait_watts(other, 600)
+    node.sim("clear")
+    wait_watts(other, 600, 600)
+    node.sim("load", 50)
+    for event in (["fault", "sleep"], ["reset"], ["reload"], ["reboot"]):
+        node.sim(*event)
+        wait_watts(other, 600, 600)
+        wait_for(lambda: other("GetClockInfo", 0, SM_CLOCK, None) == 900, agent.log)
+    assert "repairing drift after the resume from sleep" in agent.log()
+    assert agent.metrics().value("gpu_setting_repairs_total", gpu=0, setting="power-limit") >= 3
+
+
+def test_i2_enforce_succeeds_only_once_all_caps_hold_and_stopping_lifts_none(node, other):
+    node.configure(CAPPED)
+    node.sim("fault", "unlisted", "--gpu", 1)
+    assert ("power-limit", 1, "waiting") in step_states(config(node, "enforce", status=1))
+    command = [BIN / "gpukeel", "config", "enforce", "--wait"]
+    with subprocess.Popen(command, env=node.env, stderr=subprocess.PIPE, text=True) as unit:
+        assert "waiting" in unit.stderr.readline()
+        node.sim("clear")
+        assert unit.wait(PATIENCE) == 0
+    assert node.start().stop() == 0
+    assert (other.watts(0), other.watts(1)) == (600, 600)
+
+
+def test_i3_an_unsupported_setting_is_reported_once_and_the_rest_apply(node, other):
+    node.sim("fault", "refuse-setter", "--call", "SetPowerManagementLimit")
+    agent = node.start()
+    reply = config(node, "set", "--gpus=0", "--power-limit=400", "--clocks=900", status=1)
+    assert [state for _, _, state in step_states(reply)] == [
+        "unsupported",
+        "applied, not verifiable",
+    ]
+    agent.wait_finding("setting-unsupported", "info")
+    agent.wait_samples(5)
+    assert other("GetClockInfo", 0, SM_CLOCK, None) == 900
+    assert node.calls("nvmlDeviceSetPowerManagementLimit") == 1
+    assert agent.log().count("unsupported") == 1
+
+
+def test_i4_an_epilog_restores_the_site_target_and_a_job_keeps_its_own(node, other):
+    node.configure(CAPPED)
+    agent = node.start()
+    config(node, "set", "--gpus=0", "--power-limit=700", "--job=4815")
+    assert setting(node, "power-limit")["shadows"][0]["target"] == "600 W"
+    agent.kill()
+    node.start().wait_samples(3)
+    wait_watts(other, 700, 600)
+    config(node, "unset", "--job=4815")
+    assert other.watts(0) == 600
+    assert config(node, "unset", "--job=4815")["steps"] == []
+
+
+def test_i4_a_rival_writer_is_reported_and_not_fought_for_ever(node, other):
+    node.configure(CAPPED + "[thresholds]\nrival-repairs = 2")
+    agent = node.start()
+
+    def interfere():
+        wait_watts(other, 600, 600)
+        config(node, "get")
+        other.set_watts(0, 650)
+        node.cli("config", "get")  # which reads the GPUs at once
+
+    for _ in range(3):
+        interfere()
+    assert agent.wait_finding("rival-writer", "warn")["gpus"] == [0]
+    agent.wait_samples(3)
+    assert other.watts(0) == 650
+    config(node, "enforce")
+    assert other.watts(0) == 600
+    agent.wait_verdict("ok")
+
+
+def test_i5_a_mode_that_is_not_in_effect_is_pending_and_no_success(node):
+    agent = node.start()
+    assert step_states(config(node, "set", "--gpus=0", "--ecc=off", status=1)) == [
+        ("ecc", 0, "pending reboot")
+    ]
+    node.sim("reset")
+    assert agent.wait_finding("setting-pending")["action"] == "reboot"
+    assert not config(node, "get", status=1)["holds"]
+    node.sim("reboot")
+    wait_for(lambda: setting(node, "ecc")["state"] == "holds", agent.log)
+
+
+def test_one_impossible_value_or_a_dry_run_touches_nothing(node):
+    refused = config(node, "set", "--compute-mode=exclusive", "--power-limit=900", status=2)
+    assert "200 to 700 W" in refused["steps"][0]["detail"]
+    assert config(node, "set", "--power-limit=500", "--dry-run")["steps"][0]["state"] == "planned"
+    assert setter_calls(node) == []
+    assert setting(node, "power-limit")["target"] is None
+
+
+def test_a_failure_rolls_everything_back_and_locks_to_our_last_value(node, other):
+    config(node, "set", "--clocks=900")
+    node.sim("fault", "refuse-setter", 999, "--gpu", 1, "--call", "SetComputeMode")
+    arguments = ["--power-limit=500", "--clocks=1200", "--compute-mode=exclusive"]
+    reply = config(node, "set", *arguments, status=2)
+    assert [state for _, _, state in step_states(reply)] == ["rolled back"] * 5 + ["failed"]
+    assert (other.watts(0), other("GetComputeMode", 0, None)) == (700, 0)
+    assert other("GetClockInfo", 1, SM_CLOCK, None) == 900
+    assert setting(node, "clocks")["target"] == "900 MHz"
+
+
+def test_a_change_cut_short_by_kill_9_is_undone_at_the_next_start(node, other):
+    agent = node.start()
+    node.sim("fault", "hang", "--gpu", 1, "--call", "SetPowerManagementLimit")
+    command = [BIN / "gpukeel", "config", "set", "--power-limit=500"]
+    with subprocess.Popen(command, env=node.env) as setter:
+        wait_for(lambda: node.calls("nvmlDeviceSetPowerManagementLimit") == 2)
+        agent.kill()
+        assert setter.wait(PATIENCE) == 2
+    node.sim("clear")
+    assert other.watts(0) == 500
+    node.start()
+    wait_watts(other, 700, 700)
+    wait_for(lambda: setting(node, "power-limit")["target"] is None)
+
+
+def test_a_busy_gpu_names_its_processes_unless_forced(node, other):
+    node.sim("load", 90, "--gpu", 1, "--name", "train")
+    refused = config(node, "set", "--compute-mode=exclusive", status=2)
+    assert "train (pid " in refused["steps"][1]["detail"]
+    config(node, "set", "--compute-mode=exclusive", "--force")
+    assert other("GetComputeMode", 1, None) == EXCLUSIVE
+
+
+def test_a_lease_ends_with_its_command_its_holder_or_its_time(node, other):
+    assert node.cli("config", "set", "--power-limit=300", "--", "true").returncode == 2
+    other.set_watts(0, 650)
+    agent = node.start()
+    assert (
+        node.cli("config", "set", "--power-limit=300", "--", "sh", "-c", "exit 7").returncode == 7
+    )
+    assert (other.watts(0), other.watts(1)) == (650, 700)
+
+    command = [BIN / "gpukeel", "config", "set", "--power-limit=300", "--", "cat"]
+    for ending in (signal.SIGKILL, signal.SIGTERM):
+        with subprocess.Popen(command, env=node.env, stdin=subprocess.PIPE) as holder:
+            wait_for(lambda: setting(node, "power-limit")["target"] == "300 W")
+            if ending == signal.SIGTERM:
+                taken = setting(node, "power-limit")["lease"]["id"]
+                agent.kill()
+                node.start()
+                wait_for(lambda first=taken: setting(node, "power-limit")["lease"]["id"] > first)
+            holder.send_signal(ending)
+            assert holder.wait(PATIENCE) in (-signal.SIGKILL, 128 + signal.SIGTERM)
+        wait_watts(other, 650, 700)
+
+    config(node, "set", "--power-limit=300", "--for=200ms")
+    wait_watts(other, 650, 700)
+
+
+def test_drift_is_only_reported_if_so_configured(node, other):
+    node.configure("repair-drift = off\n" + CAPPED)
+    agent = node.start()
+    wait_watts(other, 600, 600)
+    config(node, "get")
+    other.set_watts(1, 650)
+    assert config(node, "get", status=1)["mixed"] == ["power-limit"]
+    agent.wait_samples(3)
+    assert agent.metrics().value("gpu_setting_drifted", gpu=1) == 1
+    agent.stop()
+    assert other.watts(1) == 650
+    assert "found 650 W" in findings(node.report(), "drift")[0]["evidence"][0]
+
+
+def test_the_last_good_configuration_stays_across_a_reload_and_a_restart(node, other):
+    agent = node.start()
+    reload(agent, CAPPED)
+    wait_watts(other, 600, 600)
+    reload(agent, "[group all]\npowerlimit = 500")
+    (evidence,) = agent.wait_finding("config-invalid", "warn")["evidence"]
+    assert "gpukeel.conf:4" in evidence and "did you mean power-limit" in evidence
+    agent.stop()
+    node.sim("reboot")
+    agent = node.start()
+    wait_watts(other, 600, 600)
+    agent.wait_finding("config-invalid")
+    reload(agent, "[thresholds]\nexpected-gpus = 3\ngrace = 0")
+    agent.wait_report(lambda r: r["verdict"] == "fail" and not findings(r, "config-invalid"))
+
+
+def test_the_agent_stands_in_for_persistence_and_leaves_it_on_with_grace(make_node, outside):
+    node = make_node("--profile", "geforce")
+    assert config(node, "set", "--power-limit=250", status=1)["fleeting"]
+    node.sim("fault", "refuse-setter", 999, "--call", "SetPersistenceMode")
+    node.start()
+    reply = config(node, "set", "--persistence=on", status=1)
+    assert {state for _, _, state in step_states(reply)} == {"kept initialised"}
+    wait_watts(outside(node.env), 250, 250)
+
+    grace = make_node("--profile", "gb200")
+    assert "Grace" in config(grace, "set", "--persistence=off", status=2)["steps"][0]["detail"]
+
+
+def test_groups_last_and_deleting_one_undoes_nothing(node, other):
+    assert node.cli("group", "create", "job 4815", "1").returncode == 0
+    assert node.cli("group", "create", "JOB 4815").returncode == 2
+    node.start()
+    config(node, "set", "--group=2", "--power-limit=500")
+    assert node.cli("group", "delete", "job 4815").returncode == 0
+    assert "no group" in config(node, "get", "--group=2", status=2)["error"]
+    assert (other.watts(0), other.watts(1)) == (700, 500)
+    assert setting(node, "power-limit", gpu=1)["state"] == "holds"
+    assert "700 W -> 500 W (done) by " in config(node, "log")["changes"][0]
+
+
+def test_targets_follow_the_card_and_not_its_slot(node):
+    config(node, "set", "--power-limit=500")
+    node.sim("fault", "swap", "--gpu", 0)
+    assert [setting(node, "power-limit", gpu)["target"] for gpu in (0, 1)] == [None, "500 W"]
+
+
+def test_a_caller_without_the_right_is_told_why(node):
+    if os.geteuid() != 0:
+        pytest.skip("only root can become another user")
+    node.start()
+    with open(BIN / "gpukeel", "rb") as program:
+        done = subprocess.run(
+            [f"/proc/self/fd/{program.fileno()}", "config", "set", "--power-limit=500"],
+            env=node.env, user=65534, pass_fds=[program.fileno()], capture_output=True, text=True,
+        )  # fmt: skip
+    assert done.returncode == 2 and "may not change" in done.stderr
+
+
+def test_a_file_is_checked_with_no_gpu_and_taken_as_people_type_it(scratch):
+    path = scratch / "site.conf"
+    path.write_bytes(
+        b"\xef\xbb\xbf[ Group  A ]\r\n GPUs = model:*h100*\r\nPower_Limit=600W ; cap\r\n"
+    )
+    (target,) = json.loads(gpukeel("config", "check", path, "--json").stdout)["targets"]
+    assert (target["group"], target["target"]) == ("A", "600 W")
+
+    for line, hint in [("compute-mode = 2", "default, exclusive or"), ("ecc = on", "chooses no")]:
+        path.write_text(f"[group a]\n{line}\n")
+        done = gpukeel("config", "check", path)
+        assert done.returncode == 2 and f"{path}:2" in done.stderr and hint in done.stderr
