@@ -100,7 +100,7 @@ static void note_drift(struct holding *holding, const struct gpu *gpu, struct in
         holding->contests_since_ms = now.steady_ms;
         holding->contests = 0;
     }
-    holding->contested |= ++holding->contests >= policy->thresholds[THRESHOLD_RIVAL_REPAIRS];
+    holding->contested |= ++holding->contests > policy->thresholds[THRESHOLD_RIVAL_REPAIRS];
 }
 
 static void note_holds(struct holding *holding, struct instant now, const struct policy *policy)
