@@ -19,6 +19,15 @@ double gpu_degrees_to_limit(const struct gpu *gpu)
     return fmin(limit - gpu_value(gpu, SIGNAL_TEMPERATURE), gpu_value(gpu, SIGNAL_MARGIN));
 }
 
+bool gpu_may_be_slowed_by_heat(const struct gpu *gpu, const struct policy *policy, double celsius,
+                               double capped_share)
+{
+    double limit = fmin(gpu_value(gpu, SIGNAL_TEMPERATURE) + gpu_degrees_to_limit(gpu),
+                        policy->thresholds[THRESHOLD_HOT]);
+
+    return !(capped_share > 0.5 && limit - celsius > policy->thresholds[THRESHOLD_NEAR_LIMIT]);
+}
+
 bool rule_needs_hardware(struct judgement *judgement, const struct gpu *gpu, enum signal signal,
                          const char *what)
 {

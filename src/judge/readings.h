@@ -15,6 +15,10 @@ bool gpu_is_busy(const struct gpu *gpu, const struct policy *policy);
 /* Degrees left until the die reaches the first of its own limits; NAN if they are not known. */
 double gpu_degrees_to_limit(const struct gpu *gpu);
 
+/* Some drivers set the thermal flag along with the power cap's, on a GPU that is far from hot. */
+bool gpu_may_be_slowed_by_heat(const struct gpu *gpu, const struct policy *policy, double celsius,
+                               double capped_share);
+
 /* Like rule_needs(), for what only the physical GPU knows: a vGPU guest lists all that as one. */
 bool rule_needs_hardware(struct judgement *judgement, const struct gpu *gpu, enum signal signal,
                          const char *what);

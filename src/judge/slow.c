@@ -20,10 +20,10 @@ double inquiry_mean(const struct inquiry *inquiry, enum figure figure)
     double sum = 0, count = 0;
 
     FOR_EACH_WORKER(worker, inquiry)
-    if (!isnan(worker->mean[figure])) {
-        sum += worker->mean[figure];
-        count++;
-    }
+        if (!isnan(worker->mean[figure])) {
+            sum += worker->mean[figure];
+            count++;
+        }
     return count > 0 ? sum / count : NAN;
 }
 
@@ -32,7 +32,7 @@ const char *inquiry_lacks(const struct inquiry *inquiry, enum signal signal)
     enum reading_state state = inquiry->workers->gpu->readings[signal].state;
 
     if (state == READING_VALID)
-        return "it is judged under load";
+        return "judged only under load";
     return state == READING_UNREAD && !node_is_live(inquiry->node) ? "not in the file"
                                                                    : reading_absence(state);
 }
@@ -42,8 +42,8 @@ static struct gpu_set set_of(const struct inquiry *inquiry, const struct worker 
     struct gpu_set set = {0};
 
     FOR_EACH_WORKER(worker, inquiry)
-    if (!only || worker == only)
-        gpu_set_add(&set, node_position(inquiry->node, worker->gpu));
+        if (!only || worker == only)
+            gpu_set_add(&set, node_position(inquiry->node, worker->gpu));
     return set;
 }
 
@@ -65,8 +65,8 @@ void inquiry_find(struct inquiry *inquiry, const struct worker *worker, const st
     if (json_array_size(inquiry->causes) == 0)
         inquiry->culprit = cause->culprit;
     FOR_EACH_WORKER(each, inquiry)
-    if (!worker || each == worker)
-        json_push(indices, json_integer(each->gpu->index));
+        if (!worker || each == worker)
+            json_push(indices, json_integer(each->gpu->index));
     json_push(inquiry->causes,
               json_pack("{ss sb ss so so so ss}", "cause", cause->name, "of_node",
                         cause->culprit != CULPRIT_JOB, "verdict", cause->verdict, "gpus", indices,
@@ -110,9 +110,9 @@ static struct gpu_set struck_by(const struct inquiry *inquiry, const json_t *lea
     json_array_foreach(inquiry->causes, i, cause)
         json_array_foreach(json_object_get(cause, "gpus"), j, index)
             FOR_EACH_WORKER(worker, inquiry)
-    if (worker->gpu->index == json_integer_value(index) &&
-        text_equal(json_get_text(cause, "verdict"), json_get_text(lead, "verdict")))
-        gpu_set_add(&set, node_position(inquiry->node, worker->gpu));
+                if (worker->gpu->index == json_integer_value(index) &&
+                    text_equal(json_get_text(cause, "verdict"), json_get_text(lead, "verdict")))
+                    gpu_set_add(&set, node_position(inquiry->node, worker->gpu));
     return set;
 }
 
@@ -164,7 +164,7 @@ static json_t *conclude(const struct inquiry *inquiry, int64_t span_ms)
     json_t *answer = json_pack("{si}", "schema", 1), *gpus = json_array();
 
     FOR_EACH_WORKER(worker, inquiry)
-    json_push(gpus, worker_to_json(inquiry, worker));
+        json_push(gpus, worker_to_json(inquiry, worker));
     json_put(answer, "node", json_text(inquiry->node->name));
     json_put(answer, "subject", json_text(inquiry_subject(inquiry).text));
     json_put(answer, "time", json_time(inquiry->node->now.wall_ms));

@@ -42,7 +42,7 @@ static const struct {
                                   "Ask whether that is intended; `nvidia-smi -rgc` lifts a lock."}},
 };
 
-/* The share of its busy time, or NAN. The default cap and the default clocks hinder nobody. */
+/* The share of the time, or NAN. The default cap and the default clocks hinder nobody. */
 static double hindered(const struct worker *worker, enum hindrance hindrance)
 {
     const double *mean = worker->mean;
@@ -54,8 +54,10 @@ static double hindered(const struct worker *worker, enum hindrance hindrance)
     case HINDRANCE_HEAT:
         return fmax(mean[FIGURE_THROTTLE_HW_THERMAL], mean[FIGURE_THROTTLE_SW_THERMAL]);
     case HINDRANCE_HARDWARE:
-        return mean[FIGURE_THROTTLE_HW_SLOWDOWN] -
-               fmax(fmax(mean[FIGURE_THROTTLE_HW_THERMAL], mean[FIGURE_THROTTLE_POWER_BRAKE]), 0);
+        /* The brake and heat set this flag too. */
+        return mean[FIGURE_THROTTLE_HW_SLOWDOWN] *
+               !(fmax(mean[FIGURE_THROTTLE_HW_THERMAL], mean[FIGURE_THROTTLE_POWER_BRAKE]) >=
+                 THROTTLED_SHARE);
     case HINDRANCE_POWER_LIMIT:
         return mean[FIGURE_THROTTLE_POWER_CAP] *
                (gpu_value(gpu, SIGNAL_POWER_LIMIT_ENFORCED) <= LOWERED * gpu_rated_watts(gpu));
@@ -174,8 +176,7 @@ static const char *check_straggler(struct inquiry *inquiry)
         !inquiry->workers->recent.minutes[1].samples)
         return "it takes more samples";
 
-    FOR_EACH_WORKER(worker, inquiry)
-    {
+    FOR_EACH_WORKER(worker, inquiry) {
         enum hindrance hindrance = hindrance_of(worker);
         struct cause cause = {"straggler", CULPRIT_NODE, "held back",
                               hindrance < HINDRANCE_COUNT
@@ -205,15 +206,15 @@ static const char *check_hindrances(struct inquiry *inquiry, enum hindrance firs
     bool seen = false, told = false;
 
     FOR_EACH_WORKER(worker, inquiry)
-    for (enum hindrance hindrance = first; hindrance <= last; hindrance++) {
-        seen |= !isnan(hindered(worker, hindrance));
-        if (!(hindered(worker, hindrance) >= THROTTLED_SHARE))
-            continue;
-        if (worker->lags && hindrance == hindrance_of(worker))
-            told = true;
-        else
-            find_pace(inquiry, worker, hindrance, &hindrances[hindrance].cause);
-    }
+        for (enum hindrance hindrance = first; hindrance <= last; hindrance++) {
+            seen |= !isnan(hindered(worker, hindrance));
+            if (!(hindered(worker, hindrance) >= THROTTLED_SHARE))
+                continue;
+            if (worker->lags && hindrance == hindrance_of(worker))
+                told = true;
+            else
+                find_pace(inquiry, worker, hindrance, &hindrances[hindrance].cause);
+        }
     return told ? BESIDE_THE_POINT : seen ? NULL : inquiry_lacks(inquiry, witness);
 }
 
@@ -242,8 +243,8 @@ static const char *check_licence(struct inquiry *inquiry)
     const struct gpu *gpu = inquiry->workers->gpu;
 
     FOR_EACH_WORKER(worker, inquiry)
-    if (reading_clear(worker->gpu->readings[SIGNAL_VGPU_LICENSED]))
-        inquiry_find(inquiry, worker, &unlicensed, "the vGPU holds no licence");
+        if (reading_clear(worker->gpu->readings[SIGNAL_VGPU_LICENSED]))
+            inquiry_find(inquiry, worker, &unlicensed, "the vGPU holds no licence");
     if (gpu_has(gpu, SIGNAL_VGPU_LICENSED))
         return NULL;
     return platform_is_vgpu(gpu) ? inquiry_lacks(inquiry, SIGNAL_VGPU_LICENSED) : BESIDE_THE_POINT;
@@ -254,14 +255,14 @@ static void find_by_rules(struct inquiry *inquiry, const char *rule_prefix, stru
 {
     FOR_EACH_OF(finding, inquiry->assessment.findings, inquiry->assessment.finding_count)
         FOR_EACH_WORKER(worker, inquiry)
-    if (finding->severity > SEVERITY_INFO && text_after(finding->rule, rule_prefix) &&
-        gpu_set_has(&finding->gpus, node_position(inquiry->node, worker->gpu))) {
-        const char *rest = text_after(finding->summary, gpu_name(worker->gpu).text);
+            if (finding->severity > SEVERITY_INFO && text_after(finding->rule, rule_prefix) &&
+                gpu_set_has(&finding->gpus, node_position(inquiry->node, worker->gpu))) {
+                const char *rest = text_after(finding->summary, gpu_name(worker->gpu).text);
 
-        cause.next = finding->next;
-        inquiry_find(inquiry, worker, &cause, "%s",
-                     rest && *rest == ' ' ? rest + 1 : finding->summary);
-    }
+                cause.next = finding->next;
+                inquiry_find(inquiry, worker, &cause, "%s",
+                             rest && *rest == ' ' ? rest + 1 : finding->summary);
+            }
 }
 
 static void note_slot(struct inquiry *inquiry, const struct gpu *gpu)
@@ -286,7 +287,7 @@ static const char *check_pcie(struct inquiry *inquiry)
     find_by_rules(inquiry, "pcie-",
                   (struct cause){"pcie-link", CULPRIT_NODE, "on a degraded PCIe link"});
     FOR_EACH_WORKER(worker, inquiry)
-    note_slot(inquiry, worker->gpu);
+        note_slot(inquiry, worker->gpu);
     return gpu_has(inquiry->workers->gpu, SIGNAL_PCIE_WIDTH)
                ? NULL
                : inquiry_lacks(inquiry, SIGNAL_PCIE_WIDTH);
@@ -315,13 +316,14 @@ static const char *check_binding(struct inquiry *inquiry)
     size_t i;
 
     FOR_EACH_WORKER(worker, inquiry)
-    json_array_foreach(bindings, i, binding)
-        if (json_get_integer(binding, "gpu") == worker->gpu->index &&
-            *json_get_text(binding, "remote")) {
-            inquiry_find(inquiry, worker, &remote, "PID %ld %s",
-                         (long)json_get_integer(binding, "pid"), json_get_text(binding, "remote"));
-            break;
-        }
+        json_array_foreach(bindings, i, binding)
+            if (json_get_integer(binding, "gpu") == worker->gpu->index &&
+                *json_get_text(binding, "remote")) {
+                inquiry_find(inquiry, worker, &remote, "PID %ld %s",
+                             (long)json_get_integer(binding, "pid"),
+                             json_get_text(binding, "remote"));
+                break;
+            }
     if (json_array_size(bindings) > 0)
         return NULL;
     return node_is_live(inquiry->node) ? "no process of the job can be read in /proc"

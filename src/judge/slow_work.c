@@ -27,8 +27,8 @@
 static bool blames_straggler(const struct inquiry *inquiry)
 {
     FOR_EACH_WORKER(worker, inquiry)
-    if (worker->lags)
-        return true;
+        if (worker->lags)
+            return true;
     return false;
 }
 
@@ -101,8 +101,7 @@ static const char *check_sharing(struct inquiry *inquiry)
     static const struct cause shared = {"shared", CULPRIT_PLACEMENT, "shared between jobs",
                                         "Give each job a GPU of its own."};
 
-    FOR_EACH_WORKER(worker, inquiry)
-    {
+    FOR_EACH_WORKER(worker, inquiry) {
         const struct process *other = stranger_on(inquiry, worker->gpu);
 
         if (other)
@@ -115,9 +114,9 @@ static const char *check_sharing(struct inquiry *inquiry)
 static bool is_one_linked_job(const struct inquiry *inquiry)
 {
     FOR_EACH_WORKER(worker, inquiry)
-    if (!gpu_flag(worker->gpu, SIGNAL_NVLINKS_UP) ||
-        !gpus_may_share_job(inquiry->workers->gpu, worker->gpu))
-        return false;
+        if (!gpu_flag(worker->gpu, SIGNAL_NVLINKS_UP) ||
+            !gpus_may_share_job(inquiry->workers->gpu, worker->gpu))
+            return false;
     return inquiry->worker_count > 1;
 }
 

@@ -102,6 +102,10 @@ static void measure_worker(const struct inquiry *inquiry, struct worker *worker)
     worker->recent = recent_since(&gpu->recent, inquiry->since_ms);
     for (enum figure figure = 0; figure < FIGURE_COUNT; figure++)
         worker->mean[figure] = recent_mean(&worker->recent, figure);
+    if (worker->mean[FIGURE_THROTTLE_SW_THERMAL] > 0 &&
+        !gpu_may_be_slowed_by_heat(gpu, inquiry->policy, worker->mean[FIGURE_TEMPERATURE],
+                                   worker->mean[FIGURE_THROTTLE_POWER_CAP]))
+        worker->mean[FIGURE_THROTTLE_SW_THERMAL] = 0;
     if (instance)
         take_slice(worker, instance);
 }
@@ -110,9 +114,9 @@ static void measure_workers(struct inquiry *inquiry)
 {
     inquiry->since_ms = INT64_MAX;
     FOR_EACH_WORKER(worker, inquiry)
-    inquiry->since_ms = MIN(inquiry->since_ms, work_began_ms(inquiry, worker->gpu));
+        inquiry->since_ms = MIN(inquiry->since_ms, work_began_ms(inquiry, worker->gpu));
     FOR_EACH_WORKER(worker, inquiry)
-    measure_worker(inquiry, worker);
+        measure_worker(inquiry, worker);
 }
 
 static bool is_working(const struct inquiry *inquiry, const struct gpu *gpu)

@@ -33,10 +33,15 @@ static const struct brake {
     {FIGURE_THROTTLE_HW_SLOWDOWN, "its hardware slows it"},
 };
 
-static const struct brake *brake_of(const struct minute *minute)
+static const struct brake *brake_of(const struct policy *policy, const struct gpu *gpu,
+                                    const struct minute *minute)
 {
+    bool warm = gpu_may_be_slowed_by_heat(gpu, policy, minute_mean(minute, FIGURE_TEMPERATURE),
+                                          minute_mean(minute, FIGURE_THROTTLE_POWER_CAP));
+
     FOR_EACH(brake, brakes)
-        if (minute_mean(minute, brake->figure) > MOSTLY)
+        if (minute_mean(minute, brake->figure) > MOSTLY &&
+            (warm || brake->figure != FIGURE_THROTTLE_SW_THERMAL))
             return brake;
     return NULL;
 }
@@ -57,7 +62,7 @@ bool straggler_lags(const struct node *node, const struct policy *policy, const 
     if (!minute_is_busy(minute) || !(percent_below_siblings(node, gpu, minute, FIGURE_SM_CLOCK) >=
                                      policy->thresholds[THRESHOLD_STRAGGLER_CLOCK]))
         return false;
-    return brake_of(minute) ||
+    return brake_of(policy, gpu, minute) ||
            percent_below_siblings(node, gpu, minute, FIGURE_POWER) >=
                policy->thresholds[THRESHOLD_STRAGGLER_POWER] ||
            minute_mean(minute, FIGURE_POWER) <
@@ -126,7 +131,7 @@ static void raise_straggler(struct judgement *judgement, const struct gpu *gpu)
 {
     const struct node *node = judgement->node;
     const struct minute *minute = &gpu->recent.minutes[1];
-    const struct brake *brake = brake_of(minute);
+    const struct brake *brake = brake_of(judgement->policy, gpu, minute);
     bool set = !brake && is_set_lower(node, gpu);
     struct siblings clocks = siblings_in_minute(node, gpu, minute, LIKE_IN_JOB, FIGURE_SM_CLOCK);
     struct siblings power = siblings_in_minute(node, gpu, minute, LIKE_IN_JOB, FIGURE_POWER);

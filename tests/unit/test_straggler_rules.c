@@ -52,6 +52,7 @@ static void test_a_heavier_pipeline_stage_at_the_same_cap_is_no_straggler(void *
     fixture_set(fixture, ALL_GPUS, SIGNAL_THROTTLE_POWER_CAP, 1);
     work(fixture, 0, 1580, 395, 68);
     work(fixture, 1, 900, 398, 51);
+    fixture_set(fixture, 1, SIGNAL_THROTTLE_SW_THERMAL, 1); /* as some drivers do at the cap */
     fixture_run(fixture, HOUR_MS);
     assert_no_findings(fixture);
 }

@@ -99,7 +99,9 @@ static void test_2_5_a_workstations_hot_gpu_and_its_narrow_slot(void **state)
     struct fixture *fixture = healthy_twin(state);
 
     fixture_set(fixture, 1, SIGNAL_THROTTLE_SW_THERMAL, 1);
+    assert_answer(fixture, "{}", CAUSE("compute-bound", false)); /* a flag alone, on a cool GPU */
     fixture_set(fixture, 1, SIGNAL_TEMPERATURE, 79);
+    fixture_set(fixture, 1, SIGNAL_MARGIN, 4);
     fixture_set(fixture, 1, SIGNAL_PCIE_WIDTH, 8);
     fixture_set(fixture, 1, SIGNAL_PORT_WIDTH_MAX, 8);
     assert_answer(fixture, "{}", CAUSE("thermal", true), "GPU 1 is throttled by heat",
@@ -112,6 +114,15 @@ static void test_a_lowered_power_limit_is_a_cause_and_the_default_is_not(void **
 
     fixture_set(fixture, ALL_GPUS, SIGNAL_POWER_LIMIT_ENFORCED, 400);
     assert_answer(fixture, JOB, CAUSE("power-limit", true), "GPUs 0-7 are", "(400 of 700 W)");
+}
+
+static void test_a_brake_is_seen_under_light_load_too(void **state)
+{
+    struct fixture *fixture = healthy_twin(state);
+
+    fixture_set(fixture, ALL_GPUS, SIGNAL_UTILIZATION, 0.3);
+    fixture_set(fixture, ALL_GPUS, SIGNAL_THROTTLE_POWER_BRAKE, 1);
+    assert_answer(fixture, JOB, CAUSE("power-brake", true));
 }
 
 static void test_a_clock_lock(void **state)
@@ -284,6 +295,7 @@ int main(void)
         FIXTURE_TEST(test_2_5_a_braked_gpu_holds_back_those_that_wait_for_it),
         FIXTURE_TEST(test_2_5_a_workstations_hot_gpu_and_its_narrow_slot),
         FIXTURE_TEST(test_a_lowered_power_limit_is_a_cause_and_the_default_is_not),
+        FIXTURE_TEST(test_a_brake_is_seen_under_light_load_too),
         FIXTURE_TEST(test_a_clock_lock),
         FIXTURE_TEST(test_memory_bound),
         FIXTURE_TEST(test_interconnect_bound_on_either_link),
