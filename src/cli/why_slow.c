@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "cli/ask.h"
 #include "cli/command.h"
+#include "cli/ended_job.h"
 #include "config/value.h"
 #include "judge/slow.h"
 #include "report/slow_text.h"
@@ -156,6 +157,8 @@ static int run(const struct command *command, char **argv)
     int r = invocation.operands.count > 0
                 ? ask_files(&invocation, columns, &answer, &err)
                 : ask_this_node(&invocation.places, sample_ms, question, &answer, &err);
+    if (r < 0 && job)
+        r = ended_job_explain(&invocation.places, job, &answer, &err);
     if (r < 0) {
         log_line("%s", err.message);
         return VERDICT_UNKNOWN;
@@ -175,7 +178,8 @@ const struct command why_slow_command = {
     "[FILE]...",
     "Say why a job is slow, and whether the node is to blame",
     "It weighs the agent's last ten minutes, a saved log of nvidia-smi dmon or --query-gpu,\n"
-    "or with no agent, a few seconds of its own samples. It needs no root.\n"
+    "or with no agent, a few seconds of its own samples. A job that has ended is looked up in\n"
+    "history. It needs no root.\n"
     "Exit status: 0 no cause on the node, 1 a cause on the node, 3 unknown.\n"
     "\nExamples:\n"
     "  gpukeel why-slow --job 481516\n"

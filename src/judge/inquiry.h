@@ -73,6 +73,9 @@ struct check {
 /* In place of a reason: the subject has no bearing on this job. */
 #define BESIDE_THE_POINT ""
 
+/* Why a node that is not live lacks something. */
+const char *inquiry_unsaved(const struct inquiry *inquiry);
+
 /* Why a signal is missing from the job's first GPU. */
 const char *inquiry_lacks(const struct inquiry *inquiry, enum signal signal);
 

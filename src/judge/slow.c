@@ -27,13 +27,18 @@ double inquiry_mean(const struct inquiry *inquiry, enum figure figure)
     return count > 0 ? sum / count : NAN;
 }
 
+const char *inquiry_unsaved(const struct inquiry *inquiry)
+{
+    return json_get_flag(inquiry->question, "from_history") ? "not in history" : "not in the file";
+}
+
 const char *inquiry_lacks(const struct inquiry *inquiry, enum signal signal)
 {
     enum reading_state state = inquiry->workers->gpu->readings[signal].state;
 
     if (state == READING_VALID)
         return "judged only under load";
-    return state == READING_UNREAD && !node_is_live(inquiry->node) ? "not in the file"
+    return state == READING_UNREAD && !node_is_live(inquiry->node) ? inquiry_unsaved(inquiry)
                                                                    : reading_absence(state);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "model/owner.h"
 #include "model/policy.h"
 
 /* The question may name a "job" (Slurm's ID, a pod or a container) or a "pid"; otherwise it is
@@ -10,6 +11,9 @@
  * answer. Fails with -ENOENT if there is no such job or no GPU to ask about. */
 MUST_CHECK int slow_explain(const struct node *node, const struct policy *policy,
                             const json_t *question, json_t **ret_answer, struct error *err);
+
+/* Whether the ID that someone asked for names this owner. */
+bool slow_job_is(const char *asked, const struct owner *owner);
 
 /* Whether the answer lays it on the node. */
 bool slow_blames_node(const json_t *answer);

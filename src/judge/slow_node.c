@@ -327,7 +327,7 @@ static const char *check_binding(struct inquiry *inquiry)
     if (json_array_size(bindings) > 0)
         return NULL;
     return node_is_live(inquiry->node) ? "no process of the job can be read in /proc"
-                                       : "not in the file";
+                                       : inquiry_unsaved(inquiry);
 }
 
 const struct check node_checks[] = {

@@ -76,7 +76,7 @@ static const char *check_host(struct inquiry *inquiry)
     if (utilization >= STARVED_UTILIZATION)
         return NULL;
     if (isnan(inquiry_mean(inquiry, FIGURE_HOST_CPU_BUSY)))
-        return node_is_live(inquiry->node) ? "the host's load was not read" : "not in the file";
+        return node_is_live(inquiry->node) ? "the host's load was not read" : inquiry_unsaved(inquiry);
 
     describe_strain(inquiry, &strain);
     if (strain.length && (utilization >= IDLE_UTILIZATION || inquiry->workers->gpu->process_count))
@@ -285,6 +285,17 @@ static const char *check_work(struct inquiry *inquiry)
     return measured ? BESIDE_THE_POINT : inquiry_lacks(inquiry, SIGNAL_SM_ACTIVE);
 }
 
+static const char *check_one_job(struct inquiry *inquiry)
+{
+    FOR_EACH_WORKER(worker, inquiry)
+        if (!gpus_may_share_job(inquiry->workers->gpu, worker->gpu)) {
+            inquiry_note(inquiry, "Mixed",
+                         "these are means over several jobs; ask about one with --job or --pid");
+            break;
+        }
+    return BESIDE_THE_POINT;
+}
+
 static const char *check_elsewhere(struct inquiry *inquiry)
 {
     return "they are beyond this node";
@@ -296,6 +307,7 @@ const struct check work_checks[] = {
     {"unused NVLink", check_nvlink_use},
     {"full links", check_links},
     {"SM and tensor activity", check_work},
+    {"several jobs", check_one_job},
     {"other nodes, the network and remote storage", check_elsewhere},
     {0},
 };

@@ -2,6 +2,7 @@
 #include "judge/inquiry.h"
 
 #include "base/memory.h"
+#include "judge/slow.h"
 
 #include <math.h>
 
@@ -16,16 +17,18 @@ static bool id_matches(const char *id, const char *asked)
     return length >= ID_PREFIX_LEAST && strncmp(id, asked, length) == 0;
 }
 
+bool slow_job_is(const char *asked, const struct owner *owner)
+{
+    return text_equal(owner->job, asked) || id_matches(owner->pod, asked) ||
+           id_matches(owner->container, asked);
+}
+
 bool inquiry_covers(const struct inquiry *inquiry, const struct process *process)
 {
     const char *job = json_get_text(inquiry->question, "job");
     int64_t pid = json_get_integer(inquiry->question, "pid");
-    const struct owner *owner = &process->owner;
 
-    if (*job)
-        return text_equal(owner->job, job) || id_matches(owner->pod, job) ||
-               id_matches(owner->container, job);
-    return pid == 0 || pid == process->pid;
+    return *job ? slow_job_is(job, &process->owner) : pid == 0 || pid == process->pid;
 }
 
 struct phrase inquiry_subject(const struct inquiry *inquiry)

@@ -48,6 +48,7 @@ static void add_basis(struct page *page, const json_t *answer)
 {
     AUTO_BUFFER struct buffer text = {0};
     int64_t span_ms = json_get_integer(answer, "span_seconds") * SECOND_MS;
+    int64_t searched_ms = json_get_integer(answer, "searched_seconds") * SECOND_MS;
 
     buffer_add(&text, span_ms > 0 ? duration_text(span_ms).text : "a moment");
     if (*json_get_text(answer, "subject"))
@@ -56,6 +57,10 @@ static void add_basis(struct page *page, const json_t *answer)
         buffer_printf(&text, " on %s", json_get_text(answer, "node"));
     if (*json_get_text(answer, "time"))
         buffer_printf(&text, ", up to %s", json_get_text(answer, "time"));
+    if (searched_ms > span_ms + MINUTE_MS)
+        buffer_printf(&text, "; %.0f%% of the %s searched show a cause on the node",
+                      100 * json_number_value(json_object_get(answer, "of_node_ratio")),
+                      duration_text(searched_ms).text);
     if (*json_get_text(answer, "incomplete"))
         buffer_printf(&text, "; %s", json_get_text(answer, "incomplete"));
     page_field(page, "Based on", buffer_text(&text));

@@ -2,6 +2,7 @@
 
 #include "judge/out_of_memory.h"
 #include "judge/slow.h"
+#include "source/saved/recorded.h"
 #include "source/saved/saved.h"
 
 static void handle_why_slow(struct request *request)
@@ -37,7 +38,9 @@ const struct request_route slow_routes[] = {
 
 struct search {
     struct watch *watch;
+    const json_t *question;
     int64_t weighed_ms;
+    long weighed, blamed; /* stretches, and those with a cause on the node */
     json_t *best;
     long best_busy_gpu_minutes;
 };
@@ -59,9 +62,12 @@ static int weigh(struct search *search, struct error *err)
     AUTO_JSON json_t *answer = NULL;
 
     search->weighed_ms = node->now.steady_ms;
-    int r = slow_explain(node, &search->watch->config.policy, NULL, &answer, err);
+    int r = slow_explain(node, &search->watch->config.policy, search->question, &answer, err);
     if (r < 0)
         return r;
+
+    search->weighed++;
+    search->blamed += slow_blames_node(answer);
 
     int graver = slow_blames_node(answer) - slow_blames_node(search->best);
     if (graver > 0 || (graver == 0 && busy >= search->best_busy_gpu_minutes)) {
@@ -83,6 +89,23 @@ static void take_sample(void *context)
         (void)weigh(search, &ignored);
 }
 
+/* The node holds the last sample. */
+static int end_search(struct search *search, json_t **ret_answer, struct error *err)
+{
+    const struct node *node = &search->watch->node;
+
+    watch_note_sample(search->watch);
+    int r = weigh(search, err);
+    if (!search->best)
+        return r;
+    json_put(search->best, "incomplete", json_text(node->incomplete));
+    json_put(search->best, "searched_seconds", json_integer(node->now.steady_ms / SECOND_MS));
+    json_put(search->best, "of_node_ratio",
+             json_figure((double)search->blamed / (double)search->weighed));
+    *ret_answer = search->best;
+    return 0;
+}
+
 static void ignore_finding(void *context, struct finding *finding)
 {
 }
@@ -98,11 +121,16 @@ int slow_explain_files(struct watch *watch, char *const paths[], size_t count, c
         json_decref(search.best);
         return r;
     }
-    watch_note_sample(watch);
-    r = weigh(&search, err);
-    if (!search.best)
-        return r;
-    json_put(search.best, "incomplete", json_text(watch->node.incomplete));
-    *ret_answer = search.best;
-    return 0;
+    return end_search(&search, ret_answer, err);
+}
+
+int slow_explain_history(struct watch *watch, const json_t *history, const json_t *cards,
+                         json_t **ret_answer, struct error *err)
+{
+    AUTO_JSON json_t *question = json_pack("{sb}", "from_history", true);
+    struct search search = {watch, question};
+
+    if (!recorded_replay(history, cards, &watch->node, take_sample, &search))
+        return error_set(err, -ENODATA, "history holds no readings of that time");
+    return end_search(&search, ret_answer, err);
 }

@@ -12,3 +12,7 @@ extern const struct request_route slow_routes[];
  * node, and among equals the busiest. */
 MUST_CHECK int slow_explain_files(struct watch *watch, char *const paths[], size_t count,
                                   const char *columns, json_t **ret_answer, struct error *err);
+
+/* The same for an answer of /api/v1/history. `cards` are the "gpus" of a report, or NULL. */
+MUST_CHECK int slow_explain_history(struct watch *watch, const json_t *history, const json_t *cards,
+                                    json_t **ret_answer, struct error *err);
