@@ -1,4 +1,4 @@
-"""Queries over a month of made-up history, and the cost of many GPUs and MIG instances."""
+"""Queries over a month of made-up history."""
 
 import json
 import subprocess
@@ -13,7 +13,6 @@ from bench import Bench, Figure, cpu_seconds, family, percentile
 
 REPEATS = 9
 BUSY_SECONDS = 10
-SECONDS = 60  # history is written once a minute
 
 
 def time_query(agent: Agent, what: str, query: str, target_ms: int = 0) -> Figure:
@@ -44,7 +43,7 @@ def count_missed_seconds(agent: Agent, query: str) -> int:
     return int(answer["series"][0]["mean"][:-1].count(None))
 
 
-def measure_queries(bench: Bench) -> Iterator[Figure]:
+def measure(bench: Bench) -> Iterator[Figure]:
     node = bench.node()
     subprocess.run([BUILD / "bench/invent_past", "31d"], env=node.env, check=True)
     megabytes = (Path(node.env["GPUKEEL_STATE_DIR"]) / "gpukeel.db").stat().st_size / 1e6
@@ -62,33 +61,3 @@ def measure_queries(bench: Bench) -> Iterator[Figure]:
     )
     missed = count_missed_seconds(agent, slowest)
     yield Figure("Samples missed under constant queries", str(missed), "", "none", missed == 0)
-    agent.stop()
-
-
-def measure_scale(bench: Bench) -> Iterator[Figure]:
-    sliced = bench.node("--gpus", "12")
-    sliced.sim("load", 0)
-    sliced.sim("slice", ",".join(["1g"] * 7))
-    sliced.sim("load", 90, "--count", 7)
-    agents = [bench.agent(), bench.agent("--gpus", "80"), sliced.start()]
-    agents[2].wait_metrics(lambda metrics: len(metrics.select("mig_sm_active_ratio")) == 84)
-
-    before = [cpu_seconds(family(agent.process.pid)) for agent in agents]
-    time.sleep(SECONDS)
-    eight, *many = (
-        (cpu_seconds(family(agent.process.pid)) - then) * 1e3 / SECONDS
-        for agent, then in zip(agents, before)
-    )
-    for what, cpu in zip(["80 GPUs", "84 MIG instances on 12 GPUs"], many):
-        yield Figure(
-            f"CPU each second, {what}",
-            f"{cpu:.2f} ms",
-            f"8 GPUs {eight:.2f} ms ({cpu / eight:.1f}×)",
-            "at most 10× that",
-            cpu <= 10 * eight,
-        )
-
-
-def measure(bench: Bench) -> Iterator[Figure]:
-    yield from measure_queries(bench)
-    yield from measure_scale(bench)

@@ -7,7 +7,7 @@ import json
 import socket
 
 import pytest
-from harness import REPOSITORY, wait_for
+from harness import REPOSITORY, findings, states, wait_for
 
 QUERY = REPOSITORY / "tests/fixtures/saved/query.xml"
 POD = "0f6c2d1e-7a3b-4c5d-8e9f-a0b1c2d3e4f5"
@@ -110,6 +110,63 @@ def test_h1_a_prolog_gives_a_job_its_account_and_the_right_card(make_node):
     assert post(node, "/api/v1/jobs/end", {"job": "7"}) == (200, {"ended": True})
     wait_row(node, job="7", running=False)
     assert agent.request("/api/v1/jobs/begin?job=8")[0] != 200
+
+
+def test_h2_inside_a_job_the_other_gpus_are_hidden_and_not_lost(node):
+    no_permission = 4  # what NVML says of a GPU that the job's cgroup denies
+    node.sim("fault", "error", no_permission, "--call", "GetHandleByIndex", "--gpu", "0-4,6-7")
+    report = node.report()
+    assert states(report) == 5 * ["hidden"] + ["answering"] + 2 * ["hidden"]
+    assert report["verdict"] == "unknown" and report["action"] == "none"
+    assert findings(report, "gpu-hidden") and not findings(report, "off-bus")
+
+
+def test_h7_a_swapped_card_takes_its_past_with_it(node):
+    node.sim("load", 100, "--gpu", 2)
+    agent = node.start()
+    old = agent.wait_report(lambda report: report["gpus"][2]["processes"])["gpus"][2]
+    node.sim("fault", "xid", 63, "--gpu", 2)
+    text = wait_for(lambda: old["uuid"] in (said := node.cli("diagnose").stdout) and said)
+    assert "GPU 2" in text and old["pci"] in text and old["serial"] in text
+    agent.stop()
+    node.sim("fault", "swap", "--gpu", 2)
+    node.sim("reboot")
+    agent = node.start()
+    new = agent.wait_report(lambda r: r["gpus"][2]["uuid"] not in (None, old["uuid"]))["gpus"][2]
+
+    def peak_watts():
+        series = json.loads(agent.get("/api/v1/history?signals=power&gpus=2"))["series"]
+        return {each["uuid"]: max(filter(None, each["max"])) for each in series}
+
+    peaks = wait_for(lambda: len(found := peak_watts()) == 2 and found)
+    assert peaks[old["uuid"]] > 600 and peaks[new["uuid"]] < 100
+
+
+def test_2_7_chargeback_by_account(node, agent):
+    def begin(job, account, gpus, **more):
+        devices = [gpu["uuid"] for gpu in agent.report()["gpus"][gpus]]
+        body = {"job": job, "account": account, "gpus": devices} | more
+        assert post(node, "/api/v1/jobs/begin", body)[0] == 200
+
+    begin("1", "vision", slice(0, 4))
+    node.sim("load", 90, "--gpu", "0-3", *slurm("job_1"))
+    for job in "2", "3":
+        begin(job, "notebooks", slice(4, 5), shared=True)
+        node.sim("load", 10, "--gpu", 4, "--name", f"nb{job}", "--memory", 9, *slurm(f"job_{job}"))
+    begin("4", "blink", slice(5, 6))
+    post(node, "/api/v1/jobs/end", {"job": "4"})
+    node.sim("fault", "lost", "--gpu", 7)
+    wait_row(node, "--by", "account", kind="out of service")
+    wait_for(lambda: wait_row(node, "--by", "account", account="vision")["busy_gpu_hours"])
+
+    options = "--since", "2020-12-01", "--by", "account"
+    rows = {row["account"] or row["kind"]: row for row in bill(node, *options)["rows"]}
+    assert {"vision", "notebooks", "blink", "unallocated", "out of service"} <= rows.keys()
+    assert rows["notebooks"]["estimated"] and not rows["vision"]["estimated"]
+    assert rows["vision"]["energy_method"] and rows["vision"]["energy_coverage"] > 0.9
+    assert "total" in node.cli("jobs", *options).stdout
+    table = csv.DictReader(io.StringIO(node.cli("jobs", "--csv", *options).stdout))
+    assert {"vision", "notebooks", "blink"} <= {row["account"] for row in table}
 
 
 def test_a_reboot_ends_announced_jobs(node, agent):

@@ -54,6 +54,30 @@ def test_2_5_a_jobs_owner_learns_which_gpu_is_held_back(node):
     assert unknown.returncode == 3 and "job 7 is on no GPU" in unknown.stderr
 
 
+@pytest.mark.parametrize("with_agent", [True, False])
+def test_a_job_that_has_ended_is_judged_from_history(node, with_agent):
+    node.sim("load", 100, "--gpu", "4-7", "--cgroup", JOB)
+    node.sim("load", 100, "--gpu", "0-3", "--kind", "memory", "--cgroup", JOB.replace("4815", ""))
+    node.sim("fault", "throttle", "power-brake", "--gpu", 5)
+    agent = node.start()
+    assert "several jobs" in str(wait_cause(node, "straggler")["notes"])
+    wait_for(lambda: wait_cause(node, "straggler", "--job", 481516)["span_seconds"] >= 4)
+    node.sim("load", 0)
+    node.sim("clear")
+    agent.wait_report(lambda report: not any(gpu["processes"] for gpu in report["gpus"]))
+    if not with_agent:
+        agent.stop()
+
+    braked, twin = (
+        as_answer(node.cli("why-slow", "--json", "--sample", "1ms", "--job", job))
+        for job in (481516, 16)
+    )
+    assert (braked["cause"], braked["causes"][0]["gpus"]) == ("straggler", [5])
+    assert "power brake" in braked["causes"][0]["figures"]
+    assert {"what": "CPU binding", "why": "not in history"} in braked["unseen"]
+    assert (twin["cause"], twin["causes"][0]["gpus"]) == ("memory-bound", [0, 1, 2, 3])
+
+
 @pytest.mark.parametrize(
     "line, remote",
     [
