@@ -8,6 +8,9 @@
 #define MINUTES_KEPT "31d"
 #define REPORT_TIMEOUT_MS (5 * SECOND_MS)
 
+/* Processes are listed only so often, and the books end a job that much late. */
+#define END_NOTICED_MS (4 * SECOND_MS)
+
 /* Six hours of minutes on eight GPUs: a few megabytes of JSON. */
 #define STEPS_MAX 360
 #define GPU_STEPS_MAX (8 * STEPS_MAX)
@@ -68,7 +71,7 @@ static json_t *range_of(const struct stay *stay)
 {
     int64_t steps = MIN(STEPS_MAX, GPU_STEPS_MAX / (int64_t)gpu_set_count(&stay->gpus));
     int64_t since_ms = MAX(stay->first_ms, stay->last_ms - steps * MINUTE_MS);
-    int64_t until_ms = MAX(stay->last_ms, since_ms + SECOND_MS);
+    int64_t until_ms = MAX(stay->last_ms - END_NOTICED_MS, since_ms + SECOND_MS);
     AUTO_BUFFER struct buffer gpus = {0};
 
     for (size_t index = 0; index < GPUS_MAX; index++)

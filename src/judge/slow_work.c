@@ -76,7 +76,8 @@ static const char *check_host(struct inquiry *inquiry)
     if (utilization >= STARVED_UTILIZATION)
         return NULL;
     if (isnan(inquiry_mean(inquiry, FIGURE_HOST_CPU_BUSY)))
-        return node_is_live(inquiry->node) ? "the host's load was not read" : inquiry_unsaved(inquiry);
+        return node_is_live(inquiry->node) ? "the host's load was not read"
+                                           : inquiry_unsaved(inquiry);
 
     describe_strain(inquiry, &strain);
     if (strain.length && (utilization >= IDLE_UTILIZATION || inquiry->workers->gpu->process_count))

@@ -144,6 +144,15 @@ static void add_sample(struct minute *minute, const struct gpu *gpu, const struc
     }
 }
 
+/* The rest before a job is no part of its first minute, which may be all that there is to ask. */
+static bool work_begins(const struct gpu *gpu)
+{
+    const struct minute *minute = gpu->recent.minutes, *before = minute + 1;
+
+    return is_busy(gpu) && minute->busy_samples == 0 && before->busy_samples == 0 &&
+           !(minute_mean(before, FIGURE_UTILIZATION) >= IDLE_UTILIZATION);
+}
+
 bool recent_update(struct gpu *gpu, const struct reading host[HOST_SIGNAL_COUNT], int64_t now_ms)
 {
     struct minute *minute = gpu->recent.minutes;
@@ -154,6 +163,8 @@ bool recent_update(struct gpu *gpu, const struct reading host[HOST_SIGNAL_COUNT]
     bool ended = minute->samples && now_ms / MINUTE_MS != minute->started_ms / MINUTE_MS;
     if (ended)
         end_minute(gpu);
+    if (work_begins(gpu))
+        *minute = (struct minute){0};
     minute->started_ms = minute->started_ms ?: now_ms;
     if (minute->samples < UINT16_MAX)
         add_sample(minute, gpu, host);

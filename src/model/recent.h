@@ -22,7 +22,8 @@ enum figure {
 /* Its signal's name; for a signal of the host, after "host_". */
 struct phrase figure_name(enum figure figure);
 
-/* All GPUs of a node begin their minutes together. */
+/* All GPUs of a node end their minutes together. Work that follows a rest begins its minute anew.
+ */
 struct minute {
     int64_t started_ms; /* of its first sample; 0 if it has none */
     uint16_t samples, busy_samples;

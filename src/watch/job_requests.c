@@ -107,6 +107,9 @@ static void commit(struct request *request, json_t *reply)
 {
     struct node *node = &request->watch->node;
 
+    /* The time up to now is the old tenants', so a job between two samples is booked too. */
+    if (node->origin == ORIGIN_WATCHED)
+        accounts_advance(request->watch);
     FOR_EACH_OF(gpu, node->gpus, node->gpu_count)
         if (gpu->state == GPU_ANSWERING)
             tenants_update(node, gpu);

@@ -5,6 +5,7 @@ import http.client
 import io
 import json
 import socket
+import time
 
 import pytest
 from harness import REPOSITORY, findings, states, wait_for
@@ -154,6 +155,7 @@ def test_2_7_chargeback_by_account(node, agent):
         begin(job, "notebooks", slice(4, 5), shared=True)
         node.sim("load", 10, "--gpu", 4, "--name", f"nb{job}", "--memory", 9, *slurm(f"job_{job}"))
     begin("4", "blink", slice(5, 6))
+    time.sleep(0.002)  # it must last a moment, though far less than a sample
     post(node, "/api/v1/jobs/end", {"job": "4"})
     node.sim("fault", "lost", "--gpu", 7)
     wait_row(node, "--by", "account", kind="out of service")

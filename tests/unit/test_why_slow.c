@@ -283,6 +283,19 @@ static void test_a_young_job_is_judged_without_what_came_before_it(void **state)
     assert_string_equal(json_get_text(after_another, "cause"), "memory-bound");
 }
 
+static void test_a_jobs_first_seconds_are_not_watered_down(void **state)
+{
+    struct fixture *fixture = *state;
+    AUTO_JSON json_t *answer = NULL;
+    struct error err;
+
+    fixture_run(fixture, 3 * MINUTE_MS - fixture->node.now.steady_ms % MINUTE_MS + 40 * SECOND_MS);
+    start_job(fixture);
+    fixture_run(fixture, 10 * SECOND_MS);
+    assert_int_equal(slow_explain(&fixture->node, &fixture->policy, NULL, &answer, &err), 0);
+    assert_string_equal(json_get_text(answer, "cause"), "compute-bound");
+}
+
 static void test_a_job_that_is_not_here_is_an_error(void **state)
 {
     assert_answer(healthy_twin(state), "{\"job\": \"4815\"}", "job 4815 is on no GPU");
@@ -310,6 +323,7 @@ int main(void)
         FIXTURE_TEST(test_g9_an_unlicensed_vgpu),
         FIXTURE_TEST(test_another_job_on_the_same_gpu),
         FIXTURE_TEST(test_a_young_job_is_judged_without_what_came_before_it),
+        FIXTURE_TEST(test_a_jobs_first_seconds_are_not_watered_down),
         FIXTURE_TEST(test_a_job_that_is_not_here_is_an_error),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
