@@ -68,7 +68,8 @@ static const char *check_host(struct inquiry *inquiry)
         "host-starved", CULPRIT_PLACEMENT, "starved by the host",
         "See what else uses the host's CPUs, memory and disks; if it is the job itself, give it "
         "more of them or lighten its input pipeline."};
-    double utilization = inquiry_mean(inquiry, FIGURE_UTILIZATION);
+    bool by_activity = isnan(inquiry_mean(inquiry, FIGURE_UTILIZATION)); /* MIG hides it */
+    double utilization = inquiry_mean(inquiry, by_activity ? FIGURE_SM_ACTIVE : FIGURE_UTILIZATION);
     AUTO_BUFFER struct buffer strain = {0};
 
     if (isnan(utilization))
@@ -81,8 +82,8 @@ static const char *check_host(struct inquiry *inquiry)
 
     describe_strain(inquiry, &strain);
     if (strain.length && (utilization >= IDLE_UTILIZATION || inquiry->workers->gpu->process_count))
-        inquiry_find(inquiry, NULL, &starved, "%.0f%% utilisation, while the host has %s",
-                     100 * utilization, buffer_text(&strain));
+        inquiry_find(inquiry, NULL, &starved, "%.0f%% %s, while the host has %s", 100 * utilization,
+                     by_activity ? "SM activity" : "utilisation", buffer_text(&strain));
     return NULL;
 }
 

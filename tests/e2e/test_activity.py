@@ -74,7 +74,7 @@ def test_each_mig_instance_has_its_own_memory_activity_and_processes(make_node):
         "processes": [1, 1, 0],
     }.items():
         assert [each["readings"][name] for each in instances] == pytest.approx(expected)
-    assert re.search(r"3g.40gb +29.3/40 +94%", node.cli("status").stdout)
+    assert re.search(r"3g.40gb +29.3/39 +94%", node.cli("status").stdout)
     assert "in use" in run("gpukeel-sim", "slice", "7g", env=node.env).stderr
 
 

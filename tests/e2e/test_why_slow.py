@@ -98,6 +98,14 @@ def test_binding_is_read_with_no_agent(node, line, remote):
         assert not answer["of_node"] and "CPU binding" in answer["ruled_out"]
 
 
+def test_a_mig_slice_can_be_starved_too(make_node):
+    node = make_node("--gpus", 1)
+    node.sim("slice", "3g,2g")
+    node.sim("load", 100, "--memory", 100, "--kind", "starved", "--cgroup", JOB)
+    node.start()
+    assert "SM activity" in wait_cause(node, "host-starved")["causes"][0]["figures"]
+
+
 def test_with_no_agent_it_goes_on_sampling(node):
     command = [BIN / "gpukeel", "why-slow", "--sample", "10m"]
     with subprocess.Popen(command, env=node.env) as sampling:
