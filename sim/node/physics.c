@@ -1,5 +1,6 @@
 /* A straight-line model: power follows load and clock, and heat follows power. It has the right
  * causes and directions, and predicts no real GPU's figures. */
+#include <math.h>
 #include <sys/param.h>
 
 #include "sim/node/work.h"
@@ -119,11 +120,12 @@ static double draw_power(struct gpu *gpu, int64_t load)
     if (load == 0 || range <= 0 || !gpu_get(gpu, MAX_GRAPHICS_CLOCK))
         return 0;
 
-    double wanted =
-        range * FULL_DEMAND * (double)load / 100 * clock / (double)gpu_get(gpu, MAX_GRAPHICS_CLOCK);
+    /* A higher clock takes a higher voltage too, so power rises faster than the clock. */
+    double pace = clock / (double)gpu_get(gpu, MAX_GRAPHICS_CLOCK);
+    double wanted = range * FULL_DEMAND * (double)load / 100 * pace * pace;
     if (wanted > allowed) {
         add_reasons(gpu, nvmlClocksEventReasonSwPowerCap);
-        set_clock(gpu, (int64_t)(clock * allowed / wanted) / CLOCK_STEP_MHZ * CLOCK_STEP_MHZ);
+        set_clock(gpu, (int64_t)(clock * sqrt(allowed / wanted)) / CLOCK_STEP_MHZ * CLOCK_STEP_MHZ);
         wanted = allowed;
     }
     gpu_add(gpu, POWER, (int64_t)wanted);

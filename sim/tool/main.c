@@ -37,6 +37,8 @@ static const struct command {
      "load --gpu 0-3 100 --name train.py --memory 60000"},
     {"slice", "LAYOUT", "switch MIG on and slice GPUs anew, such as 3g,2g,1g or none", "node gpu ",
      command_slice, CHANGES, 1, 1, "slice --gpu 0 3g,2g,1g"},
+    {"benchmark", "DURATION", "do work that takes this long at the highest clock", "node gpu kind ",
+     command_benchmark, READS, 1, 1, "benchmark 5s --gpu 0 --kind memory"},
     {"fault", "KIND [ARGUMENT]", "inject a fault",
      "node gpu call count rate link pid name text driver silent unkillable no-log no-event ",
      command_fault, CHANGES, 1, 2, "fault xid 119 --gpu 3"},

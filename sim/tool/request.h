@@ -48,4 +48,4 @@ MUST_CHECK int create_node(const struct request *request, const char *directory,
 typedef int command_function(const struct request *request, struct node *node, struct error *err);
 command_function command_create, command_run, command_env, command_calls, command_load,
     command_fault, command_clear, command_reset, command_reload, command_reboot, command_slice,
-    command_smi;
+    command_smi, command_benchmark;
