@@ -142,19 +142,6 @@ static int run_log(const struct command *command, char **argv)
     return OUTCOME_DONE;
 }
 
-/* Closing the connection would do, but asking waits until the earlier values are back. */
-static void end_lease(const struct form *form, struct lease *lease)
-{
-    const json_t *id = json_object_get(json_object_get(lease->reply, "lease"), "id");
-    AUTO_JSON json_t *body = json_pack("{sO?}", "lease", id), *reply = NULL;
-    struct error err;
-
-    if (ask_agent(lease->places, ROUTE "/end-lease", body, &reply, &err) < 0)
-        log_line("the earlier values come back when the agent does: %s", err.message);
-    else if (outcome_of(reply) != OUTCOME_DONE)
-        print(form, reply, report_steps, stderr);
-}
-
 /* Standard output belongs to the command. */
 static int hold_for_command(const struct form *form, json_t *body)
 {
@@ -174,7 +161,9 @@ static int hold_for_command(const struct form *form, json_t *body)
     /* If the lease has to be taken again, the processes in its way are the command's own. */
     json_put(body, "force", json_true());
     int status = lease_run(&lease, form->invocation.operands.command);
-    end_lease(form, &lease);
+    AUTO_JSON json_t *ending = lease_end(&lease);
+    if (ending && outcome_of(ending) != OUTCOME_DONE)
+        print(form, ending, report_steps, stderr);
     return status;
 }
 

@@ -5,6 +5,7 @@
 #include "cli/archive.h"
 #include "cli/ask.h"
 #include "model/finding_json.h"
+#include "report/series_text.h"
 #include "report/ticket.h"
 
 #include <ctype.h>
@@ -134,6 +135,19 @@ static char *incidents_of(const struct dossier *dossier)
     return json_dumps(dossier->incidents, JSON_INDENT(2) | JSON_STYLE);
 }
 
+static char *samples_of(const struct dossier *dossier)
+{
+    struct buffer rows = {0};
+    const json_t *incident;
+    size_t i;
+
+    buffer_add(&rows, SERIES_CSV_HEADING);
+    json_array_foreach(dossier->incidents, i, incident)
+        report_series_csv(&rows, json_object_get(json_object_get(incident, "snapshot"), "before"),
+                          0);
+    return rows.data;
+}
+
 static char *report_of(const struct dossier *dossier)
 {
     return json_dumps(dossier->report, JSON_INDENT(2) | JSON_STYLE);
@@ -146,7 +160,11 @@ int evidence_write(const struct places *places, const struct evidence_wish *wish
         const char *name;
         char *(*make)(const struct dossier *dossier);
     } files[] = {
-        {"ticket.txt", ticket_of}, {"incidents.json", incidents_of}, {"report.json", report_of}};
+        {"ticket.txt", ticket_of},
+        {"incidents.json", incidents_of},
+        {"samples.csv", samples_of},
+        {"report.json", report_of},
+    };
     AUTO(dossier_free) struct dossier dossier = {0};
     AUTO_BUFFER struct buffer archive = {0};
     AUTO_JSON json_t *names = json_array();

@@ -6,6 +6,7 @@
 #include "cli/ask.h"
 #include "wire/control.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <spawn.h>
@@ -49,6 +50,18 @@ void lease_drop(struct lease *lease)
 {
     cleanup_fd(&lease->fd);
     json_decref(TAKE(lease->reply));
+}
+
+json_t *lease_end(const struct lease *lease)
+{
+    const json_t *id = json_object_get(json_object_get(lease->reply, "lease"), "id");
+    AUTO_JSON json_t *body = json_pack("{sO?}", "lease", id);
+    json_t *reply = NULL;
+    struct error err;
+
+    if (ask_agent(lease->places, "/api/v1/settings/end-lease", body, &reply, &err) < 0)
+        log_line("the earlier values come back when the agent does: %s", err.message);
+    return reply;
 }
 
 static int start(char **command, const sigset_t *mask, pid_t *ret_pid)
@@ -156,5 +169,16 @@ int lease_run_watched(struct lease *lease, char **command, struct ticker ticker)
         status = await(lease, child, signal_fd, &ticker);
     }
     (void)sigprocmask(SIG_SETMASK, &before, NULL);
+    return status;
+}
+
+int lease_run_aside(struct lease *lease, char **command)
+{
+    (void)fflush(stdout);
+    AUTO_FD int own_output = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
+
+    (void)dup2(STDERR_FILENO, STDOUT_FILENO);
+    int status = lease_run(lease, command);
+    (void)dup2(own_output, STDOUT_FILENO);
     return status;
 }

@@ -27,6 +27,10 @@ enum {
     STATUS_SIGNALLED = 128,
 };
 
+/* End a lease of settings by asking, which unlike that waits until the earlier values are back.
+ * Returns the agent's answer, or NULL after saying why there is none. */
+json_t *lease_end(const struct lease *lease);
+
 /* Run `command`, searched in PATH, and return its exit status as a shell would: 128 plus the signal
  * that ended it, or 126 or 127 if it could not start. Signals sent to us are passed on to it. If
  * the agent restarts meanwhile, the lease is taken again. `lease` may be NULL. */
@@ -40,3 +44,6 @@ struct ticker {
     void *context;
 };
 int lease_run_watched(struct lease *lease, char **command, struct ticker ticker);
+
+/* The same with the command's output on standard error, so that standard output stays ours. */
+int lease_run_aside(struct lease *lease, char **command);

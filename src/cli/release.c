@@ -6,8 +6,6 @@
 #include "model/persistence.h"
 #include "model/selection.h"
 
-#include <fcntl.h>
-
 #define DURATION_DEFAULT "30m"
 #define TIMEOUT_DEFAULT "60s"
 
@@ -54,19 +52,6 @@ static int end(const struct invocation *invocation, struct maintenance *maintena
     return outcome;
 }
 
-/* With --json, standard output is for the account alone. */
-static int run_work(const struct invocation *invocation)
-{
-    AUTO_FD int own_output = invocation->json ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0) : -1;
-
-    if (own_output >= 0)
-        (void)dup2(STDERR_FILENO, STDOUT_FILENO);
-    int status = lease_run(NULL, invocation->operands.command);
-    if (own_output >= 0)
-        (void)dup2(own_output, STDOUT_FILENO);
-    return status;
-}
-
 static bool daemon_holds(const json_t *account)
 {
     const json_t *holder;
@@ -80,7 +65,8 @@ static bool daemon_holds(const json_t *account)
 
 static int release_for_command(const struct invocation *invocation, struct maintenance *maintenance)
 {
-    int status = run_work(invocation);
+    int status =
+        (invocation->json ? lease_run_aside : lease_run)(NULL, invocation->operands.command);
 
     json_put(maintenance->account, "command_status", json_integer(status));
     int outcome = end(invocation, maintenance);

@@ -63,6 +63,20 @@ void judge_fold_effects(struct assessment *assessment)
                         fold(cause, effect);
 }
 
+void judge_escalate(struct finding *finding, bool rented)
+{
+    finding->blame = BLAME_HARDWARE;
+    finding->action = ACTION_INSPECT;
+    finding_write(&finding->next, "Recovery has not cured it. %s",
+                  rented ? "Report the fault to the provider."
+                         : "Have the card, its power and its slot inspected.");
+    if (finding->severity < SEVERITY_FAIL)
+        return;
+    finding->clearing = CLEARS_WHEN_REPLACED;
+    finding_write(&finding->clears,
+                  "When another card is in the slot, or the incident is resolved after a repair.");
+}
+
 void judge_recurrence(struct finding *finding, size_t earlier, int64_t span_ms, bool rented,
                       const struct policy *policy)
 {
@@ -76,16 +90,6 @@ void judge_recurrence(struct finding *finding, size_t earlier, int64_t span_ms, 
                   recoverable && (double)earlier + 1 == allowed
                       ? "; once more means inspecting the hardware"
                       : "");
-    if (!recoverable || (double)earlier < allowed)
-        return;
-
-    finding->blame = BLAME_HARDWARE;
-    finding->action = ACTION_INSPECT;
-    finding->clearing = CLEARS_WHEN_REPLACED;
-    finding_write(
-        &finding->next, "Recovery has not cured it. %s",
-        rented ? "Isolate this machine and report the fault to the provider."
-               : "Keep the node drained, and have the card, its power and its slot inspected.");
-    finding_write(&finding->clears,
-                  "When another card is in the slot, or the incident is resolved after a repair.");
+    if (recoverable && (double)earlier >= allowed)
+        judge_escalate(finding, rented);
 }

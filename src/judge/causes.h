@@ -7,6 +7,9 @@
  * than its cause, or asks for more, stays a finding of its own. */
 void judge_fold_effects(struct assessment *assessment);
 
+/* Put a fault that recovery has not cured down to the hardware. */
+void judge_escalate(struct finding *finding, bool rented);
+
 /* Say how often a fault has come before, and put it down to the hardware once recoveries have
  * failed often enough. `span_ms` is the time since the first of them. */
 void judge_recurrence(struct finding *finding, size_t earlier, int64_t span_ms, bool rented,

@@ -17,6 +17,26 @@ struct phrase incident_name(int64_t number)
     return phrase_format("inc-%" PRId64, number);
 }
 
+/* What clearing it depends on, where whole seconds would not do. */
+static json_t *tracking_json(const struct incident *incident)
+{
+    const struct finding *finding = &incident->finding;
+    json_t *object = json_object();
+
+    json_put(object, "clearing", json_text(clearing_names[finding->clearing]));
+    json_put(object, "boot", json_text(incident->boot_id));
+    json_put(object, "record", json_integer((json_int_t)finding->last_record));
+    json_put(object, "evidence_ms", json_integer(finding->last_wall_ms));
+    json_put(object, "seen_ms", json_integer(incident->seen_wall_ms));
+    json_put(object, "closed_ms", json_integer(incident->closed_wall_ms));
+    json_put(object, "clean_ms", json_integer(incident->clean_ms));
+    json_put(object, "extent", json_figure(finding->extent));
+    json_put(object, "blinds", json_boolean(finding->blinds));
+    json_put(object, "holding", json_boolean(incident->holding));
+    json_put(object, "uncured", json_boolean(incident->uncured));
+    return object;
+}
+
 json_t *incident_to_json(const struct incident *incident)
 {
     const struct finding *finding = &incident->finding;
@@ -33,17 +53,7 @@ json_t *incident_to_json(const struct incident *incident)
     json_put(object, "closed", json_time(incident->closed_wall_ms));
     json_put(object, "closed_by", json_text(incident->closed_by));
     json_put(object, "note", json_text(incident->note));
-
-    /* What clearing it depends on, where whole seconds would not do. */
-    json_put(object, "tracking",
-             json_pack("{ss so sI sI sI sI sI so sb sb}", "clearing",
-                       clearing_names[finding->clearing], "boot", json_text(incident->boot_id),
-                       "record", (json_int_t)finding->last_record, "evidence_ms",
-                       (json_int_t)finding->last_wall_ms, "seen_ms",
-                       (json_int_t)incident->seen_wall_ms, "closed_ms",
-                       (json_int_t)incident->closed_wall_ms, "clean_ms",
-                       (json_int_t)incident->clean_ms, "extent", json_figure(finding->extent),
-                       "blinds", finding->blinds, "holding", incident->holding));
+    json_put(object, "tracking", tracking_json(incident));
     return object;
 }
 
@@ -65,6 +75,7 @@ struct incident incident_from_json(const json_t *object)
         .seen_wall_ms = json_get_integer(tracking, "seen_ms"),
         .closed_wall_ms = json_get_integer(tracking, "closed_ms"),
         .clean_ms = json_get_integer(tracking, "clean_ms"),
+        .uncured = json_get_flag(tracking, "uncured"),
         .holding = json_is_true(json_object_get(tracking, "holding")),
     };
 

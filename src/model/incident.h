@@ -32,6 +32,7 @@ struct incident {
     char closed_by[64];
     char note[200];
     bool holding; /* resolved, while its rule still fires on the same evidence */
+    bool uncured; /* it came back during `gpukeel recover` */
 
     /* Not stored. */
     bool fires;

@@ -65,7 +65,7 @@ static bool reset_was_routine(const struct gpu *gpu)
            (reading_valid(mig) && mig.value != gpu->past.mig_enabled.value);
 }
 
-static void note_reset(struct gpu *gpu, struct instant now)
+void gpu_past_note_reset(struct gpu *gpu, struct instant now)
 {
     struct gpu_past *past = &gpu->past;
     bool needed = past->asked_for_reset || past->had_fault;
@@ -91,7 +91,7 @@ static void update_resets(struct gpu *gpu, struct instant now)
     struct gpu_past *past = &gpu->past;
 
     if (was_reset(gpu))
-        note_reset(gpu, now);
+        gpu_past_note_reset(gpu, now);
     for (enum witness witness = 0; witness < WITNESS_COUNT; witness++)
         if (reading_valid(since_reset(gpu, witness_signals[witness])))
             past->witnesses[witness] = gpu->readings[witness_signals[witness]];

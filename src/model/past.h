@@ -107,6 +107,9 @@ struct gpu_past {
 /* Fold the GPU's current readings into its past. Called once for each sample. */
 void gpu_past_update(struct gpu *gpu, struct instant now);
 
+/* For a reset that is known of, since not every one shows in the readings. */
+void gpu_past_note_reset(struct gpu *gpu, struct instant now);
+
 /* The rise of a counter from LINK_CRC_ERRORS to LINK_SYMBOL_ERRORS, over all links. */
 static inline struct rise gpu_past_link_rise(const struct gpu_past *past, enum link_signal counter)
 {

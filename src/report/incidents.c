@@ -1,6 +1,8 @@
 #include "report/incidents.h"
 
 #include "model/incident.h"
+#include "report/chart.h"
+#include "report/series_text.h"
 #include "report/text.h"
 
 #define SUMMARY_COLUMN 45
@@ -50,6 +52,24 @@ void report_incident_list(struct page *page, const json_t *listing)
     }
 }
 
+static void add_minutes_before(struct page *page, const json_t *history)
+{
+    struct page lines = {.colour = page->colour};
+
+    report_series_sparklines(&lines, history, chart_can_use_blocks());
+    AUTO_BUFFER struct buffer text = lines.text;
+    if (text.length == 0)
+        return;
+    page_end_line(page);
+    page_wrap(
+        page, TONE_STRONG, 0,
+        phrase_format(
+            "What changed in the %s before",
+            duration_text(json_get_time(history, "until") - json_get_time(history, "since")).text)
+            .text);
+    buffer_add(&page->text, text.data);
+}
+
 void report_incident(struct page *page, const json_t *incident)
 {
     json_t *gpu = json_object_get(incident, "gpu");
@@ -68,4 +88,5 @@ void report_incident(struct page *page, const json_t *incident)
         buffer_printf(&state, " by %s", json_get_text(incident, "closed_by"));
     page_field(page, "Incident", state.data);
     page_field(page, "Note", json_get_text(incident, "note"));
+    add_minutes_before(page, json_object_get(json_object_get(incident, "snapshot"), "before"));
 }

@@ -6,6 +6,8 @@
 
 #include <ctype.h>
 
+#define SPARKLINE_WIDTH 25
+
 static struct bucket bucket_at(const json_t *series, size_t step)
 {
     const json_t *mean = json_array_get(json_object_get(series, "mean"), step);
@@ -97,6 +99,35 @@ bool report_series_chart(struct page *page, const json_t *history, const char *s
                                      tick_text(since_ms + span_ms / 2, span_ms),
                                      tick_text(since_ms + span_ms, span_ms), width, blocks});
     return true;
+}
+
+static void add_sparkline(struct page *page, const json_t *series, size_t count, bool blocks)
+{
+    const char *signal = json_get_text(series, "signal");
+    AUTO_FREE struct bucket *buckets = xcalloc(count + 1, sizeof(*buckets));
+    struct bucket whole = {0};
+
+    for (size_t step = 0; step < count; step++)
+        if ((buckets[step] = bucket_at(series, step)).count > 0)
+            bucket_add(&whole, buckets[step]);
+    if (whole.min == whole.max)
+        return;
+    page_cell(page, TONE_FAINT, -30, phrase_format("  %s", signal).text);
+    chart_sparkline(page, buckets, count, whole.min, whole.max, SPARKLINE_WIDTH, blocks);
+    page_cell(page, TONE_PLAIN, 0,
+              phrase_format(" %s to %s", chart_figure(signal, whole.min).text,
+                            chart_figure(signal, whole.max).text)
+                  .text);
+    page_end_line(page);
+}
+
+void report_series_sparklines(struct page *page, const json_t *history, bool blocks)
+{
+    const json_t *series;
+    size_t i;
+
+    json_array_foreach(json_object_get(history, "series"), i, series)
+        add_sparkline(page, series, json_array_size(json_object_get(history, "times")), blocks);
 }
 
 /* A UUID is whatever the driver says, so all that a spreadsheet could act on is left out. */

@@ -9,6 +9,9 @@
 bool report_series_chart(struct page *page, const json_t *history, const char *signal, int width,
                          bool blocks);
 
+/* A line for each series that moved: its name, its course, and its lowest and highest value. */
+void report_series_sparklines(struct page *page, const json_t *history, bool blocks);
+
 #define SERIES_CSV_HEADING "time,signal,gpu,uuid,mig_uuid,mean,min,max\n"
 
 /* A row for each series and step that has a value, from `since_ms` on. */

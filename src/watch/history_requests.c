@@ -3,18 +3,10 @@
 #include "base/memory.h"
 #include "config/value.h"
 #include "model/selection.h"
-#include "report/series_json.h"
 
 #define QUERIES_MAX 32 /* under way at once; the store's queue is needed for incidents too */
 #define POINTS_DEFAULT 1000
 #define SPAN_DEFAULT_MS HOUR_MS
-
-struct question {
-    struct request *request;
-    struct history_query query; /* borrows from the request's body */
-    struct recorded_minutes unwritten;
-    struct buffer answer;
-};
 
 static int check_names(json_t *body, struct error *err)
 {
@@ -102,37 +94,21 @@ static int read_query(const struct request *request, struct history_query *query
     return selection_check(query->gpus, err);
 }
 
-static int find_answer(sqlite3 *db, void *context, struct error *err)
+static void on_answer(void *request, int result, struct buffer *answer, const struct error *err)
 {
-    struct question *question = context;
-    AUTO(series_set_free) struct series_set set = {0};
-
-    int r = history_read(db, &question->query, &question->unwritten, &set, err);
-    if (r == 0)
-        report_series_json(&question->answer, &set);
-    return r;
-}
-
-static void on_answer(void *context, int result, const struct error *err)
-{
-    AUTO_FREE struct question *question = context;
-    AUTO_BUFFER struct buffer answer = question->answer;
-
-    question->request->watch->recording.queries--;
-    recorded_minutes_free(&question->unwritten);
     if (result < 0)
-        request_refuse(question->request, result == -E2BIG ? result : -EIO, "%s", err->message);
+        request_refuse(request, result == -E2BIG ? result : -EIO, "%s", err->message);
     else
-        request_reply_text(question->request, &answer);
+        request_reply_text(request, answer);
 }
 
 static void serve_history(struct request *request)
 {
     struct watch *watch = request->watch;
-    AUTO_FREE struct question *question = NEW(struct question);
+    struct history_query query = {0};
     struct error err;
 
-    if (read_query(request, &question->query, &err) < 0) {
+    if (read_query(request, &query, &err) < 0) {
         request_refuse(request, -EINVAL, "%s", err.message);
     } else if (!watch->store) {
         request_refuse(request, -ENOENT, "there is no history: %s",
@@ -141,12 +117,7 @@ static void serve_history(struct request *request)
     } else if (watch->recording.queries == QUERIES_MAX) {
         request_refuse(request, -EIO, "%d queries are waiting already; try again", QUERIES_MAX);
     } else {
-        /* Jobs run in order, so the store will hold every minute that the recorder no longer does.
-         */
-        question->request = request;
-        question->unwritten = recorder_copy(&watch->recording.recorder);
-        watch->recording.queries++;
-        store_submit(watch->store, find_answer, on_answer, TAKE(question));
+        recording_ask(&watch->recording, &query, on_answer, request);
     }
 }
 

@@ -33,6 +33,15 @@ void ledger_close(struct ledger *ledger, struct incident *incident, enum inciden
     announce(ledger, incident, NEWS_CLOSED);
 }
 
+void ledger_escalate(struct ledger *ledger, struct incident *incident)
+{
+    if (TAKE_AS(incident->uncured, true))
+        return;
+    judge_escalate(&incident->finding,
+                   platform_is_rented(ledger->node, ledger_gpu_of(ledger, incident)));
+    announce(ledger, incident, NEWS_ESCALATED);
+}
+
 struct incident *ledger_find(const struct ledger *ledger, int64_t number)
 {
     FOR_EACH_OF(incident, ledger->incidents, ledger->count)
@@ -126,6 +135,7 @@ static void note_recurrence(const struct ledger *ledger, const struct incident *
                             struct finding *finding)
 {
     const int64_t within_ms = policy_ms(ledger->policy, THRESHOLD_RECOVERIES_WITHIN);
+    const bool rented = platform_is_rented(ledger->node, only_gpu(ledger->node, finding));
     int64_t span_ms = 0;
     size_t earlier = 0;
 
@@ -139,9 +149,9 @@ static void note_recurrence(const struct ledger *ledger, const struct incident *
             span_ms = MAX(span_ms, age_ms);
         }
     }
-    judge_recurrence(finding, earlier, span_ms,
-                     platform_is_rented(ledger->node, only_gpu(ledger->node, finding)),
-                     ledger->policy);
+    judge_recurrence(finding, earlier, span_ms, rented, ledger->policy);
+    if (incident->uncured)
+        judge_escalate(finding, rented);
 }
 
 /* Make the finding the incident's own, keeping what could only be known when it opened. */
@@ -179,7 +189,7 @@ static void open_incident(struct ledger *ledger, struct finding *finding)
     incident->opened_wall_ms = ledger->node->now.wall_ms;
     if (gpu)
         snapshot_describe(gpu, finding);
-    snapshot_store(ledger->documents, incident->number, ledger->node, gpu);
+    snapshot_store(ledger->documents, ledger->recording, incident->number, ledger->node, gpu);
     adopt(ledger, incident, finding);
     announce(ledger, incident, NEWS_OPENED);
 }

@@ -5,6 +5,7 @@
 #include "model/incident.h"
 #include "model/policy.h"
 #include "store/documents.h"
+#include "watch/recording.h"
 
 #define CLOSED_INCIDENTS_MAX 256
 
@@ -21,6 +22,7 @@ struct ledger {
     const struct node *node;
     const struct policy *policy;
     struct documents *documents;
+    struct recording *recording; /* may be NULL */
 
     struct incident *incidents; /* oldest first */
     size_t count;
@@ -46,3 +48,6 @@ struct incident *ledger_find(const struct ledger *ledger, int64_t number);
 struct gpu *ledger_gpu_of(const struct ledger *ledger, const struct incident *incident);
 
 void ledger_close(struct ledger *ledger, struct incident *incident, enum incident_state state);
+
+/* Record that a recovery has not cured it. */
+void ledger_escalate(struct ledger *ledger, struct incident *incident);

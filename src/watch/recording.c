@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/memory.h"
+#include "report/series_json.h"
 
 struct delivery {
     struct recording *recording;
@@ -44,6 +45,48 @@ void recording_note(struct recording *recording, const struct node *node)
     recorder_note(&recording->recorder, node);
     if (recording->recorder.finished.count > recording->batch)
         deliver(recording);
+}
+
+struct question {
+    struct recording *recording;
+    struct history_query query;
+    struct recorded_minutes unwritten;
+    struct buffer answer;
+    recording_answer_fn *done;
+    void *context;
+};
+
+static int find_answer(sqlite3 *db, void *context, struct error *err)
+{
+    struct question *question = context;
+    AUTO(series_set_free) struct series_set set = {0};
+
+    int r = history_read(db, &question->query, &question->unwritten, &set, err);
+    if (r == 0)
+        report_series_json(&question->answer, &set);
+    return r;
+}
+
+static void on_answer(void *context, int result, const struct error *err)
+{
+    AUTO_FREE struct question *question = context;
+    AUTO_BUFFER struct buffer answer = question->answer;
+
+    question->recording->queries--;
+    recorded_minutes_free(&question->unwritten);
+    question->done(question->context, result, &answer, err);
+}
+
+void recording_ask(struct recording *recording, const struct history_query *query,
+                   recording_answer_fn *done, void *context)
+{
+    struct question *question = NEW(struct question);
+
+    /* Jobs run in order, so the store will hold every minute that the recorder no longer does. */
+    *question = (struct question){recording, *query, recorder_copy(&recording->recorder),
+                                  {0},       done,   context};
+    recording->queries++;
+    store_submit(recording->store, find_answer, on_answer, question);
 }
 
 void recording_end(struct recording *recording)

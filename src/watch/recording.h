@@ -18,5 +18,13 @@ struct recording {
 /* Record the node as it stands. A minute that cannot be written is logged, and stays a gap. */
 void recording_note(struct recording *recording, const struct node *node);
 
+/* Gets the answer as JSON text, which it may take over. */
+typedef void recording_answer_fn(void *context, int result, struct buffer *answer,
+                                 const struct error *err);
+
+/* Ask the store, and what is not written yet. What the query borrows must last until `done`. */
+void recording_ask(struct recording *recording, const struct history_query *query,
+                   recording_answer_fn *done, void *context);
+
 /* Write the rest. The recording must stay where it is until the store has been drained. */
 void recording_end(struct recording *recording);

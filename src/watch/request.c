@@ -5,6 +5,7 @@
 #include "watch/incident_requests.h"
 #include "watch/job_requests.h"
 #include "watch/overview_requests.h"
+#include "watch/recovery.h"
 #include "watch/releases.h"
 #include "watch/setting_requests.h"
 #include "watch/slow.h"
@@ -13,8 +14,8 @@
 
 /* Each table ends with a zeroed row. */
 static const struct request_route *const route_tables[] = {
-    history_routes, incident_routes, setting_routes,  job_routes,
-    release_routes, slow_routes,     overview_routes,
+    history_routes, incident_routes, recovery_routes, setting_routes,
+    job_routes,     release_routes,  slow_routes,     overview_routes,
 };
 
 const struct request_route *request_find_route(const char *path)

@@ -1,5 +1,6 @@
 #include "watch/snapshot.h"
 
+#include "base/memory.h"
 #include "model/finding_json.h"
 #include "model/incident.h"
 
@@ -7,6 +8,8 @@
 
 /* Readings say nothing about a fault that was logged long before them. */
 #define RELEVANT_MS MINUTE_MS
+
+#define BEFORE_MS (5 * MINUTE_MS)
 
 void snapshot_take(struct gpu *gpu, struct instant now)
 {
@@ -71,8 +74,42 @@ void snapshot_describe(const struct gpu *gpu, struct finding *finding)
         finding_write(&finding->affected, "%s", processes.data);
 }
 
-void snapshot_store(struct documents *documents, int64_t incident, const struct node *node,
-                    const struct gpu *gpu)
+/* A snapshot that waits for its minutes. */
+struct pending {
+    struct documents *documents;
+    int64_t incident;
+    json_t *snapshot;
+    struct gpu_identity gpu;
+};
+
+static void add_minutes(void *context, int result, struct buffer *answer, const struct error *err)
+{
+    AUTO_FREE struct pending *pending = context;
+
+    json_put(pending->snapshot, "before",
+             result == 0 ? json_loads(answer->data, 0, NULL) : json_null());
+    documents_put(pending->documents, COLLECTION, incident_name(pending->incident).text,
+                  pending->snapshot);
+    documents_commit(pending->documents, NULL, NULL);
+}
+
+/* History keeps seconds only for a day, and a hard reset loses the last of them. */
+static void ask_for_minutes(struct recording *recording, struct pending *pending, int64_t until_ms)
+{
+    static const enum signal kept[] = {
+        SIGNAL_TEMPERATURE, SIGNAL_MEMORY_TEMPERATURE, SIGNAL_POWER,        SIGNAL_SM_CLOCK,
+        SIGNAL_UTILIZATION, SIGNAL_MEMORY_USED,        SIGNAL_PCIE_REPLAYS, SIGNAL_ECC_CORRECTED};
+    struct history_query query = {until_ms - BEFORE_MS, until_ms + 1, SECOND_MS,
+                                  .gpus = pending->gpu.uuid};
+
+    FOR_EACH(signal, kept)
+        query.signals[query.signal_count++] =
+            (struct series_signal){SUBJECT_GPU, &signals[*signal]};
+    recording_ask(recording, &query, add_minutes, pending);
+}
+
+void snapshot_store(struct documents *documents, struct recording *recording, int64_t incident,
+                    const struct node *node, const struct gpu *gpu)
 {
     json_t *snapshot = json_pack("{so so}", "driver", json_text(node->driver.version), "kernel",
                                  json_text(node->host.kernel));
@@ -80,6 +117,12 @@ void snapshot_store(struct documents *documents, int64_t incident, const struct 
     if (gpu && gpu->last.wall_ms) {
         json_put(snapshot, "time", json_time(gpu->last.wall_ms));
         json_put(snapshot, "readings", readings_to_json(gpu->last.readings, signals, SIGNAL_COUNT));
+    }
+    if (gpu && gpu->id.uuid[0] && recording && recording->store) {
+        struct pending *pending = NEW(struct pending);
+
+        *pending = (struct pending){documents, incident, json_incref(snapshot), gpu->id};
+        ask_for_minutes(recording, pending, node->now.wall_ms);
     }
     documents_put(documents, COLLECTION, incident_name(incident).text, snapshot);
 }

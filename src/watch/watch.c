@@ -54,7 +54,8 @@ static void attach(struct watch *watch, struct store *store)
 {
     watch->store = store;
     watch->documents = documents_new(store);
-    watch->ledger = (struct ledger){&watch->node, &watch->config.policy, watch->documents};
+    watch->ledger =
+        (struct ledger){&watch->node, &watch->config.policy, watch->documents, &watch->recording};
     watch->cards = (struct cards){&watch->node, watch->documents, json_object()};
     watch->silences = (struct silences){watch->documents};
     watch->releases = json_object();
@@ -155,6 +156,7 @@ int watch_open_store(struct watch *watch, const char *state_dir, struct store_op
 void watch_close_store(struct watch *watch)
 {
     documents_leave_store(watch->documents);
+    watch->recording.store = NULL;
     store_close(TAKE(watch->store));
 }
 

@@ -56,8 +56,19 @@ def test_the_page_at_three_in_the_morning(node):
 
     done = node.cli("diagnose")
     text = " ".join(done.stdout.split())
-    assert done.returncode == 2 and text.startswith("sim-hgx-h100: FAIL: drain, then reboot. 7 of 8 GPUs answer.")
-    for part in ("GPU 3", "(Xid 79)", "[off-bus, inc-1]", gpu["uuid"], gpu["serial"], "train.py", "Next Drain", "Clears After a reboot"):
+    assert done.returncode == 2 and text.startswith(
+        "sim-hgx-h100: FAIL: drain, then reboot. 7 of 8 GPUs answer."
+    )
+    for part in (
+        "GPU 3",
+        "(Xid 79)",
+        "[off-bus, inc-1]",
+        gpu["uuid"],
+        gpu["serial"],
+        "train.py",
+        "Next Drain",
+        "Clears After a reboot",
+    ):
         assert part in text
     assert re.search(r"Before \d+ C, \d+ W", text)
     assert histories(node) == [("off-bus", "open")]
@@ -93,7 +104,11 @@ def test_a7_restarts_after_a_recovery_announce_and_count_nothing_again(node, age
         assert agent.stop() == 0
         agent = node.start()
         assert agent.report()["verdict"] == "ok"
-    assert (announcements(node), histories(node), agent.metrics().select("xid_events_total")) == before
+    assert (
+        announcements(node),
+        histories(node),
+        agent.metrics().select("xid_events_total"),
+    ) == before
     assert ("xid", "cleared") in before[1]
 
 
@@ -109,7 +124,11 @@ def test_d6_a_gpu_that_is_still_gone_after_a_reboot_keeps_its_name_and_incident(
 
     agent = node.start()
     report = agent.wait_report(lambda r: states(r).count("answering") == 7)
-    assert [report["gpus"][5][key] for key in ("uuid", "serial", "state")] == [gpu["uuid"], gpu["serial"], "lost"]
+    assert [report["gpus"][5][key] for key in ("uuid", "serial", "state")] == [
+        gpu["uuid"],
+        gpu["serial"],
+        "lost",
+    ]
     assert [(f["incident"], f["gpus"]) for f in findings(report, "off-bus")] == [(1, [5])]
 
     assert "no longer expected" in " ".join(change(node, "resolve", "inc-1").split())
@@ -221,26 +240,39 @@ def test_only_root_and_the_admin_group_may_change_things(node):
 
         def as_nobody(*arguments, groups=()):
             return subprocess.run(
-                [f"/proc/self/fd/{program.fileno()}", "incident", *arguments], env=node.env, text=True, capture_output=True,
-                pass_fds=[program.fileno()], user=NOBODY, group=NOBODY, extra_groups=groups,
+                [f"/proc/self/fd/{program.fileno()}", "incident", *arguments],
+                env=node.env,
+                text=True,
+                capture_output=True,
+                pass_fds=[program.fileno()],
+                user=NOBODY,
+                group=NOBODY,
+                extra_groups=groups,
             )
 
         assert as_nobody("list").returncode == 0
         refused = as_nobody("silence", "--gpu", "0")
         assert refused.returncode == 2 and "the group daemon" in refused.stderr
-        assert f"by uid {NOBODY}" in " ".join(as_nobody("silence", "--gpu", "0", groups=["daemon"]).stdout.split())
+        assert f"by uid {NOBODY}" in " ".join(
+            as_nobody("silence", "--gpu", "0", groups=["daemon"]).stdout.split()
+        )
 
 
 def read_archive(path):
     with tarfile.open(path) as archive:
-        return {os.path.basename(entry.name): archive.extractfile(entry).read().decode() for entry in archive}
+        return {
+            os.path.basename(entry.name): archive.extractfile(entry).read().decode()
+            for entry in archive
+        }
 
 
 def test_j3_j4_evidence_for_an_rma_outlives_the_reset_and_names_no_user(node):
     node.sim("load", 100, "--name", "alice-secret", "--uid", 4242)
     agent = node.start()
     node.sim("fault", "ecc-corrected", "--gpu", 3, "--count", 7)
-    gpu = agent.wait_report(lambda r: r["gpus"][3]["readings"]["ecc_corrected_errors_total"] == 7)["gpus"][3]
+    gpu = agent.wait_report(lambda r: r["gpus"][3]["readings"]["ecc_corrected_errors_total"] == 7)[
+        "gpus"
+    ][3]
     node.sim("fault", "xid", 95, "--gpu", 3, "--name", "alice, secret")
     agent.wait_finding("xid", "fail")
     node.sim("reset", "--gpu", 3)
@@ -256,11 +288,42 @@ def test_j3_j4_evidence_for_an_rma_outlives_the_reset_and_names_no_user(node):
     change(node, "evidence", "--gpu", gpu["uuid"][:12], "--output", path)
     files = read_archive(path)
     assert "RMA candidate" in files["ticket.txt"] and gpu["serial"] in files["ticket.txt"]
-    assert "): 95, " in files["ticket.txt"] and re.search(r"ecc_corrected_errors_total +7 +0 +0\n", files["ticket.txt"])
-    assert not any(word in content for content in files.values() for word in ("alice", "secret", '"uid"'))
+    assert "): 95, " in files["ticket.txt"] and re.search(
+        r"ecc_corrected_errors_total +7 +0 +0\n", files["ticket.txt"]
+    )
+    assert not any(
+        word in content for content in files.values() for word in ("alice", "secret", '"uid"')
+    )
 
     again = node.cli("incident", "evidence", "--output", path)
     assert again.returncode == 2 and read_archive(path) == files
+
+
+def test_j6_the_seconds_before_a_fault_outlast_a_hard_reset(node, agent):
+    def recorded_watts():
+        series = json.loads(
+            agent.get("/api/v1/history?signals=power_watts&gpus=3&since=1m&step=1s")
+        )["series"]
+        return [watts for one in series for watts in one["mean"] if watts] or [0]
+
+    wait_for(lambda: len(recorded_watts()) > 1, "two idle seconds")
+    node.sim("load", 100, "--gpu", 3)
+    wait_for(lambda: max(recorded_watts()) > 500, "the load")
+    node.sim("fault", "lost", "--gpu", 3)
+    number = agent.wait_finding("off-bus")["incident"]
+    wait_for(lambda: "What changed in the 5" in change(node, "show", number), "the minutes before")
+    wait_stored(node)
+    agent.kill()
+    node.sim("reboot", "--uptime", 3600)
+
+    assert re.search(r"power_watts .* [\d.]+ W to [5-7]\d\d W", change(node, "show", number))
+    change(node, "evidence", number, "--output", node.directory / "last.tar.gz")
+    rows = [
+        row.split(",")
+        for row in read_archive(node.directory / "last.tar.gz")["samples.csv"].splitlines()
+    ]
+    watts = [float(row[5]) for row in rows if row[1:3] == ["power_watts", "3"]]
+    assert watts[0] < 100 and max(watts) > 500
 
 
 def test_d7_evidence_finishes_with_the_driver_hung(node, agent):
@@ -286,7 +349,9 @@ def make_newer(path):
 
 
 @pytest.mark.parametrize("damage, words", [(corrupt, "malformed"), (make_newer, "newer gpukeel")])
-def test_a_bad_store_is_reported_and_left_alone_while_monitoring_goes_on(node, agent, damage, words):
+def test_a_bad_store_is_reported_and_left_alone_while_monitoring_goes_on(
+    node, agent, damage, words
+):
     assert agent.stop() == 0
     path = node.directory / "state/gpukeel.db"
     damage(path)
@@ -303,7 +368,9 @@ def test_a_bad_store_is_reported_and_left_alone_while_monitoring_goes_on(node, a
 @pytest.fixture
 def small_disk(node):
     state = node.directory / "state"
-    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=1m", "tmpfs", state], capture_output=True).returncode:
+    if subprocess.run(
+        ["mount", "-t", "tmpfs", "-o", "size=1m", "tmpfs", state], capture_output=True
+    ).returncode:
         pytest.skip("cannot mount a tmpfs")
     yield state
     subprocess.run(["umount", "--lazy", state], check=True)
@@ -333,7 +400,9 @@ def test_a_dcgm_host_engine_that_does_not_answer_is_reported(node):
     process.mkdir()
     (process / "comm").write_text("nv-hostengine\n")
     (programs / "nv-hostengine").touch()
-    (programs / "dcgmi").write_text(f"#!/bin/sh\n[ -e {node.directory}/answers ] || exec sleep 600\n")
+    (programs / "dcgmi").write_text(
+        f"#!/bin/sh\n[ -e {node.directory}/answers ] || exec sleep 600\n"
+    )
     (programs / "dcgmi").chmod(0o755)
 
     agent = node.start()

@@ -101,7 +101,7 @@ static void test_resets_are_not_counted_without_a_history(void **state)
     fixture->node.origin = ORIGIN_ONE_LOOK;
     fixture->node.remembered_since_wall_ms = 0;
     fixture_judge(fixture);
-    assert_non_null(fixture_unchecked(fixture, "reset"));
+    assert_non_null(fixture_unchecked(fixture, "history"));
 }
 
 static void test_g6_a_jetson_is_never_called_healthy(void **state)

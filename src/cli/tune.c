@@ -1,0 +1,266 @@
+/* tune.c - run a benchmark under a series of power caps. */
+#include "base/log.h"
+#include "base/memory.h"
+#include "cli/ask.h"
+#include "cli/command.h"
+#include "cli/energy.h"
+#include "cli/lease.h"
+#include "judge/tuning.h"
+#include "report/settings.h"
+#include "report/tuning_text.h"
+
+#include <math.h>
+
+#define CAPS_DEFAULT "100%,90%,80%,70%,60%,50%"
+
+struct tuning {
+    struct invocation invocation;
+    const char *selection, *caps;
+    bool force, cold;
+    int64_t runs;
+    double allowed;
+
+    json_t *gpus; /* with their limits; owned */
+    struct trial trials[TUNING_CAPS_MAX];
+    size_t trial_count;
+};
+
+static double limit(const json_t *gpu, const char *which)
+{
+    return json_number_value(json_object_get(json_object_get(gpu, "power_watts"), which));
+}
+
+static int check_gpu(const struct tuning *tuning, const json_t *gpu, const json_t *report,
+                     struct error *err)
+{
+    const json_t *process =
+        json_array_get(json_object_get(gpu_in_report(report, gpu), "processes"), 0);
+    const int index = (int)json_get_integer(gpu, "index");
+
+    if (!(limit(gpu, "min") < limit(gpu, "max")))
+        return error_set(err, -ENOTSUP,
+                         "the power cap of GPU %d cannot be set; choose others with --gpus", index);
+    if (limit(gpu, "default") != limit(json_array_get(tuning->gpus, 0), "default"))
+        return error_set(err, -EINVAL,
+                         "the GPUs have different default caps; choose one model with --gpus");
+    if (process && !tuning->force)
+        return error_set(err, -EBUSY,
+                         "%s (pid %d) uses GPU %d, and would be slowed and spoil the figures; "
+                         "choose others with --gpus, or add --force",
+                         *json_get_text(process, "name") ? json_get_text(process, "name")
+                                                         : "a process",
+                         (int)json_get_integer(process, "pid"), index);
+    return 0;
+}
+
+static int choose_gpus(struct tuning *tuning, struct error *err)
+{
+    const struct places *places = &tuning->invocation.places;
+    AUTO_JSON json_t *body = json_pack("{so}", "gpus", json_text(tuning->selection ?: "all"));
+    AUTO_JSON json_t *limits = NULL, *report = NULL;
+    const json_t *gpu;
+    size_t i;
+
+    int r = ask_agent(places, "/api/v1/settings/limits", body, &limits, err);
+    if (ask_found_no_agent(r))
+        return error_wrap(err, r, "tuning needs gpukeeld, to restore the caps whatever happens");
+    if (r < 0 || (r = ask_agent(places, "/api/v1/report", NULL, &report, err)) < 0)
+        return r;
+    tuning->gpus = json_incref(json_object_get(limits, "gpus"));
+    json_array_foreach(tuning->gpus, i, gpu)
+        if ((r = check_gpu(tuning, gpu, report, err)) < 0)
+            return r;
+    return i > 0 ? 0 : error_set(err, -ENODEV, "there is no GPU to tune");
+}
+
+static int highest_first(const void *a, const void *b)
+{
+    double first = ((const struct trial *)a)->cap_watts,
+           second = ((const struct trial *)b)->cap_watts;
+    return (first < second) - (first > second);
+}
+
+static int add_cap(struct tuning *tuning, const char *typed, struct error *err)
+{
+    const json_t *gpu = json_array_get(tuning->gpus, 0);
+    char *unit;
+
+    double watts = strtod(typed, &unit);
+    unit += strspn(unit, " ");
+    if (text_equal(unit, "%"))
+        watts *= limit(gpu, "default") / 100;
+    else if (unit == typed || (*unit && strcasecmp(unit, "W") != 0))
+        return error_set(err, -EINVAL, "--caps: \"%s\" is neither watts nor a percentage", typed);
+
+    watts = round(watts);
+    if (!(watts >= limit(gpu, "min") && watts <= limit(gpu, "max")))
+        return tuning->caps ? error_set(err, -ERANGE, "--caps: %s is not between %g and %g W",
+                                        typed, limit(gpu, "min"), limit(gpu, "max"))
+                            : 0;
+    if (tuning->trial_count == TUNING_CAPS_MAX)
+        return error_set(err, -E2BIG, "--caps takes at most %d caps", TUNING_CAPS_MAX);
+    tuning->trials[tuning->trial_count++].cap_watts = watts;
+    return 0;
+}
+
+static int choose_caps(struct tuning *tuning, struct error *err)
+{
+    AUTO_FREE char *list = xstrdup(tuning->caps ?: CAPS_DEFAULT);
+
+    for (char *rest = list, *typed; (typed = strsep(&rest, ","));) {
+        int r = add_cap(tuning, text_trim(typed), err);
+        if (r < 0)
+            return r;
+    }
+    qsort(tuning->trials, tuning->trial_count, sizeof(*tuning->trials), highest_first);
+    return tuning->trial_count < 2
+               ? error_set(err, -EINVAL, "it takes two caps to compare; give them with --caps")
+               : 0;
+}
+
+static int measure(const struct tuning *tuning, struct lease *lease, struct trial *trial,
+                   struct error *err)
+{
+    const struct places *places = &tuning->invocation.places;
+    char **command = tuning->invocation.operands.command;
+    struct energy_mark before, after;
+
+    int r = energy_mark(places, tuning->gpus, &before, err);
+    if (r < 0)
+        return r;
+    const int64_t started_ms = clock_steady_ms();
+    int status = lease_run_aside(lease, command);
+    const int64_t run_ms = MAX(clock_steady_ms() - started_ms, 1);
+    if (status != 0)
+        return error_set(err, -ECHILD, "%s ended with status %d at %g W", command[0], status,
+                         trial->cap_watts);
+    if ((r = energy_mark(places, tuning->gpus, &after, err)) < 0)
+        return r;
+
+    trial->seconds[trial->run_count] = (double)run_ms / SECOND_MS;
+    trial->joules[trial->run_count++] = energy_between(before, after, run_ms);
+    return 0;
+}
+
+static int run_trial(const struct tuning *tuning, struct trial *trial, struct error *err)
+{
+    AUTO_JSON json_t *body =
+        json_pack("{so s{ss} sb}", "gpus", json_text(tuning->selection ?: "all"), "settings",
+                  "power-limit", phrase_format("%g", trial->cap_watts).text, "tied", true);
+    AUTO(lease_drop) struct lease lease = {.fd = -1};
+
+    int r = lease_take(&tuning->invocation.places, "/api/v1/settings/set", body, &lease, err);
+    if (r < 0)
+        return r;
+    if (text_equal(json_get_text(lease.reply, "outcome"), "done")) {
+        r = measure(tuning, &lease, trial, err);
+    } else {
+        struct page page = page_for(stderr);
+        report_steps(&page, lease.reply);
+        page_print(&page, stderr);
+        r = error_set(err, -EIO, "the cap of %g W could not be set", trial->cap_watts);
+    }
+    json_decref(lease_end(&lease));
+    return r;
+}
+
+/* Round by round, so that a room that warms up weighs on all caps alike. */
+static int run_trials(struct tuning *tuning, struct error *err)
+{
+    const size_t total = tuning->trial_count * (size_t)tuning->runs;
+    struct trial warm_up = tuning->trials[0];
+    int r = 0;
+
+    if (!tuning->cold) {
+        log_line("warming up at %g W", warm_up.cap_watts);
+        r = run_trial(tuning, &warm_up, err);
+    }
+    for (size_t done = 0; r == 0 && done < total; done++) {
+        struct trial *trial = &tuning->trials[done % tuning->trial_count];
+        log_line("run %zu of %zu, at %g W", done + 1, total, trial->cap_watts);
+        r = run_trial(tuning, trial, err);
+    }
+    return r;
+}
+
+static void show(const struct tuning *tuning, size_t measured)
+{
+    AUTO_JSON json_t *result = tuning_compare(tuning->trials, measured, tuning->allowed);
+    AUTO_BUFFER struct buffer indices = {0}, line = {0};
+    struct page page = page_for(stdout);
+    const json_t *gpu;
+    size_t i;
+
+    json_array_foreach(tuning->gpus, i, gpu)
+        buffer_printf(&indices, "%s%d", i ? "," : " --gpus ", (int)json_get_integer(gpu, "index"));
+    buffer_printf(&line, "gpukeel config set%s --power-limit %g",
+                  tuning->selection ? indices.data : "",
+                  json_number_value(json_object_get(result, "best_cap_watts")));
+    json_put(result, "command", json_text(line.data));
+    if (tuning->invocation.json)
+        command_print_json(result);
+    else
+        report_tuning(&page, result);
+    page_print(&page, stdout);
+}
+
+static void parse(const struct command *command, char **argv, struct tuning *tuning)
+{
+    const char *runs = "3", *slowdown = "5";
+    const struct flag flags[] = {
+        {"gpus", "LIST", "the GPUs that the benchmark uses (all)", &tuning->selection},
+        {"caps", "LIST", "watts, or percent of the default (100% to 50%)", &tuning->caps},
+        {"runs", "N", "at each cap (3)", &runs},
+        {"slowdown", "PERCENT", "how much slower is acceptable (5)", &slowdown},
+        {"no-warm-up", NULL, "leave out the first run, which is not counted",
+         .enabled = &tuning->cold},
+        {"force", NULL, "even if other processes use the GPUs", .enabled = &tuning->force},
+        {0},
+    };
+    char *rest;
+
+    command_parse(command, argv, flags, &tuning->invocation);
+    const struct operands *operands = &tuning->invocation.operands;
+    if (operands->count > 0 || !operands->command || !operands->command[0])
+        command_misused(command, "give the benchmark after --");
+    if (text_to_integer(runs, 10, &tuning->runs) < 0 || tuning->runs < 1 ||
+        tuning->runs > TUNING_RUNS_MAX)
+        command_misused(command, "--runs takes a number from 1 to %d", TUNING_RUNS_MAX);
+    tuning->allowed = strtod(slowdown, &rest) / 100;
+    if (rest == slowdown || (*rest && !text_equal(rest, "%")) ||
+        !(tuning->allowed >= 0 && tuning->allowed <= 10))
+        command_misused(command, "--slowdown takes a percentage, such as 5");
+}
+
+static int run(const struct command *command, char **argv)
+{
+    struct tuning tuning = {0};
+    struct error err;
+    size_t measured = 0;
+    int r;
+
+    parse(command, argv, &tuning);
+    if ((r = choose_gpus(&tuning, &err)) < 0 || (r = choose_caps(&tuning, &err)) < 0 ||
+        (r = run_trials(&tuning, &err)) < 0)
+        log_line("%s", err.message);
+
+    /* Hours of runs are not thrown away because the last one failed. */
+    while (measured < tuning.trial_count && tuning.trials[measured].run_count > 0)
+        measured++;
+    if (measured > 1)
+        show(&tuning, measured);
+    json_decref(tuning.gpus);
+    return r == 0 ? OUTCOME_DONE : measured > 1 ? OUTCOME_PARTLY_DONE : OUTCOME_NOT_DONE;
+}
+
+const struct command tune_command = {
+    "tune",
+    "-- COMMAND",
+    "Find the lowest power cap that a benchmark can afford",
+    "COMMAND must do the same work each time; its output goes to standard error. The\n"
+    "caps are held as a lease, so they are restored however this ends.\n"
+    "\nExamples:\n"
+    "  gpukeel tune -- python train.py --steps 200\n"
+    "  gpukeel tune --gpus 0 --caps 450,400,350,300 --slowdown 3 -- ./bench\n",
+    run,
+};

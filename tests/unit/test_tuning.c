@@ -1,0 +1,52 @@
+#include "unit.h"
+
+#include "judge/tuning.h"
+
+#include <math.h>
+
+static double figure(const json_t *result, size_t row, const char *key)
+{
+    return json_number_value(
+        json_object_get(json_array_get(json_object_get(result, "caps"), row), key));
+}
+
+static void test_the_lowest_cap_within_the_slowdown_is_chosen_and_luck_below_it_is_not(void **state)
+{
+    const struct trial trials[] = {
+        {700, {99, 101}, {70000, 70000}, 2},
+        {600, {104, 104}, {56000, 56000}, 2},
+        {500, {110, 110}, {55000, 55000}, 2},
+        {400, {101, 101}, {40000, 40000}, 2},
+    };
+    AUTO_JSON json_t *result = tuning_compare(trials, ARRAY_LEN(trials), 0.05);
+
+    assert_int_equal(json_get_integer(result, "best_cap_watts"), 600);
+    assert_true(json_get_flag(result, "certain"));
+    assert_float_equal(figure(result, 0, "seconds_spread"), 0.01, 1e-6);
+    assert_float_equal(figure(result, 1, "slowdown"), 0.04, 1e-6);
+    assert_float_equal(figure(result, 1, "work_per_joule"), 1.25, 1e-6);
+}
+
+static void test_uneven_or_single_runs_are_not_certain_and_no_counter_is_no_energy(void **state)
+{
+    const struct trial uneven[] = {{700, {90, 110}, {NAN, NAN}, 2},
+                                   {600, {100, 100}, {NAN, NAN}, 2}};
+    const struct trial single[] = {{700, {100}, {1}, 1}, {600, {100}, {1}, 1}};
+    AUTO_JSON json_t *first = tuning_compare(uneven, 2, 0.05),
+                     *second = tuning_compare(single, 2, 0.05);
+
+    assert_false(json_get_flag(first, "certain"));
+    assert_false(json_get_flag(second, "certain"));
+    assert_true(
+        json_is_null(json_object_get(json_array_get(json_object_get(first, "caps"), 1), "joules")));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(
+            test_the_lowest_cap_within_the_slowdown_is_chosen_and_luck_below_it_is_not),
+        cmocka_unit_test(test_uneven_or_single_runs_are_not_certain_and_no_counter_is_no_energy),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
