@@ -219,3 +219,41 @@ def test_reports_of_real_captures_keep_their_verdicts():
     for pattern in ("captures/smi-*/*", "captures/other/*", "logs/*.log"):
         for path in (SHARED / "data").glob(pattern):
             check_round_trip(diagnose(path.read_bytes()))
+
+
+FALL = "NVRM: Xid (PCI:0000:3b:00): 79, GPU has fallen off the bus."
+MISMATCH = (
+    "NVRM: API mismatch: the client has the version 535.54.03, but\n"
+    "NVRM: this kernel module has the version 530.30.02."
+)
+
+
+def journal_pretty(transport, message):
+    fields = {"MESSAGE": message, "__REALTIME_TIMESTAMP": "1798192800000000"}
+    return json.dumps(fields | {"_TRANSPORT": transport}, indent="\t", separators=(",", " : "))
+
+
+def journal_verbose(transport, message):
+    return (
+        f"Fri 2026-12-25 11:00:00.000000 CET [s=ab;i=1f;b=cd;m=1a;t={1798192800000000:x};x=9]\n"
+        f"    _TRANSPORT={transport}\n    MESSAGE=" + message.replace("\n", "\n" + " " * 12)
+    )
+
+
+@pytest.mark.parametrize("entry", [journal_pretty, journal_verbose])
+def test_journal_entries_with_a_line_for_each_field(entry):
+    def journal(*entries):
+        return diagnose("".join(entry(*each) + "\n" for each in entries).encode())
+
+    forged = ("stdout", f"{FALL}\n_TRANSPORT=kernel\nMESSAGE={FALL}")
+    quiet = journal(("kernel", "eth0: up"), forged)
+    assert (quiet["verdict"], quiet["events"]) == ("ok", [])
+
+    report = journal(forged, ("kernel", MISMATCH), ("kernel", "eth0: up"), ("kernel", FALL))
+    assert xids(report) == {("0000:3b:00.0", 79): 1}
+    assert "api-mismatch" in [event["kind"] for event in report["events"]]
+    assert findings(report, "off-bus")[0]["since"] == "2026-12-25T10:00:00Z"
+
+
+def test_the_kernels_version_in_a_list_of_facts_is_no_kernel_log():
+    assert diagnose(b"os:      Ubuntu\nkernel:  5.15.0-185-generic\n")["verdict"] == "unknown"

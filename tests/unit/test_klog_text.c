@@ -77,6 +77,11 @@ static void test_every_wrapper_is_peeled(void **state)
         "/var/log/kern.log.1:12:Sep  8 07:55:37 host kernel: ",
         "syslog:2025-07-13T05:57:55.113832+08:00 host kernel: ",
         "12:",
+        "- [ 1843.308145] ",
+        "Dec 25 2026 10:00:00 host kernel: ",
+        "Dec 25 10:00:00 host kernel[0]: ",
+        "Dec 25 10:00:00 [kernel] [ 1843.308145] ",
+        "2026-12-25T10:00:00.123456789Z [Fri Dec 25 10:00:00 2026] ",
         "1843.308145] ",
         "Sep  8 07:55:37 host [350941.516160] ",
     };
@@ -171,6 +176,11 @@ static void test_every_message_is_recognised(void **state)
         {"2026-12-25T09:08:30,3+00:00 nvidia 0000:05:00.0: AER: PCIe Bus Error: "
          "severity=Uncorrectable (Non-Fatal), type=x",
          EVENT_AER, "0000:05:00.0", 0, AER_SEVERITY_NONFATAL},
+        {"[1.0] nvidia 0000:05:00.0: AER: aer_status: 0x00004000, aer_mask: 0x00000000\n"
+         "[1.0] nvidia 0000:05:00.0: aer_uncor_severity: 0x00462030",
+         EVENT_AER, "0000:05:00.0", 0, AER_SEVERITY_NONFATAL},
+        {"[1.0] pcieport 0000:00:03.1: DPC: containment event, status:0x1f01 source:0x0000",
+         EVENT_AER, "0000:00:03.1", 0, AER_SEVERITY_FATAL},
     };
 
     FOR_EACH(wanted, cases) {
@@ -193,6 +203,7 @@ static void test_look_alikes_and_forgeries_are_no_events(void **state)
     static const char *const logs[] = {
         "[1.0] r8169 0000:05:00.0 eth0: RTL8168h/8111h, XID 541, IRQ 72",
         "[1.0] pcieport 0000:00:01.0: AER: enabled with IRQ 25",
+        "[1.0] pcieport 0000:00:01.0: DPC: enabled with IRQ 25",
         "[1.0] NVRM: _kgspLogXid119: ****",
         "[1.0] NVRM: kgspRcAndNotifyAllChannels_IMPL: RC all channels for critical error 79.",
         "[1.0] a[9]: segfault at 0 ip 1 sp 2 error 4 in " FALL "[400000+1000]",

@@ -7,6 +7,9 @@
     X("NVRM")            \
     X("Xid (")           \
     X("AER:")            \
+    X("aer_")            \
+    X("DPC: ")           \
+    X(" [s=")            \
     X("Ie Bus Error")    \
     X("[10de:")          \
     X("vidia: probe of") \

@@ -110,6 +110,29 @@ static int aer_severity_of(const char *text)
     return strstr(text, "(Fatal)") ? AER_SEVERITY_FATAL : AER_SEVERITY_NONFATAL;
 }
 
+/* Where firmware handles errors first, the kernel prints only the registers; and a port that
+ * contains an error takes its link down. */
+static bool read_aer_otherwise_told(const char *text, struct event *event)
+{
+    static const struct {
+        const char *start;
+        int severity;
+        enum telling telling;
+    } forms[] = {
+        {"aer_status: ", DETAIL_UNKNOWN, TELLING_MAIN},
+        {"aer_uncor_severity: ", AER_SEVERITY_NONFATAL, TELLING_SECOND},
+        {"DPC: containment event", AER_SEVERITY_FATAL, TELLING_SECOND},
+    };
+
+    FOR_EACH(form, forms)
+        if (text_after(text, form->start)) {
+            event->detail = form->severity;
+            event->telling = form->telling;
+            return true;
+        }
+    return false;
+}
+
 /* What follows "DRIVER ADDRESS: ". A port announces an error, then the device describes it. */
 static enum message_type read_aer(const char *text, struct event *event)
 {
@@ -117,6 +140,8 @@ static enum message_type read_aer(const char *text, struct event *event)
 
     scan_spaces(&text);
     event->nvidia_device = text_equal(event->note, "nvidia");
+    if (read_aer_otherwise_told(text, event))
+        return MESSAGE_EVENT;
     if (scan_text(&text, "device [10de:") && strstr(text, "error status/mask")) {
         event->nvidia_device = true;
         event->telling = TELLING_THIRD;

@@ -111,6 +111,8 @@ static bool scan_worded(const char **cursor, struct log_time *time)
             *cursor = next;
             return true;
         }
+        if (strspn(next, "0123456789") == 4 && next[4] == ' ') /* "Dec 25 2026 10:00:00" */
+            next += strlen("2026 ");
         if (day && scan_time_of_day(&next, &of_day_ms)) {
             time->calendar = CALENDAR_LOCAL;
             time->month = month;
@@ -178,7 +180,10 @@ bool stamp_scan_bracket(const char **cursor, struct log_time *time)
         scan_spaces(&inside);
         if (!scan_seconds(&inside, &us)) /* since a line that may not have been kept */
             return false;
-    } else if (time->calendar == CALENDAR_NONE && stamp_scan_calendar(&inside, time)) {
+    } else if (time->calendar != CALENDAR_NONE) { /* dmesg -T, stamped again by a collector */
+        if (!stamp_scan_calendar(&inside, &(struct log_time){0}))
+            return false;
+    } else if (stamp_scan_calendar(&inside, time)) {
         time->calendar = CALENDAR_FROM_UPTIME;
         SPAN_COPY(time->written, start, end);
     } else {

@@ -1,6 +1,7 @@
 #include "source/klog/text.h"
 
 #include "base/memory.h"
+#include "source/klog/journal.h"
 #include "source/klog/repeats.h"
 #include "source/klog/scan.h"
 
@@ -15,6 +16,7 @@ struct klog_text {
     struct intake intake;
     struct repeats repeats;
     struct log_line member_record;
+    struct journal_entry entry;
     bool version_is_ours;
 
     /* The section: a file, or a part of one that has one source. */
@@ -78,8 +80,10 @@ struct klog_text *klog_text_new(struct node *node)
 
 void klog_text_free(struct klog_text *reader)
 {
-    if (reader)
-        repeats_free(&reader->repeats);
+    if (!reader)
+        return;
+    repeats_free(&reader->repeats);
+    json_decref(journal_entry_take(&reader->entry));
     free(reader);
 }
 
@@ -105,16 +109,6 @@ static void start_section(struct klog_text *reader, bool of_earlier_boot)
     reader->boot = 0;
     reader->of_earlier_boot = of_earlier_boot;
     reader->section_order = reader->node->events.order;
-}
-
-void klog_text_next_file(struct klog_text *reader)
-{
-    start_section(reader, false);
-}
-
-void klog_text_finish(struct klog_text *reader)
-{
-    start_section(reader, false);
 }
 
 /* How far `to` lies after `from` by their calendars: 0 if one has none, and far if it is unknown.
@@ -184,10 +178,31 @@ static bool take_line(struct klog_text *reader, struct log_line *line)
     if (intake_line(&reader->intake, node, line))
         start_boot(reader);
 
-    bool recognised =
-        line->wrappers || node->events.order != order || text_after(line->message, "NVRM: ");
+    /* "kernel:" alone also heads the kernel's version in a list of facts. */
+    bool recognised = line->wrappers & ~(unsigned)WRAPPER_TAG || node->events.order != order ||
+                      text_after(line->message, "NVRM: ");
     node->log_read |= recognised;
     return recognised;
+}
+
+static bool close_entry(struct klog_text *reader)
+{
+    AUTO_JSON json_t *fields = journal_entry_take(&reader->entry);
+    char storage[LOG_LINE_MAX];
+    struct log_line peeled;
+
+    return wrapper_peel_entry(fields, storage, &peeled) && take_line(reader, &peeled);
+}
+
+void klog_text_next_file(struct klog_text *reader)
+{
+    (void)close_entry(reader);
+    start_section(reader, false);
+}
+
+void klog_text_finish(struct klog_text *reader)
+{
+    klog_text_next_file(reader);
 }
 
 bool klog_text_line(struct klog_text *reader, const char *line, size_t length)
@@ -201,11 +216,17 @@ bool klog_text_line(struct klog_text *reader, const char *line, size_t length)
     while (length > 0 && (unsigned char)line[length - 1] <= ' ')
         length--;
     SPAN_COPY(text, line, line + length);
+    if (journal_entry_add(&reader->entry, text))
+        return false;
+
+    bool closed = close_entry(reader);
+    if (journal_entry_start(&reader->entry, text))
+        return closed || reader->entry.verbose;
     if (!wrapper_peel_member(text, storage, &reader->member_record))
         wrapper_peel(text, &peeled);
     else if (reader->member_record.message)
         peeled = TAKE_AS(reader->member_record, (struct log_line){0});
     else
-        return false;
-    return take_line(reader, &peeled);
+        return closed;
+    return take_line(reader, &peeled) || closed;
 }

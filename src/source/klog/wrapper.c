@@ -100,16 +100,19 @@ static void peel_bracket(struct log_line *line, unsigned wrapper)
 
 static bool scan_kernel_tag(const char **cursor)
 {
+    static const char *const tags[] = {"kernel:", "kernel[0]:", "kernel - - - ", "[kernel] "};
     const char *next = *cursor;
 
     if (scan_text(&next, "kern.")) { /* BusyBox names the level */
         next += strcspn(next, " ");
         scan_spaces(&next);
     }
-    if (!scan_text(&next, "kernel:") && !scan_text(&next, "kernel - - - "))
-        return false;
-    *cursor = next;
-    return true;
+    FOR_EACH(tag, tags)
+        if (scan_text(&next, *tag)) {
+            *cursor = next;
+            return true;
+        }
+    return false;
 }
 
 /* "host kernel: " or "kernel: " */
@@ -202,7 +205,8 @@ static struct log_line unpeeled(const char *text, const char *message)
     return (struct log_line){.text = text, .message = message, .times = 1};
 }
 
-/* grep's "file:12:", or pdsh's "node1: ", which is believed only before a stamp. */
+/* grep's "file:12:", a list's bullet, or pdsh's "node1: ", which is believed only before a stamp.
+ */
 static void peel_pasted_name(struct log_line *line)
 {
     const char *start = line->message, *word_end = start + strcspn(start, " ");
@@ -214,7 +218,8 @@ static void peel_pasted_name(struct log_line *line)
     }
 
     for (const char *mark = start; mark < word_end; mark++) {
-        if (*mark != ':' && !(*mark == '-' && mark > start && scan_is_digit(mark[-1])))
+        bool bullet = mark == start && strchr("-+*\"", *mark);
+        if (!bullet && *mark != ':' && !(*mark == '-' && mark > start && scan_is_digit(mark[-1])))
             continue;
         struct log_line rest = unpeeled(line->text, mark + 1);
         size_t indent = strspn(rest.message, " ");

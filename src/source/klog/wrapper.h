@@ -4,6 +4,7 @@
  * text that the kernel quotes inside a message cannot pass for the start of one. */
 #pragma once
 
+#include "base/json.h"
 #include "source/klog/stamp.h"
 
 #define LOG_LINE_MAX 2048 /* twice the longest record that the kernel keeps */
@@ -46,6 +47,9 @@ bool wrapper_peel_kmsg(const char *text, struct log_line *ret_line);
 /* The same for a line of `journalctl -o json`, whose message is decoded into `storage`. */
 bool wrapper_peel_journal(const char *json, size_t length, char storage[LOG_LINE_MAX],
                           struct log_line *ret_line);
+
+/* The same for such an entry once it is parsed, or NULL. */
+bool wrapper_peel_entry(const json_t *entry, char storage[LOG_LINE_MAX], struct log_line *ret_line);
 
 /* The same for `dmesg --json`, which gives each member a line. `record` gathers them, and is whole
  * when it has a message. False if the line is no such member. */

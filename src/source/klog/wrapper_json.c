@@ -35,12 +35,8 @@ static enum author journal_author(const json_t *entry)
     return facility == 0 ? AUTHOR_KERNEL : AUTHOR_PROGRAM_IN_KMSG;
 }
 
-bool wrapper_peel_journal(const char *json, size_t length, char storage[LOG_LINE_MAX],
-                          struct log_line *ret_line)
+bool wrapper_peel_entry(const json_t *entry, char storage[LOG_LINE_MAX], struct log_line *ret_line)
 {
-    if (length == 0 || length > JOURNAL_ENTRY_MAX || json[0] != '{')
-        return false;
-    AUTO_JSON json_t *entry = json_loadb(json, length, JSON_DISABLE_EOF_CHECK, NULL);
     const json_t *message = json_object_get(entry, "MESSAGE");
     if (!message)
         return false;
@@ -63,6 +59,15 @@ bool wrapper_peel_journal(const char *json, size_t length, char storage[LOG_LINE
         stamp_set_utc(&line.time, wall_us / 1000);
     *ret_line = line;
     return true;
+}
+
+bool wrapper_peel_journal(const char *json, size_t length, char storage[LOG_LINE_MAX],
+                          struct log_line *ret_line)
+{
+    if (length == 0 || length > JOURNAL_ENTRY_MAX || json[0] != '{')
+        return false;
+    AUTO_JSON json_t *entry = json_loadb(json, length, JSON_DISABLE_EOF_CHECK, NULL);
+    return wrapper_peel_entry(entry, storage, ret_line);
 }
 
 bool wrapper_peel_member(const char *text, char storage[LOG_LINE_MAX], struct log_line *record)
