@@ -114,6 +114,29 @@ static void explain_no_library(struct finding *finding, const struct node *node)
         finding_cite(finding, "the kernel module is not loaded either");
 }
 
+/* As NVML names it, or as nvidia-smi does. */
+static bool failed_for_no_reason(const struct driver *driver)
+{
+    return driver->state == DRIVER_FAILED && (strstr(driver->detail, "NVML_ERROR_UNKNOWN") ||
+                                              strstr(driver->detail, "Unknown Error"));
+}
+
+static void explain_failure(struct finding *finding, const struct node *node)
+{
+    if (failed_for_no_reason(&node->driver))
+        finding_write(&finding->next, "In a container, restart that: it has probably lost its "
+                                      "devices. On a host, `dmesg | grep NVRM` says why.");
+    else
+        finding_write(&finding->next, "`dmesg | grep NVRM` says why. If it lasts, reboot.");
+}
+
+static void explain_no_devices(struct finding *finding, const struct node *node)
+{
+    finding_write(&finding->next,
+                  "See whether `lspci -d 10de:` lists the GPUs; if it does, `dmesg | grep NVRM` "
+                  "says why the driver could not start them.");
+}
+
 static bool all_passed_through(const struct node *node)
 {
     FOR_EACH_OF(gpu, node->gpus, node->gpu_count)
@@ -129,7 +152,8 @@ static bool access_denied(const struct node *node)
         if (gpu->slot.out_of_reach &&
             (node->driver.state == DRIVER_FAILED || node->driver.state == DRIVER_NO_DEVICES))
             return true;
-    return node->driver.state == DRIVER_DENIED;
+    return node->driver.state == DRIVER_DENIED ||
+           (node->host.container && failed_for_no_reason(&node->driver));
 }
 
 static void judge_dark(struct judgement *judgement)
@@ -142,8 +166,8 @@ static void judge_dark(struct judgement *judgement)
         {DRIVER_NOT_LOADED, "The NVIDIA driver is not loaded", explain_not_loaded},
         {DRIVER_MISMATCH, "", explain_mismatch},
         {DRIVER_NO_LIBRARY, "", explain_no_library},
-        {DRIVER_NO_DEVICES, "The NVIDIA driver finds no GPU"},
-        {DRIVER_FAILED, "The NVIDIA driver cannot be initialised"},
+        {DRIVER_NO_DEVICES, "The NVIDIA driver finds no GPU", explain_no_devices},
+        {DRIVER_FAILED, "The NVIDIA driver cannot be initialised", explain_failure},
     };
     const struct node *node = judgement->node;
 
