@@ -64,8 +64,9 @@ static bool has_unowned_memory(const struct judgement *judgement, const struct g
     return reading_clear(gpu->readings[SIGNAL_PROCESSES]) && gpu_has(gpu, SIGNAL_MEMORY_RESERVED) &&
            gpu_value(gpu, SIGNAL_MEMORY_USED) >=
                rule_threshold(judgement, THRESHOLD_UNOWNED_MIB) * 0x1p20 &&
-           node_is_live(node) && !node->host.container && !node->host.wsl &&
-           !platform_is_mig(gpu) && gpu->id.virtualization <= VIRTUALIZATION_PASSTHROUGH;
+           node_is_live(node) && node->host.shares_pids && !node->host.container &&
+           !node->host.wsl && !platform_is_mig(gpu) &&
+           gpu->id.virtualization <= VIRTUALIZATION_PASSTHROUGH;
 }
 
 static void judge_dead_context(struct judgement *judgement, const struct gpu *gpu)

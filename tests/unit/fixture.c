@@ -100,6 +100,7 @@ struct fixture *fixture_new(void)
                    .module_installed = ANSWER_YES},
         .host = {.boot_wall_ms = now.wall_ms - DAY_MS,
                  .bus_readable = true,
+                 .shares_pids = true,
                  .nvswitch_count = 4,
                  .fabric_manager = {.installed = ANSWER_YES,
                                     .running = ANSWER_YES,

@@ -360,7 +360,11 @@ static void test_memory_that_outlives_its_process_warns(void **state)
     assert_true(finding->hold_ms > 0);
     assert_finding(fixture, "dead-context", 1, SEVERITY_WARN, ACTION_RESTART_APP);
 
-    fixture->node.host.container = true;
+    fixture->node.host.shares_pids = false;
+    fixture_judge(fixture);
+    assert_null(fixture_finding(fixture, "dead-context", 1));
+
+    fixture->node.host.shares_pids = fixture->node.host.container = true;
     fixture_unset(fixture, 2, SIGNAL_PROCESSES, READING_DENIED);
     fixture_judge(fixture);
     assert_null(fixture_finding(fixture, "dead-context", 1));
