@@ -244,6 +244,18 @@ static bool minor_is_taken(const struct state *state, const struct gpu *gpu)
     return false;
 }
 
+/* nvidia-smi lists no process in a container, but memory in use has a holder all the same. */
+static void add_unseen_process(struct state *state, struct gpu *gpu)
+{
+    const int64_t used = gpu_get(gpu, MEMORY_USED);
+
+    if (gpu->process_count > 0 || !gpu_has(gpu, MEMORY_RESERVED) || used < 512 * (int64_t)MEBIBYTE)
+        return;
+    gpu->processes[gpu->process_count++] = (struct process){
+        .pid = state->next_pid++, .uid = 1000, .name = "unseen", .memory_bytes = used};
+    gpu_set(gpu, MEMORY_USED, 0);
+}
+
 /* Supplies what NVML always has and nvidia-smi does not print. */
 static void complete(const struct state *state, struct gpu *gpu)
 {
@@ -286,8 +298,10 @@ int capture_build(struct state *state, const char *path, struct error *err)
     XML_ParserFree(reader.parser);
     if (r < 0)
         return error_wrap(err, r, "%s is not the output of nvidia-smi -q -x", path);
-    FOR_EACH_OF(gpu, state->gpus, state->gpu_count)
+    FOR_EACH_OF(gpu, state->gpus, state->gpu_count) {
         complete(state, gpu);
+        add_unseen_process(state, gpu);
+    }
     TEXT_COPY(state->hostname, "sim-capture");
     TEXT_COPY(state->product, "Capture");
     return 0;

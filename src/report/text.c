@@ -67,6 +67,26 @@ static void add_headline(struct page *page, const json_t *report)
     page_wrap(page, TONE_PLAIN, 0, line.data);
 }
 
+/* Whatever such a GPU gives as its memory, what counts is how much the host has left. */
+static void add_shared_memory(struct page *page, const json_t *report)
+{
+    const json_t *host = json_object_get(json_object_get(report, "host"), "readings"), *gpu;
+    const json_t *available = json_object_get(host, host_signals[HOST_MEMORY_AVAILABLE].name);
+    size_t i;
+
+    json_array_foreach(json_object_get(report, "gpus"), i, gpu) {
+        AUTO_BUFFER struct buffer line = {0};
+
+        if (!strstr(json_get_text(gpu, "platform"), "shared with host"))
+            continue;
+        buffer_printf(&line, "GPU %d: memory shared with host",
+                      (int)json_get_integer(gpu, "index"));
+        if (available)
+            buffer_printf(&line, ", %.1f GiB available", json_number_value(available) / 0x1p30);
+        page_wrap(page, TONE_PLAIN, 0, line.data);
+    }
+}
+
 static void add_identity(struct page *page, const json_t *gpu)
 {
     static const char *const keys[] = {"pci", "uuid"};
@@ -203,6 +223,7 @@ void report_text(struct page *page, const json_t *report)
     if (count_with(gpus, "state", "mentioned") < json_array_size(gpus)) {
         page_end_line(page);
         report_gpu_table(page, gpus);
+        add_shared_memory(page, report);
     }
     add_findings(page, report);
     add_unchecked(page, json_object_get(report, "unchecked"));
