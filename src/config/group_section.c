@@ -1,6 +1,7 @@
 #include "config/group_section.h"
 
 #include "config/value.h"
+#include "model/host_list.h"
 #include "model/selection.h"
 
 #include <strings.h>
@@ -73,7 +74,8 @@ int group_section_read(struct file_groups *file, const struct ini_entry *entry, 
                          SELECTION_MAX - 1);
     text_copy(key == KEY_GPUS ? file->groups[group].gpus : file->groups[group].hosts, SELECTION_MAX,
               entry->value);
-    return key == KEY_GPUS ? selection_check(entry->value, err) : 0;
+    return key == KEY_GPUS ? selection_check(entry->value, err)
+                           : host_list_check(entry->value, err);
 }
 
 int group_sections_check(const struct file_groups *file, struct error *err)

@@ -7,7 +7,7 @@
 
 #define GROUP_NAME_MAX 40
 #define ORIGIN_MAX 160
-#define SELECTION_MAX 200
+#define SELECTION_MAX 700 /* sixteen UUIDs */
 #define FILE_GROUPS_MAX 32
 #define FILE_TARGETS_MAX 128
 

@@ -20,6 +20,19 @@ static bool parse_range(const char *term, int64_t *ret_first, int64_t *ret_last)
            text_to_integer(text_trim(last ?: first), 10, ret_last) == 0 && *ret_first <= *ret_last;
 }
 
+/* Whole words, so that A10 is not A100; and only one, so that a full name means just that card. */
+static bool model_matches(const char *pattern, const char *model)
+{
+    for (const char *word = model; *word; word += strspn(word, " -")) {
+        const size_t length = strcspn(word, " -");
+
+        if (length == strlen(pattern) && strncasecmp(word, pattern, length) == 0)
+            return true;
+        word += length;
+    }
+    return fnmatch(pattern, model, FNM_CASEFOLD) == 0;
+}
+
 /* 1 or 0, or -EINVAL for a term that is misspelt. */
 static int term_names(const char *term, const struct gpu *gpu)
 {
@@ -31,7 +44,7 @@ static int term_names(const char *term, const struct gpu *gpu)
     if (strncasecmp(term, "model:", strlen("model:")) == 0) {
         const char *pattern = term + strlen("model:");
         pattern += strspn(pattern, " \t");
-        return *pattern ? fnmatch(pattern, gpu->id.model, FNM_CASEFOLD) == 0 : -EINVAL;
+        return *pattern ? model_matches(pattern, gpu->id.model) : -EINVAL;
     }
     if (strncasecmp(term, "GPU-", strlen("GPU-")) == 0 && !strpbrk(term, " \t"))
         return strcasecmp(term, gpu->id.uuid) == 0;
@@ -96,19 +109,6 @@ bool selection_has(const char *selection, const struct gpu *gpu)
 
     for (const char *term; (term = next_term(&rest));)
         if (term_names(term, gpu) > 0)
-            return true;
-    return false;
-}
-
-bool selection_has_host(const char *patterns, const char *host)
-{
-    const struct phrase short_name = phrase_format("%.*s", (int)strcspn(host, "."), host);
-    AUTO_FREE char *copy = xstrdup(patterns);
-    char *rest = copy;
-
-    for (const char *term; (term = next_term(&rest));)
-        if (fnmatch(term, host, FNM_CASEFOLD) == 0 ||
-            fnmatch(term, short_name.text, FNM_CASEFOLD) == 0)
             return true;
     return false;
 }

@@ -1,7 +1,8 @@
 /* selection.h - choosing GPUs in words, for --gpus and for the config file.
  *
  * A selection is a list of terms with commas between them: all, an index (3), a range (0-3), a
- * UUID, a PCI address, or model:PATTERN with the shell's wildcards. Case does not matter. */
+ * UUID, a PCI address, or model:PATTERN, with the shell's wildcards or as one word of the name.
+ * Case does not matter. */
 #pragma once
 
 #include "base/error.h"
@@ -16,6 +17,3 @@ MUST_CHECK int selection_resolve(const char *selection, const struct node *node,
 
 /* Whether a well-spelt selection names this GPU. */
 bool selection_has(const char *selection, const struct gpu *gpu);
-
-/* Whether one of a list of patterns matches the host's name, with or without its domain. */
-bool selection_has_host(const char *patterns, const char *host);

@@ -1,6 +1,7 @@
 #include "target/targets.h"
 
 #include "base/memory.h"
+#include "model/host_list.h"
 #include "model/selection.h"
 
 void targets_free(struct targets *targets)
@@ -69,7 +70,7 @@ void target_put(struct target_list *list, const struct target *target)
 
 bool file_group_has(const struct file_group *group, const struct node *node, const struct gpu *gpu)
 {
-    return (!group->hosts[0] || selection_has_host(group->hosts, node->name)) &&
+    return (!group->hosts[0] || host_list_has(group->hosts, node->name)) &&
            (!group->gpus[0] || selection_has(group->gpus, gpu));
 }
 

@@ -1,0 +1,124 @@
+#include "model/host_list.h"
+
+#include "base/text.h"
+
+#include <ctype.h>
+#include <limits.h>
+#include <stdlib.h>
+
+#define SEPARATORS ", \t"
+#define DIGITS "0123456789"
+#define DIGITS_MAX 9
+
+/* "001-128" is every number from 1 to 128, padded with zeros to three digits. */
+struct range {
+    long first, last;
+    int width;
+};
+
+/* Returns how many digits it has, or 0 for what is no number. */
+static int take_number(const char **cursor, long *ret_number)
+{
+    const char *start = *cursor + strspn(*cursor, " ");
+    const size_t length = strspn(start, DIGITS);
+
+    if (length == 0 || length > DIGITS_MAX)
+        return 0;
+    *ret_number = strtol(start, NULL, 10);
+    *cursor = start + length + strspn(start + length, " ");
+    return (int)length;
+}
+
+/* Move from the "[" or "," before a range to the "," or "]" after it. */
+static bool take_range(const char **cursor, struct range *range)
+{
+    ++*cursor;
+    range->width = take_number(cursor, &range->first);
+    range->last = range->first;
+    if (**cursor == '-') {
+        ++*cursor;
+        if (!take_number(cursor, &range->last))
+            return false;
+    }
+    return range->width && range->first <= range->last && (**cursor == ',' || **cursor == ']');
+}
+
+int host_list_check(const char *list, struct error *err)
+{
+    for (const char *c = list; (c = strpbrk(c, "[]")); c++) {
+        struct range range = {0};
+        bool sound = *c == '[';
+
+        while (sound && *c != ']')
+            sound = take_range(&c, &range);
+        if (!sound)
+            return error_set(err, -EINVAL,
+                             "the brackets in \"%.100s\" must hold rising ranges of numbers, as in "
+                             "gpu[001-128,200]",
+                             list);
+    }
+    return 0;
+}
+
+static bool brackets_hold(const char *brackets, const char *digits, int length)
+{
+    const long number = strtol(phrase_format("%.*s", length, digits).text, NULL, 10);
+    struct range range = {0};
+
+    while (*brackets != ']' && take_range(&brackets, &range))
+        if (range.first <= number && number <= range.last &&
+            (int)strlen(phrase_format("%0*ld", range.width, number).text) == length)
+            return true;
+    return false;
+}
+
+static bool ends_pattern(char c)
+{
+    return !c || strchr(SEPARATORS, c);
+}
+
+/* What follows one character of a pattern, or one pair of brackets. */
+static const char *next_element(const char *pattern)
+{
+    return *pattern == '[' ? strchr(pattern, ']') + 1 : pattern + 1;
+}
+
+/* A host's name has at most 64 bytes, so the places in it that a pattern's start can reach fit a
+ * small array, and no pattern takes long. */
+struct reach {
+    bool at[HOST_NAME_MAX + 1];
+};
+
+static struct reach advance(const struct reach *from, const char *element, const char *host)
+{
+    const size_t length = strnlen(host, HOST_NAME_MAX);
+    struct reach to = {0};
+
+    for (size_t i = 0; i <= length; i++) {
+        if (*element == '*') {
+            to.at[i] = from->at[i] || (i > 0 && to.at[i - 1]);
+        } else if (from->at[i] && *element == '[') {
+            for (size_t n = MIN(strspn(host + i, DIGITS), MIN(length - i, DIGITS_MAX)); n > 0; n--)
+                to.at[i + n] |= brackets_hold(element, host + i, (int)n);
+        } else if (from->at[i] && i < length) {
+            to.at[i + 1] = *element == '?' ||
+                           tolower((unsigned char)*element) == tolower((unsigned char)host[i]);
+        }
+    }
+    return to;
+}
+
+bool host_list_has(const char *list, const char *host)
+{
+    const size_t whole = strnlen(host, HOST_NAME_MAX), before_domain = strcspn(host, ".");
+
+    while (*(list += strspn(list, SEPARATORS))) {
+        struct reach reach = {{true}};
+
+        for (; !ends_pattern(*list); list = next_element(list))
+            reach = advance(&reach, list, host);
+        if (reach.at[whole] || reach.at[MIN(before_domain, whole)])
+            return true;
+    }
+    return false;
+}
