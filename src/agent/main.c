@@ -38,8 +38,8 @@ static int prepare(struct agent_setup *setup, struct account *account, struct er
 
     const char *group_name = setup->config.admin_group;
     const struct group *group = *group_name ? getgrnam(group_name) : NULL;
-    if (*group_name && !group)
-        return error_set(err, -ENOENT, "admin-group: there is no group \"%s\"", group_name);
+    if (*group_name && !group) /* a directory server that is down must not leave GPUs unwatched */
+        log_line("admin-group is ignored: there is no group \"%s\"", group_name);
     setup->admin_gid = group ? group->gr_gid : (gid_t)-1;
 
     *account = privilege_choose_account(setup->config.user);

@@ -7,6 +7,7 @@
 #include "cli/dossier.h"
 #include "cli/lease.h"
 #include "report/audit_text.h"
+#include "watch/configure.h"
 #include "watch/watch.h"
 
 #include <fcntl.h>
@@ -123,7 +124,7 @@ static int audit_node(const struct invocation *invocation, const char *like, con
     struct error settings_error = {""};
     int r;
 
-    if ((r = watch_load_config(places->config, &config, err)) < 0 ||
+    if ((r = configuration_load(places, &config, err)) < 0 ||
         (like && (r = read_golden(like, &golden_document, &golden, err)) < 0) ||
         (bad_gpus && (r = read_text(bad_gpus, &bad_file, &bad_list, err)) < 0))
         return r;

@@ -8,6 +8,7 @@
 #include "judge/out_of_memory.h"
 #include "model/catalogue.h"
 #include "report/page.h"
+#include "watch/configure.h"
 #include "watch/slow.h"
 
 #include <ctype.h>
@@ -186,7 +187,7 @@ static int run(const struct command *command, char **argv)
     struct error err;
 
     command_parse(command, argv, NULL, &invocation);
-    if (watch_load_config(invocation.places.config, &config, &err) < 0 ||
+    if (configuration_load(&invocation.places, &config, &err) < 0 ||
         gather_question(&invocation.operands, &question, &err) < 0) {
         log_line("%s", err.message);
         return VERDICT_UNKNOWN;

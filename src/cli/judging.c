@@ -4,6 +4,7 @@
 #include "cli/command.h"
 #include "config/value.h"
 #include "report/text.h"
+#include "watch/configure.h"
 #include "watch/files.h"
 
 #include <poll.h>
@@ -62,7 +63,7 @@ static int judge_files(const struct invocation *invocation, char *const paths[],
     struct config config;
     struct error err;
 
-    if (watch_load_config(invocation->places.config, &config, &err) < 0)
+    if (configuration_load(&invocation->places, &config, &err) < 0)
         return could_not_judge(&err);
 
     AUTO_WATCH struct watch *watch = watch_new(&config, ORIGIN_SAVED);

@@ -8,6 +8,7 @@
 #include "judge/slow.h"
 #include "report/slow_text.h"
 #include "source/host/host.h"
+#include "watch/configure.h"
 #include "watch/slow.h"
 
 #include <fcntl.h>
@@ -111,7 +112,7 @@ static int ask_files(const struct invocation *invocation, const char *columns, j
 {
     struct config config;
 
-    int r = watch_load_config(invocation->places.config, &config, err);
+    int r = configuration_load(&invocation->places, &config, err);
     if (r < 0)
         return r;
 

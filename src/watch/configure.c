@@ -29,6 +29,16 @@ int configuration_read(struct configuration *configuration, const struct places 
     return watch_parse_config(&configuration->files, ret_config, &ignored) < 0 ? r : 0;
 }
 
+int configuration_load(const struct places *places, struct config *ret_config, struct error *err)
+{
+    AUTO(configuration_free) struct configuration configuration = {0};
+
+    int r = configuration_read(&configuration, places, ret_config, err);
+    if (r == 0 && configuration.fault.message[0])
+        log_line("using the last good configuration: %s", configuration.fault.message);
+    return r;
+}
+
 int watch_reconfigure(struct watch *watch, const struct buffer *files, struct error *err)
 {
     struct config config;

@@ -17,6 +17,10 @@ void configuration_free(struct configuration *configuration);
 MUST_CHECK int configuration_read(struct configuration *configuration, const struct places *places,
                                   struct config *ret_config, struct error *err);
 
+/* The same for a command that only needs the result. It says so if it falls back. */
+MUST_CHECK int configuration_load(const struct places *places, struct config *ret_config,
+                                  struct error *err);
+
 /* Run on these files from now on. Who the agent runs as, and who may command it, stay as they are.
  */
 MUST_CHECK int watch_reconfigure(struct watch *watch, const struct buffer *files,

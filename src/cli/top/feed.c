@@ -1,6 +1,7 @@
 #include "cli/top/feed.h"
 
 #include "base/memory.h"
+#include "watch/configure.h"
 #include "watch/look.h"
 #include "watch/overview_requests.h"
 #include "wire/control.h"
@@ -40,7 +41,7 @@ static int start_looking(struct feed *feed, struct error *err)
 {
     struct config config;
 
-    int r = watch_load_config(feed->places->config, &config, err);
+    int r = configuration_load(feed->places, &config, err);
     if (r < 0)
         return r;
     AUTO_WATCH struct watch *watch = watch_new(&config, ORIGIN_FOLLOWED);
