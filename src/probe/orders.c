@@ -88,6 +88,10 @@ static bool read_back(struct nv_session *session, const struct probe_order *orde
         return false;
     nv_expire_settings(device, order->kind == ORDER_READ_ALL);
     nv_poll(device, &session->schedule);
+
+    /* After a reload every call fails, which says nothing about the GPU. */
+    if (nv_session_is_stale(session))
+        session->library.halted = true;
     if (session->library.halted || !find_device(session, order->uuid))
         return false;
     frames_add_device(out, device);

@@ -196,7 +196,7 @@ static void drain_events(struct nv_session *session)
 }
 
 /* Counting worked when the session began, and concerns no one GPU. */
-static bool has_driver_changed(struct nv_session *session)
+bool nv_session_is_stale(struct nv_session *session)
 {
     unsigned count = 0;
     nv_return result = count_gpus(&session->library, &count);
@@ -209,7 +209,7 @@ void nv_session_cycle(struct nv_session *session, int64_t cycle_ms)
 {
     struct nv_library *library = &session->library;
 
-    if (library->settled && has_driver_changed(session))
+    if (library->settled && nv_session_is_stale(session))
         library->halted = true;
 
     nv_schedule_begin(&session->schedule, cycle_ms, session->tasks,

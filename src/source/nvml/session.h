@@ -50,6 +50,9 @@ enum driver_state nv_session_open(struct nv_session *session, const struct nv_op
  * cycle does this for those that are not open yet. */
 bool nv_session_attach(struct nv_session *session, struct nv_device *device);
 
+/* Whether the driver has been reloaded since it began, or has other GPUs. */
+bool nv_session_is_stale(struct nv_session *session);
+
 /* Run the cycle that is due at `cycle_ms`. */
 void nv_session_cycle(struct nv_session *session, int64_t cycle_ms);
 
