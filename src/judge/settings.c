@@ -6,53 +6,107 @@
 
 typedef bool holding_test(const struct judgement *judgement, const struct holding *holding);
 
-static void cite(struct finding *finding, const struct holding *holding, const struct node *node,
-                 const struct gpu *gpu)
+/* The holdings that one rule is about. A reload undoes every GPU's settings at once, which is one
+ * incident, so GPUs with the same story share a line of evidence. */
+struct account {
+    struct gpu_set gpus;
+    bool settings[SETTING_COUNT];
+    struct phrase cause;
+    struct story {
+        struct buffer text;
+        struct gpu_set gpus;
+    } stories[EVIDENCE_MAX];
+};
+
+static void account_free(struct account *account)
+{
+    FOR_EACH(story, account->stories)
+        buffer_free(&story->text);
+}
+
+static void tell(const struct holding *holding, const struct node *node, const struct gpu *gpu,
+                 struct buffer *text)
 {
     const enum setting setting = holding->setting;
     const bool repaired = holding_is_met(holding->state) && holding->drift.repaired_ms;
     const struct phrase found =
         setting_text(setting, repaired ? holding->drift.found : setting_current(gpu, setting));
-    const struct phrase cause = holding_cause(holding, node, gpu);
     AUTO_BUFFER struct buffer why = {0};
 
     holding_explain(holding, node, gpu, &why);
     if (repaired && !why.length)
-        buffer_printf(&why, "noticed at %s%s%s", time_text(holding->drift.wall_ms).text,
-                      cause.text[0] ? ", after " : "", cause.text);
-    finding_cite(finding, "%s: target %s (%s)%s%s%s%s", settings[setting].name,
-                 setting_text(setting, holding->wanted).text, holding->origin,
-                 found.text[0] ? ", found " : "", found.text, why.length ? "; " : "",
-                 buffer_text(&why));
+        buffer_printf(&why, "noticed at %s", time_text(holding->drift.wall_ms).text);
+    buffer_printf(text, "%s: target %s (%s)%s%s%s%s", settings[setting].name,
+                  setting_text(setting, holding->wanted).text, holding->origin,
+                  found.text[0] ? ", found " : "", found.text, why.length ? "; " : "",
+                  buffer_text(&why));
 }
 
-/* One finding for all of a GPU's settings that pass the test: "GPU 3: power-limit, clocks WHAT". */
-static struct finding *raise_for(struct judgement *judgement, const struct gpu *gpu,
-                                 holding_test *test, enum severity severity, enum action action,
-                                 const char *what)
+static void account_add(struct account *account, const struct holding *holding,
+                        const struct node *node, const struct gpu *gpu)
+{
+    AUTO_BUFFER struct buffer text = {0};
+
+    gpu_set_add(&account->gpus, node_position(node, gpu));
+    account->settings[holding->setting] = true;
+    if (!account->cause.text[0] && !holding->contested &&
+        (holding->state == HOLDING_DRIFTED || holding->state == HOLDING_HOLDS ||
+         holding->state == HOLDING_APPLIED))
+        account->cause = holding_cause(holding, node, gpu);
+
+    tell(holding, node, gpu, &text);
+    FOR_EACH(story, account->stories) {
+        if (!story->text.length)
+            buffer_add(&story->text, text.data);
+        if (text_equal(story->text.data, text.data)) {
+            gpu_set_add(&story->gpus, node_position(node, gpu));
+            return;
+        }
+    }
+}
+
+/* "GPUs 0-7: power-limit, clocks WHAT after the reboot at TIME" */
+static void account_write(const struct account *account, const struct node *node, const char *what,
+                          struct finding *finding)
+{
+    AUTO_BUFFER struct buffer gpus = {0}, names = {0};
+
+    finding->gpus = account->gpus;
+    gpu_set_describe(&account->gpus, node, &gpus);
+    FOR_EACH_SETTING(setting)
+        if (account->settings[setting])
+            buffer_printf(&names, "%s%s", names.length ? ", " : "", settings[setting].name);
+    finding_write(&finding->summary, "%s: %s %s%s%s", gpus.data, names.data, what,
+                  account->cause.text[0] ? " after " : "", account->cause.text);
+
+    FOR_EACH(story, account->stories) {
+        buffer_truncate(&gpus, 0);
+        gpu_set_describe(&story->gpus, node, &gpus);
+        if (story->text.length)
+            finding_cite(finding, "%s %s", gpus.data, story->text.data);
+    }
+}
+
+/* One finding for all the holdings that pass the test. A warning waits for the repair. */
+static void raise_for(struct judgement *judgement, holding_test *test, enum severity severity,
+                      enum action action, const char *what)
 {
     const struct node *node = judgement->node;
-    AUTO_BUFFER struct buffer names = {0};
-    struct finding *finding = NULL;
-    struct phrase cause = {""};
+    AUTO(account_free) struct account account = {0};
 
     FOR_EACH_OF(holding, node->holdings, node->holding_count) {
-        if (!test(judgement, holding) || !text_equal(holding->uuid, gpu->id.uuid))
-            continue;
-        finding =
-            finding
-                ?: rule_raise(judgement, gpu, severity, BLAME_CONFIGURATION, action, "%s", what);
-        buffer_separate(&names, ", ");
-        buffer_add(&names, settings[holding->setting].name);
-        if (!cause.text[0] && !holding->contested && !holding->refusal &&
-            holding->state != HOLDING_PENDING)
-            cause = holding_cause(holding, node, gpu);
-        cite(finding, holding, node, gpu);
+        const struct gpu *gpu =
+            test(judgement, holding) ? node_gpu_by_uuid(node, holding->uuid) : NULL;
+        if (gpu && gpu->state == GPU_ANSWERING)
+            account_add(&account, holding, node, gpu);
     }
-    if (finding)
-        finding_write(&finding->summary, "%s: %s %s%s%s", gpu_name(gpu).text, names.data, what,
-                      cause.text[0] ? " after " : "", cause.text);
-    return finding;
+    if (gpu_set_count(&account.gpus) == 0)
+        return;
+
+    struct finding *finding =
+        rule_raise(judgement, NULL, severity, BLAME_CONFIGURATION, action, "%s", what);
+    account_write(&account, node, what, finding);
+    finding->hold_ms = severity > SEVERITY_INFO ? REPAIR_MS : 0;
 }
 
 static bool is_drifted(const struct judgement *judgement, const struct holding *holding)
@@ -68,18 +122,14 @@ static bool was_repaired(const struct judgement *judgement, const struct holding
                rule_threshold_ms(judgement, THRESHOLD_QUIET);
 }
 
-static void judge_drift(struct judgement *judgement, const struct gpu *gpu)
+static void judge_drift(struct judgement *judgement)
 {
-    struct finding *finding = raise_for(judgement, gpu, is_drifted, SEVERITY_WARN,
-                                        ACTION_FIX_CONFIG, "not at the target");
-
-    if (finding)
-        finding->hold_ms = REPAIR_MS;
+    raise_for(judgement, is_drifted, SEVERITY_WARN, ACTION_FIX_CONFIG, "not at the target");
 }
 
-static void judge_repaired(struct judgement *judgement, const struct gpu *gpu)
+static void judge_repaired(struct judgement *judgement)
 {
-    raise_for(judgement, gpu, was_repaired, SEVERITY_INFO, ACTION_NONE, "had to be put back");
+    raise_for(judgement, was_repaired, SEVERITY_INFO, ACTION_NONE, "had to be put back");
 }
 
 static bool is_contested(const struct judgement *judgement, const struct holding *holding)
@@ -87,9 +137,9 @@ static bool is_contested(const struct judgement *judgement, const struct holding
     return holding->contested;
 }
 
-static void judge_rival(struct judgement *judgement, const struct gpu *gpu)
+static void judge_rival(struct judgement *judgement)
 {
-    raise_for(judgement, gpu, is_contested, SEVERITY_WARN, ACTION_FIX_CONFIG,
+    raise_for(judgement, is_contested, SEVERITY_WARN, ACTION_FIX_CONFIG,
               "changed again and again by another program");
 }
 
@@ -98,9 +148,9 @@ static bool has_failed(const struct judgement *judgement, const struct holding *
     return holding->state == HOLDING_FAILED;
 }
 
-static void judge_failed(struct judgement *judgement, const struct gpu *gpu)
+static void judge_failed(struct judgement *judgement)
 {
-    raise_for(judgement, gpu, has_failed, SEVERITY_WARN, ACTION_FIX_CONFIG,
+    raise_for(judgement, has_failed, SEVERITY_WARN, ACTION_FIX_CONFIG,
               "cannot be set to the target");
 }
 
@@ -109,9 +159,9 @@ static bool is_pending(const struct judgement *judgement, const struct holding *
     return holding->state == HOLDING_PENDING;
 }
 
-static void judge_pending(struct judgement *judgement, const struct gpu *gpu)
+static void judge_pending(struct judgement *judgement)
 {
-    raise_for(judgement, gpu, is_pending, SEVERITY_WARN, ACTION_REBOOT,
+    raise_for(judgement, is_pending, SEVERITY_WARN, ACTION_REBOOT,
               "will reach the target only after a reboot");
 }
 
@@ -120,10 +170,9 @@ static bool is_unsupported(const struct judgement *judgement, const struct holdi
     return holding->state == HOLDING_UNSUPPORTED || holding->state == HOLDING_KEPT_OPEN;
 }
 
-static void judge_unsupported(struct judgement *judgement, const struct gpu *gpu)
+static void judge_unsupported(struct judgement *judgement)
 {
-    raise_for(judgement, gpu, is_unsupported, SEVERITY_INFO, ACTION_NONE,
-              "cannot be set on this GPU");
+    raise_for(judgement, is_unsupported, SEVERITY_INFO, ACTION_NONE, "not supported");
 }
 
 static void judge_config(struct judgement *judgement)
@@ -147,7 +196,7 @@ const struct rule setting_rules[] = {
                    "the target with `gpukeel config set`.",
         .clearing = CLEARS_WHEN_GONE,
         .clears = "When the setting is at its target, or has none.",
-        .judge_gpu = judge_drift,
+        .judge_node = judge_drift,
     },
     {
         .name = "drift-repaired",
@@ -159,7 +208,7 @@ const struct rule setting_rules[] = {
         .clearing = CLEARS_WHEN_GONE,
         .clears = "After the quiet period.",
         .thresholds = {THRESHOLD_QUIET},
-        .judge_gpu = judge_repaired,
+        .judge_node = judge_repaired,
     },
     {
         .name = "rival-writer",
@@ -173,7 +222,7 @@ const struct rule setting_rules[] = {
         .clearing = CLEARS_WHEN_GONE,
         .clears = "When the target is enforced again, or has held for the window.",
         .thresholds = {THRESHOLD_RIVAL_REPAIRS, THRESHOLD_RIVAL_WINDOW},
-        .judge_gpu = judge_rival,
+        .judge_node = judge_rival,
     },
     {
         .name = "setting-failed",
@@ -184,7 +233,7 @@ const struct rule setting_rules[] = {
                    "choose GPUs by model, or give the power limit as a percentage.",
         .clearing = CLEARS_WHEN_GONE,
         .clears = "When the setting is at its target, or has none.",
-        .judge_gpu = judge_failed,
+        .judge_node = judge_failed,
     },
     {
         .name = "setting-pending",
@@ -196,7 +245,7 @@ const struct rule setting_rules[] = {
                    "and change nothing.",
         .clearing = CLEARS_WHEN_GONE,
         .clears = "When the mode is in effect.",
-        .judge_gpu = judge_pending,
+        .judge_node = judge_pending,
     },
     {
         .name = "setting-unsupported",
@@ -208,7 +257,7 @@ const struct rule setting_rules[] = {
                    "For persistence the agent stands in, by keeping the GPU open.",
         .clearing = CLEARS_WHEN_GONE,
         .clears = "When the target is dropped.",
-        .judge_gpu = judge_unsupported,
+        .judge_node = judge_unsupported,
     },
     {
         .name = "config-invalid",

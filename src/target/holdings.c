@@ -167,6 +167,8 @@ void holding_note_step(struct holding *holding, const struct step *step, int64_t
         holding->applied_ms = now_ms;
         holding->backoff_ms = 0;
         note_refusal(holding, HOLDING_WAITING, "");
+    } else if (step->state == STEP_NEEDLESS) {
+        holding->fresh = false;
     } else if (step->state == STEP_KEPT_OPEN) {
         note_refusal(holding, HOLDING_KEPT_OPEN, step->detail);
     } else if (step->state == STEP_UNSUPPORTED) {

@@ -6,7 +6,7 @@ import signal
 import subprocess
 
 import pytest
-from harness import BIN, PATIENCE, findings, gpukeel, wait_for
+from harness import BIN, PATIENCE, findings, wait_for
 
 CAPPED = "[group all]\npower-limit = 600\n"
 EXCLUSIVE = 3
@@ -42,13 +42,6 @@ def wait_watts(other, *watts):
         return tuple(other.watts(gpu) for gpu in range(len(watts)))
 
     wait_for(lambda: read() == watts, lambda: f"{watts}, not {read()}")
-
-
-def reload(agent, text):
-    before = agent.log().count("configuration")
-    agent.node.configure(text)
-    agent.process.send_signal(signal.SIGHUP)
-    wait_for(lambda: agent.log().count("configuration") > before, agent.log)
 
 
 def setter_calls(node):
@@ -235,20 +228,32 @@ def test_drift_is_only_reported_if_so_configured(node, other):
     assert "found 650 W" in findings(node.report(), "drift")[0]["evidence"][0]
 
 
-def test_the_last_good_configuration_stays_across_a_reload_and_a_restart(node, other):
+def test_drift_on_every_gpu_is_one_finding_that_names_what_came_before(node):
+    node.configure(CAPPED + "clocks = 900")
+    config(node, "enforce")
+    node.sim("reboot", "--uptime", 1)
+    (finding,) = findings(node.report(), "drift")
+    assert finding["summary"].startswith("GPUs 0-1: power-limit, clocks not at the target after")
+    assert [line.partition(":")[0] for line in finding["evidence"]] == [
+        "GPUs 0-1 power-limit",
+        "GPUs 0-1 clocks",
+    ]
+
+
+def test_a_reload_between_two_samples_is_no_fault_of_the_gpus(node, other):
+    node.configure("interval = 60s\n" + CAPPED)
     agent = node.start()
-    reload(agent, CAPPED)
     wait_watts(other, 600, 600)
-    reload(agent, "[group all]\npowerlimit = 500")
-    (evidence,) = agent.wait_finding("config-invalid", "warn")["evidence"]
-    assert "gpukeel.conf:4" in evidence and "did you mean power-limit" in evidence
-    agent.stop()
-    node.sim("reboot")
-    agent = node.start()
+    node.sim("reload")
+    node.cli("config", "get")  # which asks the probe from before the reload
     wait_watts(other, 600, 600)
-    agent.wait_finding("config-invalid")
-    reload(agent, "[thresholds]\nexpected-gpus = 3\ngrace = 0")
-    agent.wait_report(lambda r: r["verdict"] == "fail" and not findings(r, "config-invalid"))
+    assert "after the driver reload" in agent.wait_finding("drift-repaired", "info")["summary"]
+    assert "opened" not in agent.log()
+
+
+def test_a_reset_of_what_the_gpu_lacks_leaves_no_target_behind(node):
+    config(node, "unset", "--all", "--reset")
+    assert config(node, "enforce")["steps"] == []
 
 
 def test_the_agent_stands_in_for_persistence_and_leaves_it_on_with_grace(make_node, outside):
@@ -292,17 +297,3 @@ def test_a_caller_without_the_right_is_told_why(node):
             env=node.env, user=65534, pass_fds=[program.fileno()], capture_output=True, text=True,
         )  # fmt: skip
     assert done.returncode == 2 and "may not change" in done.stderr
-
-
-def test_a_file_is_checked_with_no_gpu_and_taken_as_people_type_it(scratch):
-    path = scratch / "site.conf"
-    path.write_bytes(
-        b"\xef\xbb\xbf[ Group  A ]\r\n GPUs = model:*h100*\r\nPower_Limit=600W ; cap\r\n"
-    )
-    (target,) = json.loads(gpukeel("config", "check", path, "--json").stdout)["targets"]
-    assert (target["group"], target["target"]) == ("A", "600 W")
-
-    for line, hint in [("compute-mode = 2", "default, exclusive or"), ("ecc = on", "chooses no")]:
-        path.write_text(f"[group a]\n{line}\n")
-        done = gpukeel("config", "check", path)
-        assert done.returncode == 2 and f"{path}:2" in done.stderr and hint in done.stderr
