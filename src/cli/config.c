@@ -1,132 +1,29 @@
-/* config.c - gpukeel config: see and change the settings at which GPUs are held. */
-#include "base/log.h"
+/* config.c - gpukeel config: see the settings at which GPUs are held. */
 #include "cli/ask.h"
-#include "cli/command.h"
-#include "cli/lease.h"
-#include "report/settings.h"
+#include "cli/config_form.h"
 #include "watch/watch.h"
-
-#define ROUTE "/api/v1/settings"
-#define WAIT_DEFAULT_MS (5 * MINUTE_MS)
-#define WAIT_POLL_MS 500
-#define FLAGS_MAX (SETTING_COUNT + 10)
-
-/* A command line being turned into a request. It must not move. */
-struct form {
-    const struct command *command;
-    struct invocation invocation;
-    struct flag flags[FLAGS_MAX];
-    size_t flag_count;
-    const char *gpus, *group;
-    bool dry_run, force;
-};
-
-static void offer(struct form *form, struct flag flag)
-{
-    form->flags[form->flag_count++] = flag;
-}
-
-static void offer_change(struct form *form)
-{
-    offer(form, (struct flag){"dry-run", NULL, "print the plan, and change nothing",
-                              .enabled = &form->dry_run});
-    offer(form,
-          (struct flag){"force", NULL, "change ECC, MIG or the compute mode even of a busy GPU",
-                        .enabled = &form->force});
-}
-
-static void put_text(json_t *body, const char *key, const char *text)
-{
-    if (text)
-        json_put(body, key, *text ? json_text(text) : json_string(""));
-}
-
-static json_t *parse(struct form *form, char **argv)
-{
-    json_t *body = json_object();
-
-    offer(form, (struct flag){"gpus", "LIST",
-                              "0,2-4, UUIDs, PCI addresses or model:PATTERN; all by default",
-                              &form->gpus});
-    offer(form, (struct flag){"group", "NAME", "the GPUs of this group", &form->group});
-    command_parse(form->command, argv, form->flags, &form->invocation);
-    put_text(body, "gpus", form->gpus);
-    put_text(body, "group", form->group);
-    json_put(body, "dry_run", json_boolean(form->dry_run));
-    json_put(body, "force", json_boolean(form->force));
-    return body;
-}
-
-static void refuse_command(const struct form *form)
-{
-    if (form->invocation.operands.command)
-        command_misused(form->command, "only `gpukeel config set` runs a command");
-}
-
-static void print(const struct form *form, const json_t *reply, report_fn *report, FILE *out)
-{
-    struct page page = page_for(out);
-
-    if (form->invocation.json) {
-        (void)json_dumpf(reply, out, JSON_INDENT(2) | JSON_STYLE);
-        (void)fputc('\n', out);
-    } else {
-        report(&page, reply);
-    }
-    page_print(&page, out);
-}
-
-static int not_done(const struct form *form, const struct error *err)
-{
-    AUTO_JSON json_t *reply =
-        json_pack("{ss so}", "outcome", "not done", "error", json_text(err->message));
-
-    log_line("%s", err->message);
-    if (form->invocation.json)
-        command_print_json(reply);
-    return OUTCOME_NOT_DONE;
-}
-
-static int outcome_of(const json_t *reply)
-{
-    static const char *const names[] = {"done", "partly done", "not done"};
-
-    int found = text_find(json_get_text(reply, "outcome"), names, ARRAY_LEN(names));
-    return found < 0 ? OUTCOME_NOT_DONE : found;
-}
-
-static int change(const struct form *form, const char *route, const json_t *body)
-{
-    AUTO_JSON json_t *reply = NULL;
-    struct error err;
-
-    if (ask(&form->invocation.places, route, body, &reply, &err) < 0)
-        return not_done(form, &err);
-    print(form, reply, report_steps, stdout);
-    return outcome_of(reply);
-}
 
 static int show(const struct command *command, char **argv, const char *route, report_fn *report)
 {
     struct form form = {command};
-    AUTO_JSON json_t *body = parse(&form, argv), *reply = NULL;
+    AUTO_JSON json_t *body = form_parse(&form, argv), *reply = NULL;
     struct error err;
 
-    refuse_command(&form);
+    form_refuse_command(&form);
     if (ask(&form.invocation.places, route, body, &reply, &err) < 0)
-        return not_done(&form, &err);
-    print(&form, reply, report, stdout);
+        return form_not_done(&form, &err);
+    form_print(&form, reply, report, stdout);
     return report == report_settings && !json_is_true(json_object_get(reply, "holds"));
 }
 
 static int run_get(const struct command *command, char **argv)
 {
-    return show(command, argv, ROUTE, report_settings);
+    return show(command, argv, SETTINGS_ROUTE, report_settings);
 }
 
 static int run_limits(const struct command *command, char **argv)
 {
-    return show(command, argv, ROUTE "/limits", report_limits);
+    return show(command, argv, SETTINGS_ROUTE "/limits", report_limits);
 }
 
 static int run_log(const struct command *command, char **argv)
@@ -136,188 +33,10 @@ static int run_log(const struct command *command, char **argv)
     struct error err;
 
     command_parse(command, argv, NULL, &form.invocation);
-    if (ask(&form.invocation.places, ROUTE "/log", NULL, &reply, &err) < 0)
-        return not_done(&form, &err);
-    print(&form, reply, report_changes, stdout);
+    if (ask(&form.invocation.places, SETTINGS_ROUTE "/log", NULL, &reply, &err) < 0)
+        return form_not_done(&form, &err);
+    form_print(&form, reply, report_changes, stdout);
     return OUTCOME_DONE;
-}
-
-/* Standard output belongs to the command. */
-static int hold_for_command(const struct form *form, json_t *body)
-{
-    AUTO(lease_drop) struct lease lease = {.fd = -1};
-    struct error err;
-
-    json_put(body, "tied", json_true());
-    int r = lease_take(&form->invocation.places, ROUTE "/set", body, &lease, &err);
-    if (ask_found_no_agent(r))
-        error_prefix(&err, "holding settings for a command needs gpukeeld, to restore them");
-    if (r < 0)
-        return not_done(form, &err);
-    print(form, lease.reply, report_steps, stderr);
-    if (outcome_of(lease.reply) == OUTCOME_NOT_DONE)
-        return OUTCOME_NOT_DONE;
-
-    /* If the lease has to be taken again, the processes in its way are the command's own. */
-    json_put(body, "force", json_true());
-    int status = lease_run(&lease, form->invocation.operands.command);
-    AUTO_JSON json_t *ending = lease_end(&lease);
-    if (ending && outcome_of(ending) != OUTCOME_DONE)
-        print(form, ending, report_steps, stderr);
-    return status;
-}
-
-static json_t *values_json(const struct form *form, const char *const typed[])
-{
-    json_t *values = json_object();
-    struct setting_value value;
-    struct error err;
-
-    FOR_EACH_SETTING(setting) {
-        if (typed[setting] && setting_parse(setting, typed[setting], &value, &err) < 0)
-            command_misused(form->command, "--%s", err.message);
-        put_text(values, settings[setting].name, typed[setting]);
-    }
-    if (json_object_size(values) == 0)
-        command_misused(form->command, "give a setting, such as --power-limit 600");
-    return values;
-}
-
-static int run_set(const struct command *command, char **argv)
-{
-    const char *typed[SETTING_COUNT] = {0}, *duration = NULL, *job = NULL, *action = NULL;
-    struct form form = {command};
-
-    FOR_EACH_SETTING(setting)
-        offer(&form, (struct flag){settings[setting].name, setting_argument(setting),
-                                   settings[setting].help, &typed[setting]});
-    offer(&form,
-          (struct flag){"profile-action", "HOW", "overwrite (the default), add or clear", &action});
-    offer(&form, (struct flag){"for", "DURATION", "hold them only so long", &duration});
-    offer(&form,
-          (struct flag){"job", "NAME", "hold them until `gpukeel config unset --job NAME`", &job});
-    offer_change(&form);
-    AUTO_JSON json_t *body = parse(&form, argv);
-    char **held_for = form.invocation.operands.command;
-
-    if (form.invocation.operands.count > 0)
-        command_misused(command, "unexpected \"%s\"; settings are options, as in --power-limit 600",
-                        form.invocation.operands.words[0]);
-    if (held_for && (!held_for[0] || duration || job))
-        command_misused(command, "-- takes a command, and goes with neither --for nor --job");
-    json_put(body, "settings", values_json(&form, typed));
-    put_text(body, "profile_action", action);
-    put_text(body, "for", duration);
-    put_text(body, "job", job);
-    return held_for && !form.dry_run ? hold_for_command(&form, body)
-                                     : change(&form, ROUTE "/set", body);
-}
-
-static json_t *names_json(const struct form *form, bool named[], bool all)
-{
-    json_t *names = json_array();
-
-    FOR_EACH_OF(word, form->invocation.operands.words, form->invocation.operands.count) {
-        int setting = setting_find(*word);
-        if (setting < 0)
-            command_misused(form->command, "unknown setting \"%s\"; --help lists them", *word);
-        named[setting] = true;
-    }
-    FOR_EACH_SETTING(setting)
-        if (all || named[setting])
-            json_push(names, json_string(settings[setting].name));
-    return names;
-}
-
-static int run_unset(const struct command *command, char **argv)
-{
-    bool named[SETTING_COUNT] = {0}, all = false, reset = false;
-    const char *job = NULL, *lease = NULL;
-    struct form form = {command};
-    int64_t id = 0;
-
-    FOR_EACH_SETTING(setting)
-        offer(&form, (struct flag){settings[setting].name, NULL, "drop this target",
-                                   .enabled = &named[setting]});
-    offer(&form, (struct flag){"all", NULL, "drop all of them", .enabled = &all});
-    offer(&form, (struct flag){"reset", NULL, "where no target remains, go back to the default",
-                               .enabled = &reset});
-    offer(&form, (struct flag){"job", "NAME", "end this job's leases instead", &job});
-    offer(&form, (struct flag){"lease", "NUMBER", "end this lease instead", &lease});
-    offer_change(&form);
-    AUTO_JSON json_t *body = parse(&form, argv), *names = names_json(&form, named, all);
-
-    refuse_command(&form);
-    if (!job && !lease && json_array_size(names) == 0)
-        command_misused(command, "name a setting, such as --power-limit, or give --all");
-    if (!job && !lease) {
-        json_put(body, "settings", json_incref(names));
-        json_put(body, "reset", json_boolean(reset));
-        return change(&form, ROUTE "/unset", body);
-    }
-    if (json_array_size(names) > 0 || form.gpus || form.group || form.dry_run)
-        command_misused(command, "a lease ends whole, so --job and --lease go with nothing else");
-    if (lease && text_to_integer(lease, 10, &id) < 0)
-        command_misused(command, "--lease takes the number that `gpukeel config get` shows");
-    put_text(body, "job", job);
-    json_put(body, "lease", json_integer(id));
-    return change(&form, ROUTE "/end-lease", body);
-}
-
-/* What is unsupported or needs a reboot is as good as it gets. */
-static bool may_improve(const json_t *reply)
-{
-    const json_t *step;
-    size_t i;
-
-    json_array_foreach(json_object_get(reply, "steps"), i, step)
-        if (text_equal(json_get_text(step, "state"), "waiting") ||
-            text_equal(json_get_text(step, "state"), "failed"))
-            return true;
-    return false;
-}
-
-static int enforce_until(const struct form *form, const json_t *body, int64_t deadline_ms)
-{
-    for (bool said = false;; said = true) {
-        AUTO_JSON json_t *reply = NULL;
-        struct error err;
-
-        int r = ask(&form->invocation.places, ROUTE "/enforce", body, &reply, &err);
-        bool hopeless =
-            r < 0 ? r == -EINVAL || strstr(err.message, "may not change") : !may_improve(reply);
-        if (hopeless || clock_steady_ms() >= deadline_ms) {
-            if (r < 0)
-                return not_done(form, &err);
-            print(form, reply, report_steps, stdout);
-            return outcome_of(reply);
-        }
-        if (!said)
-            log_line("waiting up to %s for every GPU to take its settings",
-                     duration_text(deadline_ms - clock_steady_ms()).text);
-        (void)usleep(WAIT_POLL_MS * 1000);
-    }
-}
-
-static int run_enforce(const struct command *command, char **argv)
-{
-    struct form form = {command};
-    const char *timeout = NULL;
-    int64_t timeout_ms = WAIT_DEFAULT_MS;
-    bool wait = false;
-
-    offer(&form,
-          (struct flag){"wait", NULL, "keep trying until every GPU is there and has its settings",
-                        .enabled = &wait});
-    offer(&form,
-          (struct flag){"timeout", "DURATION", "for at most so long; 5m by default", &timeout});
-    offer_change(&form);
-    AUTO_JSON json_t *body = parse(&form, argv);
-
-    refuse_command(&form);
-    if (timeout && duration_parse(timeout, &timeout_ms) < 0)
-        command_misused(command, "--timeout takes a duration such as 90s or 5m");
-    return enforce_until(&form, body, wait || timeout ? clock_steady_ms() + timeout_ms : 0);
 }
 
 static int run_check(const struct command *command, char **argv)
@@ -332,10 +51,10 @@ static int run_check(const struct command *command, char **argv)
         command_misused(command, "it checks one file, with the conf.d beside it");
     const char *path = operands->count ? operands->words[0] : form.invocation.places.config;
     if (watch_load_config(path, &config, &err) < 0)
-        return not_done(&form, &err);
+        return form_not_done(&form, &err);
 
     AUTO_JSON json_t *reply = report_file_json(path ?: CONFIG_DEFAULT_PATH, &config.groups);
-    print(&form, reply, report_file, stdout);
+    form_print(&form, reply, report_file, stdout);
     return OUTCOME_DONE;
 }
 
@@ -347,40 +66,6 @@ static const struct command get = {
     "  gpukeel config get\n"
     "  gpukeel config get --group training --json\n",
     run_get,
-};
-
-static const struct command set = {
-    "config set",
-    "[-- COMMAND]",
-    "Change settings, and hold them",
-    "All GPUs are checked first, and a failure rolls everything back. The targets outlive\n"
-    "restarts and reboots. With --for, --job or a command they are a lease, after which\n"
-    "the earlier values come back; the exit status is then the command's.\n\nExamples:\n"
-    "  sudo gpukeel config set --gpus 0,1 --power-limit 600 --compute-mode exclusive\n"
-    "  sudo gpukeel config set --power-limit 85% --for 2h\n"
-    "  sudo gpukeel config set --clocks 1410 -- ./benchmark\n",
-    run_set,
-};
-
-static const struct command unset = {
-    "config unset",
-    "[SETTING]...",
-    "Drop targets of `config set`, or end a lease",
-    "The config file's target applies again. Where it has none, the GPU keeps its value,\n"
-    "unless --reset is given.\n\nExamples:\n"
-    "  sudo gpukeel config unset --power-limit\n"
-    "  sudo gpukeel config unset --all --reset\n"
-    "  sudo gpukeel config unset --job 4815\n",
-    run_unset,
-};
-
-static const struct command enforce = {
-    "config enforce",
-    "",
-    "Apply every target now, ECC and MIG included",
-    "It succeeds only if all of them hold, so a boot unit can gate workloads on it.\n\nExample:\n"
-    "  sudo gpukeel config enforce --wait\n",
-    run_enforce,
 };
 
 static const struct command limits = {
@@ -409,8 +94,14 @@ static const struct command changes = {
 
 static int run(const struct command *command, char **argv)
 {
-    static const struct command *const members[] = {&get,    &set,   &unset,   &enforce,
-                                                    &limits, &check, &changes, NULL};
+    static const struct command *const members[] = {&get,
+                                                    &config_set_command,
+                                                    &config_unset_command,
+                                                    &config_enforce_command,
+                                                    &limits,
+                                                    &check,
+                                                    &changes,
+                                                    NULL};
 
     return command_dispatch(command, members, argv);
 }
