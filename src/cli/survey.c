@@ -21,7 +21,7 @@ int survey_open(struct survey *survey, const struct places *places, struct error
     *node = (struct node){.origin = ORIGIN_ONE_LOOK, .now = clock_now()};
     host_read_machine(survey->root_fd, node);
     host_find_devices(survey->root_fd, node);
-    host_read_services(survey->root_fd, &node->host);
+    host_read_services(survey->root_fd, node);
     host_read_persistenced(survey->root_fd, &node->host, true);
     return 0;
 }

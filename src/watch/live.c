@@ -67,7 +67,7 @@ static void read_host(struct live *live)
 
     host_read_module(root, node, &live->module_stamp);
     host_read_library(probes_library(live->probes), &node->driver);
-    host_read_services(root, &node->host);
+    host_read_services(root, node);
     FOR_EACH_OF(gpu, node->gpus, node->gpu_count)
         host_read_link(root, gpu, node->now.steady_ms);
     read_processes(live, true);

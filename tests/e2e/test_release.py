@@ -222,6 +222,12 @@ def test_a_driver_upgrade_is_verified(node):
     assert "Install Fabric Manager 590.48.01" in said
 
 
+def test_a_whole_upgrade_is_ready_with_no_warning(node, agent):
+    upgrade = f"{SIM} fault mismatch --driver 590.48.01 && {SIM} reload --if-free"
+    said = release(node, "--", "sh", "-c", upgrade)
+    assert "Fabric Manager 590.48.01" in said and "Warning" not in said
+
+
 def test_json_holds_the_account_alone(node, agent):
     done = node.cli(
         "release", "--json", "--", "sh", "-c", f"echo noise; {SIM} fault swap --gpu 4; exit 7"

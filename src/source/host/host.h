@@ -35,7 +35,7 @@ void host_read_module(int root, struct node *node, int64_t *stamp);
 void host_read_library(const char *path, struct driver *driver);
 
 /* Fabric Manager and DCGM's host engine. */
-void host_read_services(int root, struct host *host);
+void host_read_services(int root, struct node *node);
 
 /* nvidia-persistenced and its unit. Going through all processes is costly, so without `search` that
  * is done only if the daemon is known to have run or has left its PID file. */

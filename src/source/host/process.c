@@ -73,15 +73,19 @@ static void read_fabric_manager_version(int root, struct service *service)
     }
 }
 
-void host_read_services(int root, struct host *host)
+void host_read_services(int root, struct node *node)
 {
+    struct host *host = &node->host;
     struct service *manager = &host->fabric_manager, *dcgm = &host->dcgm;
 
     manager->installed = exists(root, "usr/bin/nv-fabricmanager");
     if (host->nvswitch_count > 0 || manager->installed == ANSWER_YES) {
         int32_t earlier_pid = manager->pid;
         find_service(root, "nv-fabricmanager", manager);
-        if (!manager->pid || manager->pid != earlier_pid)
+
+        /* A new process may be seen before it has logged its version. */
+        if (!manager->pid || manager->pid != earlier_pid ||
+            !text_equal(manager->version, node->driver.version))
             read_fabric_manager_version(root, manager);
     }
 
