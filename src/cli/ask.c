@@ -78,8 +78,8 @@ static int ask_own_watch(const struct places *places, const char *path, const js
     if (r < 0)
         return r;
     if (watch->node.store_error[0])
-        return error_set(err, -EACCES, "no agent is running, and its store cannot be used: %s",
-                         watch->node.store_error);
+        return error_set(err, -EACCES, "no agent is running, and its store cannot be used: %s%s",
+                         watch->node.store_error, geteuid() == 0 ? "" : "; try it as root");
     if ((r = watch_glance(watch, places, err)) < 0)
         return r;
 

@@ -178,8 +178,7 @@ static int enforce_until(const struct form *form, const json_t *body, int64_t de
         struct error err;
 
         int r = ask(&form->invocation.places, SETTINGS_ROUTE "/enforce", body, &reply, &err);
-        bool hopeless =
-            r < 0 ? r == -EINVAL || strstr(err.message, "may not change") : !may_improve(reply);
+        bool hopeless = r < 0 ? r == -EINVAL || r == -EPERM : !may_improve(reply);
         if (hopeless || clock_steady_ms() >= deadline_ms) {
             if (r < 0)
                 return form_not_done(form, &err);
@@ -187,8 +186,9 @@ static int enforce_until(const struct form *form, const json_t *body, int64_t de
             return outcome_of(reply);
         }
         if (!said)
-            log_line("waiting up to %s for every GPU to take its settings",
-                     duration_text(deadline_ms - clock_steady_ms()).text);
+            log_line("waiting up to %s for every GPU to take its settings%s%s",
+                     duration_text(deadline_ms - clock_steady_ms()).text, r < 0 ? ": " : "",
+                     r < 0 ? err.message : "");
         (void)usleep(WAIT_POLL_MS * 1000);
     }
 }

@@ -162,11 +162,26 @@ static bool store_undoing(struct change *change)
     return enter(change, apply, 0);
 }
 
+/* A refusal names processes, and one that the survey has just found gets its name a beat later. */
+static bool awaits_names(const struct change *change)
+{
+    FOR_EACH_OF(step, change->plan.steps, change->plan.count) {
+        const struct gpu *gpu = node_gpu_by_uuid(node_of(change), step->uuid);
+
+        if (gpu && step->state == STEP_REFUSED && setting_is(step->setting, SETTING_DISTURBS))
+            FOR_EACH_OF(process, gpu->processes, gpu->process_count)
+                if (!process->looked_up)
+                    return change->request && has_time(change);
+    }
+    return false;
+}
+
 static bool make_plan(struct change *change)
 {
     struct reconciler *reconciler = change->reconciler;
     struct intent *intent = &change->intent;
 
+    change->plan.count = 0;
     reconciler_assess(reconciler);
     intent->repair_drift = reconciler->watch->config.repair_drift;
     FOR_EACH_OF(subject, change->subjects, change->subject_count) {
@@ -175,6 +190,8 @@ static bool make_plan(struct change *change)
             intent_plan(intent, &reconciler->targets, gpu, subject->clocks, &change->plan);
     }
     plan_sort(&change->plan);
+    if (awaits_names(change))
+        return false;
 
     change->abandoned = intent_is_atomic(intent) && plan_count(&change->plan, STEP_REFUSED) > 0;
     if (change->abandoned || intent->dry_run)

@@ -180,7 +180,11 @@ def test_a_change_cut_short_by_kill_9_is_undone_at_the_next_start(node, other):
     wait_for(lambda: setting(node, "power-limit")["target"] is None)
 
 
-def test_a_busy_gpu_names_its_processes_unless_forced(node, other):
+@pytest.mark.parametrize("with_agent", [True, False])
+def test_a_busy_gpu_names_its_processes_unless_forced(node, other, with_agent):
+    node.configure("interval = 60s")
+    if with_agent:
+        node.start()
     node.sim("load", 90, "--gpu", 1, "--name", "train")
     refused = config(node, "set", "--compute-mode=exclusive", status=2)
     assert "train (pid " in refused["steps"][1]["detail"]
