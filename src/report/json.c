@@ -192,6 +192,7 @@ json_t *report_json(const struct node *node, const struct assessment *assessment
                                "action", action_names[assessment_action(assessment)], "source",
                                origins[node->origin], "driver", driver_json(node), "gpus", gpus,
                                "findings", findings, "events", events, "unchecked", unchecked);
+    json_put(report, "booted", json_time(node->host.boot_wall_ms));
     if (detail == REPORT_FULL && node_is_live(node)) {
         json_put(
             report, "host",

@@ -169,6 +169,7 @@ static void peel_syslog_header(struct log_line *line)
     const char *next = line->message + strcspn(line->message, " ");
     scan_spaces(&next);
     if (*next == '[' && !memchr(line->message, ':', (size_t)(next - line->message))) {
+        SPAN_COPY(line->host, line->message, line->message + strcspn(line->message, " "));
         advance(line, next, 0); /* a host, no tag, and the uptime */
         return;
     }

@@ -1,0 +1,176 @@
+#include "base/hostlist.h"
+
+#include "base/memory.h"
+#include "base/text.h"
+
+#include <ctype.h>
+
+#define DIGITS "0123456789"
+#define DIGITS_MAX 9
+#define NAME_CHARACTERS DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ.-_"
+
+/* A name, cut around the last number before its domain. With no number, all is prefix. */
+struct parts {
+    const char *name, *suffix;
+    int prefix_length, width;
+    long number;
+};
+
+static size_t short_length(const char *name)
+{
+    return name[strspn(name, DIGITS ".")] ? strcspn(name, ".") : strlen(name);
+}
+
+struct phrase host_short_name(const char *name)
+{
+    struct phrase lower = phrase_format("%.*s", (int)short_length(name), name);
+
+    for (char *c = lower.text; *c; c++)
+        *c = (char)tolower((unsigned char)*c);
+    return lower;
+}
+
+static struct parts parts_of(const char *name)
+{
+    const char *end = name + short_length(name), *start;
+
+    while (end > name && !isdigit((unsigned char)end[-1]))
+        end--;
+    for (start = end; start > name && isdigit((unsigned char)start[-1]);)
+        start--;
+    if (start == end || end - start > DIGITS_MAX)
+        return (struct parts){name, "", (int)strlen(name)};
+    return (struct parts){name, end, (int)(start - name), (int)(end - start),
+                          strtol(start, NULL, 10)};
+}
+
+static int compare_family(const struct parts *a, const struct parts *b)
+{
+    return strncmp(a->name, b->name, (size_t)MIN(a->prefix_length, b->prefix_length))
+               ?: a->prefix_length - b->prefix_length
+               ?: (a->width > 0) - (b->width > 0) ?: strcmp(a->suffix, b->suffix);
+}
+
+static int compare_parts(const void *left, const void *right)
+{
+    const struct parts *a = left, *b = right;
+
+    return compare_family(a, b) ?: a->width - b->width ?: (int)(a->number - b->number);
+}
+
+/* 9 leads to 10 and 099 to 100, but 9 does not lead to 010. */
+static bool follows(const struct parts *last, const struct parts *next)
+{
+    return next->number == last->number + 1 &&
+           (next->width == last->width || next->name[next->prefix_length] != '0');
+}
+
+static void fold_family(const struct parts *first, const struct parts *end, struct buffer *out)
+{
+    if (end - first == 1) {
+        buffer_add(out, first->name);
+        return;
+    }
+    buffer_printf(out, "%.*s", first->prefix_length, first->name);
+    for (const struct parts *from = first, *to; from < end; from = to + 1) {
+        for (to = from; to + 1 < end && follows(to, to + 1);)
+            to++;
+        buffer_printf(out, "%c%0*ld", from == first ? '[' : ',', from->width, from->number);
+        if (to > from)
+            buffer_printf(out, "-%0*ld", to->width, to->number);
+    }
+    buffer_printf(out, "]%s", first->suffix);
+}
+
+void hostlist_fold(const json_t *names, struct buffer *out)
+{
+    AUTO_FREE struct parts *all = xcalloc(json_array_size(names) + 1, sizeof(*all));
+    size_t count = 0;
+
+    for (size_t i = 0; i < json_array_size(names); i++)
+        all[i] = parts_of(json_string_value(json_array_get(names, i)) ?: "");
+    qsort(all, json_array_size(names), sizeof(*all), compare_parts);
+    FOR_EACH_OF(parts, all, json_array_size(names))
+        if (count == 0 || compare_parts(&all[count - 1], parts) != 0)
+            all[count++] = *parts;
+
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        while (end < count && compare_family(&all[first], &all[end]) == 0)
+            end++;
+        buffer_add(out, first > 0 ? "," : "");
+        fold_family(&all[first], &all[end], out);
+    }
+}
+
+struct range {
+    long first, last;
+    int width;
+};
+
+static bool scan_bound(const char **cursor, long *ret_number)
+{
+    const size_t digits = strspn(*cursor, DIGITS);
+
+    *ret_number = strtol(*cursor, NULL, 10);
+    *cursor += digits;
+    return digits > 0 && digits <= DIGITS_MAX;
+}
+
+static bool scan_range(const char **cursor, struct range *ret_range)
+{
+    struct range range = {.width = (int)strspn(*cursor, DIGITS)};
+
+    if (!scan_bound(cursor, &range.first))
+        return false;
+    range.last = range.first;
+    if ((**cursor == '-' || **cursor == ':') && (++*cursor, !scan_bound(cursor, &range.last)))
+        return false;
+    *ret_range = range;
+    return range.first <= range.last && (**cursor == ',' || **cursor == ']');
+}
+
+/* `name` holds what came before `rest`. Returns where this name's pattern ends, or NULL. */
+/* NOLINTNEXTLINE(misc-no-recursion): each level lengthens the name, which is bounded */
+static const char *expand_name(struct buffer *name, const char *rest, json_t *names)
+{
+    const size_t plain = strspn(rest, NAME_CHARACTERS);
+    const char *end = NULL;
+    struct range range;
+
+    buffer_add_bytes(name, rest, plain);
+    rest += plain;
+    if (name->length > HOST_NAME_LONGEST || json_array_size(names) >= HOSTLIST_MAX)
+        return NULL;
+    if (*rest != '[') {
+        json_push(names, json_text(name->data));
+        return name->length > 0 && (*rest == ',' || !*rest) ? rest : NULL;
+    }
+
+    const char *closing = strchr(rest, ']');
+    for (const size_t length = name->length; closing && rest++ < closing;) {
+        if (!scan_range(&rest, &range))
+            return NULL;
+        for (long number = range.first; number <= range.last; number++) {
+            buffer_truncate(name, length);
+            buffer_printf(name, "%0*ld", range.width, number);
+            if (!(end = expand_name(name, closing + 1, names)))
+                return NULL;
+        }
+    }
+    return end;
+}
+
+int hostlist_expand(const char *list, json_t *names, struct error *err)
+{
+    for (const char *rest = list; *(rest += strspn(rest, ","));) {
+        AUTO_BUFFER struct buffer name = {0};
+
+        if ((rest = expand_name(&name, rest, names)))
+            continue;
+        if (json_array_size(names) >= HOSTLIST_MAX)
+            return error_set(err, -E2BIG, "more than %d hosts", HOSTLIST_MAX);
+        return error_set(err, -EINVAL, "\"%.80s\" is no host, nor a list such as node[01-16,20]",
+                         list);
+    }
+    return 0;
+}

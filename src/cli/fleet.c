@@ -1,0 +1,99 @@
+/* fleet.c - many nodes side by side, from their reports, from Prometheus, or from old logs. */
+#include "judge/fleet.h"
+
+#include "base/log.h"
+#include "cli/command.h"
+#include "config/value.h"
+#include "report/fleet_text.h"
+#include "source/saved/fleet_files.h"
+#include "watch/replay.h"
+#include "watch/watch.h"
+
+struct choices {
+    const char *expect, *max_age;
+    bool replay;
+};
+
+/* Takes over the result. */
+static int show(const struct invocation *invocation, json_t *result,
+                void (*layout)(struct page *page, const json_t *result))
+{
+    AUTO_JSON json_t *owned = result;
+    struct page page = page_for(stdout);
+
+    if (invocation->json)
+        command_print_json(owned);
+    else
+        layout(&page, owned);
+    page_print(&page, stdout);
+    return text_find(json_get_text(owned, "verdict"), verdict_names, VERDICT_COUNT);
+}
+
+static int could_not_judge(const struct error *err)
+{
+    log_line("%s", err->message);
+    return VERDICT_UNKNOWN;
+}
+
+static int audit(const struct invocation *invocation, const struct choices *choices,
+                 const struct fleet_terms *terms)
+{
+    AUTO(fleet_free) struct fleet fleet = {0};
+    struct error err;
+
+    if (choices->expect && fleet_read_expected(&fleet, choices->expect, &err) < 0)
+        return could_not_judge(&err);
+    FOR_EACH_OF(path, invocation->operands.words, invocation->operands.count)
+        fleet_read_reports(&fleet, *path);
+    return show(invocation, fleet_judge(&fleet, terms), fleet_text);
+}
+
+static int run_fleet(const struct command *command, char **argv)
+{
+    struct choices choices = {.max_age = "1h"};
+    const struct flag flags[] = {
+        {"expect", "HOSTS", "who must report: a file, or a list such as node[01-16]",
+         &choices.expect},
+        {"max-age", "DURATION", "how much older than the newest a report may be (1h; 0 for any)",
+         &choices.max_age},
+        {"replay", NULL, "the files are logs: list the drains that they would have caused",
+         .enabled = &choices.replay},
+        {0},
+    };
+    struct invocation invocation;
+    struct config config;
+    struct fleet_terms terms = {&config.policy, clock_now().wall_ms};
+    struct error err;
+
+    command_parse(command, argv, flags, &invocation);
+    struct operands *files = &invocation.operands;
+    for (char **word = files->command; word && *word; word++)
+        files->words[files->count++] = *word;
+    if (value_duration(choices.max_age, 0, 3650 * DAY_MS, &terms.max_age_ms, &err) < 0)
+        command_misused(command, "--max-age: %s", err.message);
+    if (files->count == 0)
+        command_misused(command, "name the %s", choices.replay ? "logs" : "reports");
+    if (choices.replay && choices.expect)
+        command_misused(command, "--replay takes logs alone");
+
+    if (watch_load_config(invocation.places.config, &config, &err) < 0)
+        return could_not_judge(&err);
+    if (choices.replay)
+        return show(&invocation, replay_logs(files->words, files->count, &config.policy),
+                    replay_text);
+    return audit(&invocation, &choices, &terms);
+}
+
+const struct command fleet_command = {
+    "fleet",
+    "[FILE]...",
+    "Compare many nodes: who is missing, who fails, and who differs",
+    "Files hold the output of `gpukeel status --json`, one report or many, plain or gzipped.\n"
+    "A directory stands for its *.json, and - for standard input. Older reports of a node\n"
+    "show which cards were replaced, and which keep failing.\n"
+    "Exit status: 0 ok, 1 warn, 2 fail, 3 unknown (a missing node too).\n"
+    "\nExamples:\n"
+    "  gpukeel fleet reports/ --expect hosts.txt\n"
+    "  gpukeel fleet --replay /var/log/central/syslog*\n",
+    run_fleet,
+};
