@@ -1,5 +1,6 @@
 /* history.c - signals over time, as charts, CSV or JSON. */
 #include "base/log.h"
+#include "base/moment.h"
 #include "cli/ask.h"
 #include "cli/command.h"
 #include "config/value.h"
@@ -77,10 +78,10 @@ static void read_wish(const struct command *command, struct wish *wish)
         command_misused(command, "--gpus: %s", err.message);
     if (wish->step && value_duration(wish->step, SECOND_MS, 366 * DAY_MS, &wish->step_ms, &err) < 0)
         command_misused(command, "--step: %s", err.message);
-    if (value_moment(wish->until, now_ms, &wish->until_ms, &err) < 0)
+    if (moment_parse(wish->until, now_ms, &wish->until_ms, &err) < 0)
         command_misused(command, "--until: %s", err.message);
     wish->since_ms = MAX(wish->until_ms - HOUR_MS, 0);
-    if (wish->since && value_moment(wish->since, now_ms, &wish->since_ms, &err) < 0)
+    if (wish->since && moment_parse(wish->since, now_ms, &wish->since_ms, &err) < 0)
         command_misused(command, "--since: %s", err.message);
     if (wish->since_ms >= wish->until_ms)
         command_misused(command, "--since must be before --until");

@@ -14,10 +14,5 @@ MUST_CHECK int value_switch(const char *typed, bool *ret_on, struct error *err);
 MUST_CHECK int value_duration(const char *typed, int64_t least_ms, int64_t most_ms, int64_t *ret_ms,
                               struct error *err);
 
-/* "now", a duration before it, seconds since 1970, or a date and time that is UTC unless it has a
- * zone: 2026-12-25, 2026-12-25 02:57, 2026-12-25T02:57:20+01:00. */
-MUST_CHECK int value_moment(const char *typed, int64_t now_ms, int64_t *ret_wall_ms,
-                            struct error *err);
-
 /* "512MB", "2 GiB", "0" */
 MUST_CHECK int value_size(const char *typed, int64_t *ret_bytes, struct error *err);

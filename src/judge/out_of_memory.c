@@ -49,6 +49,8 @@ static int likelihood(const struct scene *scene)
 
     if (!fits(shortage, scene->capacity) || (!full && isnan(shortage->bytes[SIZE_CAPACITY])))
         return 0;
+    if (!scene->instance && used < WORTH_BLAMING * scene->capacity && !full)
+        return 0; /* it was all but empty */
     return 1 + 8 * (holder_with_pid(gpu, shortage->other_pid) != NULL) + 4 * full +
            2 * (gpu_value(gpu, SIGNAL_MEMORY_USED) < NEARLY_FULL * used) +
            (gpu->index == shortage->gpu);
@@ -269,11 +271,11 @@ static void describe_basis(const struct scene *scene, struct buffer *out)
     }
     buffer_printf(out, "the message, and %s of %s, which fits it best", gpu_name(scene->gpu).text,
                   scene->node->name);
-    if (scene->node->origin != ORIGIN_WATCHED) {
+    int64_t age_ms = scene->node->now.steady_ms - scene->gpu->fullest.taken_ms;
+    if (scene->node->origin != ORIGIN_WATCHED && age_ms < SECOND_MS) {
         buffer_add(out, ", as it is now: no agent keeps its history");
         return;
     }
-    int64_t age_ms = scene->node->now.steady_ms - scene->gpu->fullest.taken_ms;
     buffer_printf(out, "; it was fullest %s%s, with %s in use",
                   age_ms < MINUTE_MS ? "just now" : duration_text(age_ms).text,
                   age_ms < MINUTE_MS ? "" : " ago",

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "base/moment.h"
 
 #include <math.h>
 
@@ -30,17 +31,9 @@ static int read_moment(const json_t *scope, const char *key, int64_t now_wall_ms
                        struct error *err)
 {
     const char *text = json_get_text(scope, key);
-    int64_t ago_ms;
 
-    if (!text[0] || time_parse(text, wall_ms) == 0 ||
-        time_parse(phrase_format("%sT00:00:00Z", text).text, wall_ms) == 0)
-        return 0;
-    if (duration_parse(text, &ago_ms) < 0)
-        return error_set(
-            err, -EINVAL,
-            "%s: \"%s\" is no date (2026-12-01), time (2026-12-01T08:00:00Z) or age (36h)", key,
-            text);
-    *wall_ms = MAX(now_wall_ms - ago_ms, 1);
+    if (text[0] && moment_parse(text, now_wall_ms, wall_ms, err) < 0)
+        return error_wrap(err, -EINVAL, "%s", key);
     return 0;
 }
 

@@ -2,6 +2,8 @@
 
 #include "model/gpu.h"
 
+#include <math.h>
+
 /* Until it is this old, a peak gives way only to its like; then also to nearly full memory. */
 #define PEAK_LASTS_MS HOUR_MS
 #define PEAK_EXPIRES_MS DAY_MS
@@ -48,4 +50,41 @@ void fullest_update(struct gpu *gpu, int64_t now_ms)
     FOR_EACH_OF(process, gpu->processes, gpu->process_count)
         note_holder(fullest, process);
     note_rise(fullest, gpu);
+}
+
+json_t *fullest_to_json(const struct fullest *fullest, struct instant now)
+{
+    json_t *holders = json_array();
+
+    FOR_EACH(holder, fullest->holders)
+        if (holder->pid)
+            json_push(holders,
+                      json_pack("{si si sI so}", "pid", holder->pid, "uid", holder->uid, "bytes",
+                                (json_int_t)holder->bytes, "name", json_text(holder->name)));
+    return json_pack("{so sI so sI sI}", "time",
+                     json_time(now.wall_ms - (now.steady_ms - fullest->taken_ms)), "used_bytes",
+                     (json_int_t)fullest->used_bytes, "holders", holders, "rising_ms",
+                     (json_int_t)fullest->rising_ms, "rising_from_bytes",
+                     (json_int_t)fmax(fullest->rising_from_bytes, 0));
+}
+
+struct fullest fullest_from_json(const json_t *json, struct instant now)
+{
+    const json_t *holders = json_object_get(json, "holders");
+    struct fullest fullest = {
+        .taken_ms = now.steady_ms - MAX(now.wall_ms - json_get_time(json, "time"), 0),
+        .used_bytes = (double)json_get_integer(json, "used_bytes"),
+        .rising_ms = json_get_integer(json, "rising_ms"),
+        .rising_from_bytes = (double)json_get_integer(json, "rising_from_bytes"),
+    };
+
+    FOR_EACH(holder, fullest.holders) {
+        const json_t *kept = json_array_get(holders, (size_t)(holder - fullest.holders));
+
+        *holder = (struct memory_holder){(int32_t)json_get_integer(kept, "pid"),
+                                         (int32_t)json_get_integer(kept, "uid"),
+                                         json_get_integer(kept, "bytes")};
+        TEXT_COPY(holder->name, json_get_text(kept, "name"));
+    }
+    return fullest;
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/clock.h"
+#include "base/json.h"
 
 #define HOLDERS_KEPT 3
 
@@ -26,3 +27,7 @@ struct fullest {
 
 /* Called once for each sample, after the GPU's past and its recent minutes are up to date. */
 void fullest_update(struct gpu *gpu, int64_t now_ms);
+
+/* So that it outlives a restart of the agent. */
+json_t *fullest_to_json(const struct fullest *fullest, struct instant now);
+struct fullest fullest_from_json(const json_t *json, struct instant now);

@@ -120,8 +120,10 @@ void cards_recall(struct cards *cards)
         if (gpu->recalled || !gpu->id.uuid[0])
             continue;
         const json_t *card = json_object_get(cards->known, gpu->id.uuid);
-        if (card)
+        if (card) {
             gpu_past_from_json(&gpu->past, json_object_get(card, "past"));
+            gpu->fullest = fullest_from_json(json_object_get(card, "fullest"), node->now);
+        }
         gpu->recalled = true;
         cards->stored_ms = 0;
     }
@@ -134,6 +136,7 @@ static void store_card(struct cards *cards, const struct gpu *gpu)
     json_put(card, "expected", json_true());
     json_put(card, "seen", json_time(cards->node->now.wall_ms));
     json_put(card, "past", gpu_past_to_json(&gpu->past));
+    json_put(card, "fullest", fullest_to_json(&gpu->fullest, cards->node->now));
     documents_put(cards->documents, COLLECTION, gpu->id.uuid, json_incref(card));
     json_put(cards->known, gpu->id.uuid, card);
 }

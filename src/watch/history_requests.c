@@ -1,6 +1,7 @@
 #include "watch/history_requests.h"
 
 #include "base/memory.h"
+#include "base/moment.h"
 #include "config/value.h"
 #include "model/selection.h"
 
@@ -47,10 +48,10 @@ static int read_range(const json_t *body, int64_t now_ms, struct history_query *
     const char *since = json_get_text(body, "since"), *until = json_get_text(body, "until");
 
     query->until_ms = now_ms;
-    if (*until && value_moment(until, now_ms, &query->until_ms, err) < 0)
+    if (*until && moment_parse(until, now_ms, &query->until_ms, err) < 0)
         return error_wrap(err, -EINVAL, "until");
     query->since_ms = MAX(query->until_ms - SPAN_DEFAULT_MS, 0);
-    if (*since && value_moment(since, now_ms, &query->since_ms, err) < 0)
+    if (*since && moment_parse(since, now_ms, &query->since_ms, err) < 0)
         return error_wrap(err, -EINVAL, "since");
     if (query->since_ms >= query->until_ms)
         return error_set(err, -EINVAL, "since (%s) must be before until (%s)",

@@ -134,6 +134,8 @@ static void identify(struct node *node, struct gpu *gpu, const struct probe_gpu 
     if (report->id.uuid[0] && gpu->id.uuid[0] && elsewhere != gpu) {
         gpu->id = (struct gpu_identity){.pci = gpu->id.pci};
         memset(&gpu->past, 0, sizeof(gpu->past));
+        gpu->recent = (struct recent){0};
+        gpu->fullest = (struct fullest){0};
         gpu->last.wall_ms = 0;
         gpu->recalled = false;
     }

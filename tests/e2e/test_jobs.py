@@ -161,7 +161,7 @@ def test_2_7_chargeback_by_account(node, agent):
     wait_row(node, "--by", "account", kind="out of service")
     wait_for(lambda: wait_row(node, "--by", "account", account="vision")["busy_gpu_hours"])
 
-    options = "--since", "2020-12-01", "--by", "account"
+    options = "--since", "2020-12-01 08:00", "--by", "account"
     rows = {row["account"] or row["kind"]: row for row in bill(node, *options)["rows"]}
     assert {"vision", "notebooks", "blink", "unallocated", "out of service"} <= rows.keys()
     assert rows["notebooks"]["estimated"] and not rows["vision"]["estimated"]
@@ -203,7 +203,7 @@ def test_h5_a_thousand_jobs_add_no_hardware_series(node, agent):
     "arguments, complaint",
     [
         (["--by", "team"], "none of user, job"),
-        (["--since", "last tuesday"], "is no date"),
+        (["--since", "last tuesday"], "nor a time such as"),
         (["--since", "1h", "--until", "2h"], "ends before it begins"),
         (["--csv", "--json"], "choose one"),
     ],

@@ -9,6 +9,10 @@ from harness import BIN, SHARED, as_report, findings, gpukeel, wait_for
 
 JOB = "/system.slice/slurmstepd.scope/job_481516/step_0/user/task_0"
 HEADER = "timestamp, index, power.draw [W], temperature.gpu, utilization.gpu [%], clocks.sm [MHz]"
+OUT_OF_MEMORY = (
+    "RuntimeError: CUDA out of memory. Tried to allocate 2.00 GiB (GPU 0; 79.11 GiB total "
+    "capacity; 9.00 GiB already allocated; 600.00 MiB free; 9.20 GiB reserved in total by PyTorch)"
+)
 
 
 def as_answer(done):
@@ -155,10 +159,17 @@ def test_an_out_of_memory_error_names_the_other_process(node, with_agent):
     node.sim("load", 10, "--gpu", 3, "--memory", 70000, "--name", "jupyter", "--uid", 1001)
     if with_agent:
         node.start()
-    error = (
-        "RuntimeError: CUDA out of memory. Tried to allocate 2.00 GiB (GPU 0; 79.11 GiB total "
-        "capacity; 9.00 GiB already allocated; 600.00 MiB free; 9.20 GiB reserved in total by PyTorch)"
-    )
-    answer = json.loads(node.cli("explain", "--json", "-", input=error).stdout)
+    answer = json.loads(node.cli("explain", "--json", "-", input=OUT_OF_MEMORY).stdout)
     assert (answer["cause"], answer["gpu"]) == ("other-process", 3)
     assert "(jupyter, user 1001) held 68.4 GiB" in answer["meaning"]
+
+
+def test_who_held_the_memory_outlives_the_process_and_the_agent(node):
+    node.sim("load", 10, "--gpu", 3, "--memory", 70000, "--name", "jupyter", "--uid", 1001)
+    agent = node.start()
+    agent.wait_report(lambda report: report["gpus"][3]["processes"])
+    agent.stop()
+    node.sim("load", 0)
+    node.start().wait_verdict("ok")
+    answer = json.loads(node.cli("explain", "--json", "-", input=OUT_OF_MEMORY).stdout)
+    assert answer["gpu"] == 3 and "(jupyter, user 1001) held 68.4 GiB" in answer["meaning"]
