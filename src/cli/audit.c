@@ -146,7 +146,9 @@ static int audit_node(const struct invocation *invocation, const char *like, con
         .settings = held,
         .settings_error = settings_error.message,
         .golden = like ? &golden : NULL,
-        .golden_host = json_object_get(golden_document, "host"),
+        .golden_host = json_object_get(golden_document, "items")
+                           ? json_object_get(golden_document, "host")
+                           : NULL,
         .bad_gpus = bad_list,
         .burn_in = invocation->operands.command ? &burn_in : NULL,
     });

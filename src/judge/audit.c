@@ -2,18 +2,16 @@
 
 #include <stdarg.h>
 
-#define CLAUSE_MAX 1024
+#define CLAUSE_MAX 4096 /* a command may list every bridge */
 #define SEPARATOR "; "
 
 static const struct {
     const char *name;
     const struct audit_item *items;
 } sections[] = {
-    {"GPUs", gpu_items},
-    {"Host", host_items},
-    {"Against the known-good node", like_items},
-    {"Under load", load_items},
-    {"Coverage", coverage_items},
+    {"GPUs", gpu_items},        {"Host", host_items},
+    {"Host", rdma_items},       {"Against the known-good node", like_items},
+    {"Under load", load_items}, {"Coverage", coverage_items},
 };
 
 static const char *const standing_names[STANDING_COUNT] = {
@@ -94,6 +92,30 @@ bool item_needs(struct inspection *inspection, const struct gpu *gpu, enum signa
                  state == READING_UNSUPPORTED ? STANDING_NOT_APPLICABLE : STANDING_NOT_CHECKED,
                  "%s", reading_absence(state));
     return gpu->state == GPU_ANSWERING && state == READING_VALID;
+}
+
+static bool is_guest(const struct inspection *inspection)
+{
+    bool guest = inspection->node->host.wsl || platform_is_rented(inspection->node, NULL);
+
+    FOR_EACH_INSPECTED(gpu, inspection)
+    guest |= platform_is_rented(inspection->node, gpu);
+    return guest;
+}
+
+bool item_exempt_guest(struct inspection *inspection)
+{
+    if (is_guest(inspection))
+        item_exempt(inspection, "in a virtual machine, the host decides it");
+    return is_guest(inspection);
+}
+
+bool item_has_product(const struct inspection *inspection, enum product product)
+{
+    FOR_EACH_INSPECTED(gpu, inspection)
+    if (platform_product(inspection->node, gpu) == product)
+        return true;
+    return false;
 }
 
 struct phrase item_gpus(const struct inspection *inspection, const struct gpu_set *set)

@@ -8,8 +8,10 @@
 
 #include <strings.h>
 
-static bool has_item_of_its_own(const struct finding *finding)
+static bool has_item_of_its_own(const struct inspection *inspection, const struct finding *finding)
 {
+    if (text_equal(finding->rule, "drift") || text_after(finding->rule, "setting-"))
+        return inspection->audit->settings != NULL;
     return text_after(finding->rule, "persistence-") || text_equal(finding->rule, "driver-upgrade");
 }
 
@@ -19,13 +21,12 @@ static void inspect_health(struct inspection *inspection)
     size_t answering = 0;
 
     FOR_EACH_OF(finding, assessment->findings, assessment->finding_count)
-        if (finding->severity > SEVERITY_INFO && !has_item_of_its_own(finding))
+        if (finding->severity > SEVERITY_INFO && !has_item_of_its_own(inspection, finding))
             item_adopt(inspection, finding);
     FOR_EACH_INSPECTED(gpu, inspection)
     answering += item_needs(inspection, gpu, SIGNAL_PRESENT);
     if (answering > 0)
-        item_pass(inspection, "%zu GPU%s, with no warning or failure", answering,
-                  text_plural(answering));
+        item_pass(inspection, "%zu GPU%s, and no fault", answering, text_plural(answering));
     else if (inspection->node->gpu_count == 0)
         item_skip(inspection, "there is no GPU");
 }
@@ -203,23 +204,43 @@ static void inspect_clocks(struct inspection *inspection)
                    "--clocks unlocked", "");
 }
 
+static bool stand_alike(const json_t *a, const json_t *b)
+{
+    static const char *const keys[] = {"target", "state", "detail"};
+
+    FOR_EACH(key, keys)
+        if (!text_equal(json_get_text(a, *key), json_get_text(b, *key)))
+            return false;
+    return true;
+}
+
+static void advise_drift(struct inspection *inspection, const json_t *entry, enum setting setting)
+{
+    const char *detail = json_get_text(entry, "detail");
+    struct gpu_set alike = {0};
+
+    FOR_EACH_INSPECTED(gpu, inspection)
+    if (stand_alike(entry, setting_of(inspection, gpu, setting)))
+        gpu_set_add(&alike, node_position(inspection->node, gpu));
+    item_advise(inspection, SEVERITY_WARN, "%s should be %s on %s: %s", settings[setting].name,
+                json_get_text(entry, "target"), item_gpus(inspection, &alike).text,
+                *detail ? detail : json_get_text(entry, "state"));
+    item_fix(inspection, "Run `gpukeel config enforce`.");
+}
+
 static void inspect_target(struct inspection *inspection, const struct gpu *gpu,
                            enum setting setting)
 {
     const json_t *entry = setting_of(inspection, gpu, setting);
-    const char *state = json_get_text(entry, "state"), *detail = json_get_text(entry, "detail");
+    const char *state = json_get_text(entry, "state");
     int found = text_find(state, holding_state_names, HOLDING_STATE_COUNT);
 
-    if (found == HOLDING_WAITING) {
+    if (found == HOLDING_WAITING)
         item_skip(inspection, "the targets of %s wait for it to answer", gpu_name(gpu).text);
-    } else if (found >= 0 && holding_is_met((enum holding_state)found)) {
+    else if (found >= 0 && holding_is_met((enum holding_state)found))
         item_pass(inspection, "all are met, as far as they can be read back");
-    } else if (*state) {
-        item_advise(inspection, SEVERITY_WARN, "%s %s should be %s: %s%s%s%s", gpu_name(gpu).text,
-                    settings[setting].name, json_get_text(entry, "target"), state,
-                    *detail ? " (" : "", detail, *detail ? ")" : "");
-        item_fix(inspection, "Run `gpukeel config enforce`.");
-    }
+    else if (*state)
+        advise_drift(inspection, entry, setting);
 }
 
 static void inspect_targets(struct inspection *inspection)
@@ -243,7 +264,12 @@ static void inspect_versions(struct inspection *inspection)
 
     if (item_adopt_rule(inspection, "driver-upgrade"))
         return;
-    if (!driver->version[0] || !driver->library_version[0]) {
+    if (driver->state == DRIVER_MISMATCH) {
+        item_advise(inspection, SEVERITY_WARN,
+                    "the library refuses the loaded module %s; on disk is %s", driver->version,
+                    driver->disk_version[0] ? driver->disk_version : "another");
+        item_fix(inspection, "Drain the node and reboot it.");
+    } else if (!driver->version[0] || !driver->library_version[0]) {
         item_skip(inspection, "the %s's version cannot be read",
                   driver->version[0] ? "library" : "loaded module");
     } else if (!text_equal(driver->version, driver->library_version)) {
@@ -273,7 +299,7 @@ static void inspect_next_kernel(struct inspection *inspection)
     if (inspection->node->host.wsl) {
         item_exempt(inspection, "Windows supplies the driver");
     } else if (tuning->newest_has_module == ANSWER_YES) {
-        item_pass(inspection, "the module is built for %s, the newest", tuning->newest_kernel);
+        item_pass(inspection, "%s has the module", tuning->newest_kernel);
     } else if (tuning->newest_has_module == ANSWER_UNKNOWN) {
         item_skip(inspection, "/lib/modules/%s/modules.dep cannot be read", tuning->newest_kernel);
     } else if (tuning->running_has_module != ANSWER_YES && inspection->node->driver.version[0]) {

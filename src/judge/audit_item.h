@@ -2,6 +2,7 @@
 #pragma once
 
 #include "judge/audit.h"
+#include "model/platform.h"
 
 /* An item takes the last of these of which it has said anything; with none, it is left out. */
 enum standing {
@@ -26,7 +27,7 @@ struct audit_item {
     void (*inspect)(struct inspection *inspection);
 };
 
-extern const struct audit_item gpu_items[], host_items[], like_items[], load_items[],
+extern const struct audit_item gpu_items[], host_items[], rdma_items[], like_items[], load_items[],
     coverage_items[];
 
 /* Each adds a clause, unless the item has said just that already. */
@@ -49,6 +50,10 @@ bool item_adopt_rule(struct inspection *inspection, const char *rule);
 
 /* Whether the reading is there. If not, the item has said why. */
 bool item_needs(struct inspection *inspection, const struct gpu *gpu, enum signal signal);
+
+/* Whether this is a virtual machine. If so, the item has said that it does not apply. */
+bool item_exempt_guest(struct inspection *inspection);
+bool item_has_product(const struct inspection *inspection, enum product product);
 
 /* "GPUs 0-2, 7", and the same as options take it: "0,1,2,7" */
 struct phrase item_gpus(const struct inspection *inspection, const struct gpu_set *set);

@@ -266,6 +266,16 @@ static void inspect_errors(struct inspection *inspection)
                              "whether they return.");
 }
 
+static bool still_stands(const struct inspection *inspection, const struct finding *finding)
+{
+    const struct assessment *assessment = &inspection->dossier->assessment;
+
+    FOR_EACH_OF(standing, assessment->findings, assessment->finding_count)
+        if (finding_same(standing, finding) && standing->severity >= finding->severity)
+            return true;
+    return false;
+}
+
 static void inspect_findings(struct inspection *inspection)
 {
     const struct burn_in *burn_in = inspection->audit->burn_in;
@@ -273,8 +283,14 @@ static void inspect_findings(struct inspection *inspection)
     if (!burn_in)
         return;
     item_pass(inspection, "none in %zu samples", burn_in->sample_count);
-    for (size_t i = burn_in->findings_before; i < burn_in->findings.finding_count; i++)
-        item_adopt(inspection, &burn_in->findings.findings[i]);
+    for (size_t i = burn_in->findings_before; i < burn_in->findings.finding_count; i++) {
+        const struct finding *finding = &burn_in->findings.findings[i];
+
+        if (still_stands(inspection, finding))
+            item_advise(inspection, finding->severity, "%s, as told above", finding->rule);
+        else
+            item_adopt(inspection, finding);
+    }
 }
 
 static void inspect_links(struct inspection *inspection)

@@ -76,6 +76,8 @@ struct topology {
     size_t numa_node_count;
 };
 
+#define FOR_EACH_NIC(nic, topology) FOR_EACH_OF(nic, (topology)->nics, (topology)->nic_count)
+
 void topology_free(struct topology *topology);
 
 /* nvidia-smi's terms, nearest first. */

@@ -50,7 +50,8 @@ static void add_remark(struct page *page, const char *title, const char *text)
     page_wrap(page, TONE_PLAIN, DETAIL_INDENT, text);
 }
 
-static void add_item(struct page *page, const json_t *item)
+/* A fix that has just been given is not repeated. */
+static void add_item(struct page *page, const json_t *item, const char *last_fix)
 {
     FOR_EACH(label, labels)
         if (has_label(item, label))
@@ -58,12 +59,13 @@ static void add_item(struct page *page, const json_t *item)
     page_cell(page, TONE_PLAIN, -TITLE_WIDTH, json_get_text(item, "title"));
     page_wrap(page, TONE_PLAIN, DETAIL_INDENT, json_get_text(item, "detail"));
     add_remark(page, "  not checked", json_get_text(item, "not_checked"));
-    add_remark(page, "  fix", json_get_text(item, "fix"));
+    if (!text_equal(json_get_text(item, "fix"), last_fix))
+        add_remark(page, "  fix", json_get_text(item, "fix"));
 }
 
 void report_audit(struct page *page, const json_t *audit)
 {
-    const char *section = "";
+    const char *section = "", *last_fix = "";
     const json_t *item;
     size_t i;
 
@@ -81,6 +83,7 @@ void report_audit(struct page *page, const json_t *audit)
                               .text);
             page_end_line(page);
         }
-        add_item(page, item);
+        add_item(page, item, last_fix);
+        last_fix = json_get_text(item, "fix");
     }
 }

@@ -119,8 +119,8 @@ static void add_device(struct page *page, const json_t *topology, const json_t *
 }
 
 /* A parent stands before its children, so the depth is that of the PCIe tree. */
-static void add_branches(struct page *page, const json_t *topology, const char *parent,
-                         int depth) /* NOLINT(misc-no-recursion) */
+/* NOLINTNEXTLINE(misc-no-recursion) */
+static void add_branches(struct page *page, const json_t *topology, const char *parent, int depth)
 {
     const json_t *device;
     size_t i;

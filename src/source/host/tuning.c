@@ -62,7 +62,7 @@ static void read_modules(int root, struct tuning *tuning)
         tuning->peer_memory = ANSWER_YES;
     else if (exists(root, "sys/module/nvidia"))
         tuning->peer_memory = ANSWER_NO;
-    if (file_read_at(root, "sys/module/nvidia/taint", taint, sizeof(taint)) == 0 &&
+    if (file_read_at(root, "sys/module/nvidia/taint", taint, sizeof(taint)) == 0 && taint[0] &&
         !taint[strspn(taint, "POEFCXKT")])
         tuning->open_module = strchr(taint, 'P') ? ANSWER_NO : ANSWER_YES;
 }
