@@ -124,19 +124,19 @@ int ask_gpus(const struct places *places, struct look_options options, struct wa
     return 0;
 }
 
-static int look_directly(const struct places *places, enum report_detail detail, int64_t timeout_ms,
-                         json_t **ret_report, struct error *err)
+static int look_directly(const struct places *places, enum report_detail detail,
+                         struct look_options options, json_t **ret_report, struct error *err)
 {
     AUTO_WATCH struct watch *watch = NULL;
 
-    int r = ask_gpus(places, (struct look_options){timeout_ms}, &watch, err);
+    int r = ask_gpus(places, options, &watch, err);
     if (r == 0)
         *ret_report = report_json(&watch->node, &watch->assessment, detail);
     return r;
 }
 
-int ask_report(const struct places *places, enum report_detail detail, int64_t timeout_ms,
-               json_t **ret_report, struct error *err)
+int ask_report_with(const struct places *places, enum report_detail detail,
+                    struct look_options options, json_t **ret_report, struct error *err)
 {
     int r = ask_agent(places, detail == REPORT_BRIEF ? "/api/v1/report?brief" : "/api/v1/report",
                       NULL, ret_report, err);
@@ -144,5 +144,11 @@ int ask_report(const struct places *places, enum report_detail detail, int64_t t
         return 0;
     if (!ask_found_no_agent(r))
         log_line("%s; reading the GPUs directly", err->message);
-    return look_directly(places, detail, timeout_ms, ret_report, err);
+    return look_directly(places, detail, options, ret_report, err);
+}
+
+int ask_report(const struct places *places, enum report_detail detail, int64_t timeout_ms,
+               json_t **ret_report, struct error *err)
+{
+    return ask_report_with(places, detail, (struct look_options){timeout_ms}, ret_report, err);
 }

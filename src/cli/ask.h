@@ -24,3 +24,5 @@ MUST_CHECK int ask_gpus(const struct places *places, struct look_options options
 /* The report on this node. With no agent, the driver is given `timeout_ms` to answer. */
 MUST_CHECK int ask_report(const struct places *places, enum report_detail detail,
                           int64_t timeout_ms, json_t **ret_report, struct error *err);
+MUST_CHECK int ask_report_with(const struct places *places, enum report_detail detail,
+                               struct look_options options, json_t **ret_report, struct error *err);

@@ -9,9 +9,10 @@
 
 int dossier_sample(const struct places *places, struct dossier *dossier, struct error *err)
 {
+    const struct look_options options = {DRIVER_TIMEOUT_MS, .hasty = true};
     json_t *report;
 
-    int r = ask_report(places, REPORT_FULL, DRIVER_TIMEOUT_MS, &report, err);
+    int r = ask_report_with(places, REPORT_FULL, options, &report, err);
     return r < 0 ? r : dossier_from_report(report, dossier, err);
 }
 

@@ -162,7 +162,7 @@ static void run_cycles(struct probe *probe)
 
     for (uint64_t cycle = 0; !probe->dismissed; cycle++) {
         nv_session_cycle(session, cycle_ms);
-        if (probe->plan.interval_ms == 0)
+        if (probe->plan.interval_ms == 0 && !probe->plan.hasty)
             complete_single_look(session);
         if (session->library.halted)
             return;

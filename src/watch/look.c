@@ -181,6 +181,8 @@ static int run(struct watch *watch, const struct places *places, struct look_opt
     int r = look_start(base, watch, places, &look, err);
     if (r == 0 && (errand || options.sample_ms > 0))
         probes_keep_reading(live_probes(look->live));
+    if (r == 0 && options.hasty)
+        probes_hasten(live_probes(look->live));
     while (r == 0 && !is_over(watch, errand) &&
            clock_steady_ms() - started_ms < options.timeout_ms) {
         adopt_stuck_probes(look, live_probes(look->live));

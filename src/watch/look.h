@@ -19,6 +19,8 @@ struct look_options {
     /* How long to go on sampling after that. Meanwhile `progress` is called, at last with 0. */
     int64_t sample_ms;
     void (*progress)(int64_t left_ms);
+
+    bool hasty; /* see probes_hasten() */
 };
 
 MUST_CHECK int watch_look(struct watch *watch, const struct places *places,

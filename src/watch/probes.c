@@ -38,7 +38,7 @@ struct probes {
     int64_t start_after_ms;
     int64_t last_cycle_ms;
     char library[256];
-    bool keep_reading;
+    bool keep_reading, hasty;
 
     struct order {
         const struct probe *probe; /* NULL while there is none */
@@ -254,7 +254,7 @@ static void on_exit_seen(void *context)
 static struct probe_plan make_plan(struct probes *probes)
 {
     const struct node *node = probes->node;
-    struct probe_plan plan = {.protocol = PROBE_PROTOCOL};
+    struct probe_plan plan = {.protocol = PROBE_PROTOCOL, .hasty = probes->hasty};
 
     plan.interval_ms = probes->keep_reading ? (uint32_t)probes->config->interval_ms : 0;
     inventory_plan(node, &plan);
@@ -441,6 +441,11 @@ bool probes_adopt_if_stuck(struct probes *probes, int beacon_fd)
 void probes_keep_reading(struct probes *probes)
 {
     probes->keep_reading = true;
+}
+
+void probes_hasten(struct probes *probes)
+{
+    probes->hasty = true;
 }
 
 bool probes_take_orders(struct probes *probes)

@@ -39,6 +39,9 @@ const char *probes_library(const struct probes *probes);
 /* Outside the agent a probe leaves after one sample, unless this is called before it starts. */
 void probes_keep_reading(struct probes *probes);
 
+/* Spare a single look the wait for a second sample of busy GPUs' activity. */
+void probes_hasten(struct probes *probes);
+
 /* Whether a probe has read the GPUs and is still there. */
 bool probes_take_orders(struct probes *probes);
 

@@ -52,6 +52,7 @@ struct probe_gpu_key {
 struct probe_plan {
     uint32_t protocol;
     uint32_t interval_ms; /* 0 for one cycle that reads everything, after which the probe exits */
+    bool hasty;           /* that one cycle leaves out what takes two samples */
 
     /* GPUs that must not be opened. If there are any, the probe attaches to none by itself and
      * asks for those in `on_bus` by address, since asking by index would open each. */
