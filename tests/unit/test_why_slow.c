@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 #include "judge/slow.h"
+#include "watch/slow.h"
 
 #define JOB "{\"job\": \"481516\"}"
 
@@ -123,6 +124,19 @@ static void test_a_brake_is_seen_under_light_load_too(void **state)
     fixture_set(fixture, ALL_GPUS, SIGNAL_UTILIZATION, 0.3);
     fixture_set(fixture, ALL_GPUS, SIGNAL_THROTTLE_POWER_BRAKE, 1);
     assert_answer(fixture, JOB, CAUSE("power-brake", true));
+}
+
+static void test_a_hardware_slowdown_is_a_cause_unless_the_brake_explains_it(void **state)
+{
+    struct fixture *fixture = healthy_twin(state);
+
+    fixture_set(fixture, ALL_GPUS, SIGNAL_THROTTLE_HW_SLOWDOWN, 1);
+    assert_answer(fixture, JOB, CAUSE("hardware-slowdown", true));
+    fixture_set(fixture, ALL_GPUS, SIGNAL_THROTTLE_POWER_BRAKE, 1);
+
+    AUTO_FREE char *braked = ask_later(fixture, JOB);
+    assert_contains(braked, CAUSE("power-brake", true));
+    assert_null(strstr(braked, "hardware-slowdown"));
 }
 
 static void test_a_clock_lock(void **state)
@@ -296,6 +310,50 @@ static void test_a_jobs_first_seconds_are_not_watered_down(void **state)
     assert_string_equal(json_get_text(answer, "cause"), "compute-bound");
 }
 
+/* Two hours by the minute, with a gap. In the second half hour GPU 6 runs at `share` of its pace.
+ */
+static json_t *explain_history(double share)
+{
+    static const char *const names[] = {"utilization_ratio", "power_watts", "sm_clock_hertz"};
+    static const double values[] = {1, 690, 1900e6};
+    AUTO_JSON json_t *history = json_pack("{s[] s[]}", "times", "series");
+    struct config config = {0};
+    json_t *answer = NULL;
+    struct error err;
+
+    for (int minute = 0; minute < 120; minute++)
+        json_push(json_object_get(history, "times"), json_integer(1798167300 + 60 * minute));
+    for (int gpu = 4; gpu < 8; gpu++)
+        for (size_t signal = 0; signal < ARRAY_LEN(names); signal++) {
+            json_t *means = json_array();
+
+            for (int minute = 0; minute < 120; minute++) {
+                double scale = gpu == 6 && signal > 0 && minute / 30 == 1 ? share : 1;
+
+                json_push(means,
+                          minute / 5 == 20 ? json_null() : json_real(values[signal] * scale));
+            }
+            json_push(json_object_get(history, "series"),
+                      json_pack("{ss si ss so}", "signal", names[signal], "gpu", gpu, "uuid",
+                                phrase_format("GPU-%d", gpu).text, "mean", means));
+        }
+    policy_init(&config.policy);
+
+    AUTO_WATCH struct watch *watch = watch_new(&config, ORIGIN_SAVED);
+    assert_int_equal(slow_explain_history(watch, history, NULL, &answer, &err), 0);
+    return answer;
+}
+
+static void test_history_is_searched_for_the_slow_stretch(void **state)
+{
+    AUTO_JSON json_t *healthy = explain_history(0.95), *slow = explain_history(0.7);
+    double ratio = json_number_value(json_object_get(slow, "of_node_ratio"));
+
+    assert_false(slow_blames_node(healthy));
+    assert_contains(json_get_text(slow, "summary"), "GPU 6 is held back");
+    assert_true(ratio > 0.2 && ratio < 0.35);
+}
+
 static void test_a_job_that_is_not_here_is_an_error(void **state)
 {
     assert_answer(healthy_twin(state), "{\"job\": \"4815\"}", "job 4815 is on no GPU");
@@ -309,6 +367,7 @@ int main(void)
         FIXTURE_TEST(test_2_5_a_workstations_hot_gpu_and_its_narrow_slot),
         FIXTURE_TEST(test_a_lowered_power_limit_is_a_cause_and_the_default_is_not),
         FIXTURE_TEST(test_a_brake_is_seen_under_light_load_too),
+        FIXTURE_TEST(test_a_hardware_slowdown_is_a_cause_unless_the_brake_explains_it),
         FIXTURE_TEST(test_a_clock_lock),
         FIXTURE_TEST(test_memory_bound),
         FIXTURE_TEST(test_interconnect_bound_on_either_link),
@@ -324,6 +383,7 @@ int main(void)
         FIXTURE_TEST(test_another_job_on_the_same_gpu),
         FIXTURE_TEST(test_a_young_job_is_judged_without_what_came_before_it),
         FIXTURE_TEST(test_a_jobs_first_seconds_are_not_watered_down),
+        FIXTURE_TEST(test_history_is_searched_for_the_slow_stretch),
         FIXTURE_TEST(test_a_job_that_is_not_here_is_an_error),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
