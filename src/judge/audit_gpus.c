@@ -49,6 +49,10 @@ static void inspect_bad_list(struct inspection *inspection)
 
     if (!list)
         return;
+    if (!list[strspn(list, " \t\r\n")]) {
+        item_skip(inspection, "the list is empty");
+        return;
+    }
     FOR_EACH_INSPECTED(gpu, inspection)
     {
         if (lists(list, gpu->id.uuid) || lists(list, text_after(gpu->id.uuid, "GPU-") ?: "") ||

@@ -93,7 +93,7 @@ static struct pcie_link expected_link(const struct inspection *inspection, const
     *ret_witness = (struct phrase){"its siblings reach"};
     FOR_EACH_INSPECTED(other, inspection)
     if (gpu_is_peer(gpu, other) && if_loaded(inspection, other)) {
-        const struct pcie_link link = if_loaded(inspection, other)->best_link;
+        const struct pcie_link link = if_loaded(inspection, other)->loaded_link;
         best =
             (struct pcie_link){MAX(best.generation, link.generation), MAX(best.width, link.width)};
     }
@@ -105,7 +105,7 @@ static void inspect_link(struct inspection *inspection, const struct gpu *gpu,
 {
     enum product product = platform_product(inspection->node, gpu);
     struct phrase witness;
-    const struct pcie_link link = burnt->best_link,
+    const struct pcie_link link = burnt->loaded_link,
                            expected = expected_link(inspection, gpu, &witness);
 
     if (product_shares_memory(product) || platform_is_vgpu(gpu)) {
@@ -233,8 +233,8 @@ static double errors_allowed(const struct inspection *inspection, const struct b
                      fmax((double)audit->burn_in->duration_ms / MINUTE_MS, 1);
 
     if (strain == STRAIN_REPLAYS) /* its threshold is for each lane and GT/s */
-        allowed *= ldexp(PCIE_5_GIGATRANSFERS * (burnt->best_link.width ?: 16),
-                         (burnt->best_link.generation ?: 5) - 5);
+        allowed *= ldexp(PCIE_5_GIGATRANSFERS * (burnt->loaded_link.width ?: 16),
+                         (burnt->loaded_link.generation ?: 5) - 5);
     return allowed;
 }
 

@@ -77,7 +77,7 @@ static void count_errors(struct burnt_gpu *burnt, const struct dossier *sample,
 
 static void add_busy_sample(struct burnt_gpu *burnt, const struct gpu *gpu)
 {
-    struct pcie_link *best = &burnt->best_link;
+    struct pcie_link *link = &burnt->loaded_link;
     bool braked = gpu_flag(gpu, SIGNAL_THROTTLE_POWER_BRAKE);
 
     burnt->busy_samples++;
@@ -89,8 +89,9 @@ static void add_busy_sample(struct burnt_gpu *burnt, const struct gpu *gpu)
     burnt->celsius += gpu_value(gpu, SIGNAL_TEMPERATURE);
     burnt->watts += gpu_value(gpu, SIGNAL_POWER);
     burnt->hertz += gpu_value(gpu, SIGNAL_SM_CLOCK);
-    best->generation = (int)fmax(best->generation, gpu_value(gpu, SIGNAL_PCIE_GENERATION));
-    best->width = (int)fmax(best->width, gpu_value(gpu, SIGNAL_PCIE_WIDTH));
+    link->generation = (int)fmax(link->generation, gpu_value(gpu, SIGNAL_PCIE_GENERATION));
+    if (gpu_has(gpu, SIGNAL_PCIE_WIDTH))
+        link->width = (int)gpu_value(gpu, SIGNAL_PCIE_WIDTH);
 }
 
 static void keep_finding(struct assessment *kept, const struct finding *finding)

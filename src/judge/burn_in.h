@@ -26,7 +26,8 @@ struct burnt_gpu {
     size_t busy_samples, hot_samples, braked_samples;
     size_t blind_samples; /* without throttle reasons */
     double celsius, watts, hertz;
-    struct pcie_link best_link;
+    struct pcie_link
+        loaded_link; /* its highest generation and its last width: lanes can drop out */
 };
 
 /* A zeroed one is ready. */

@@ -159,12 +159,12 @@ static void raise_to(double *best, struct reading reading)
         *best = MAX(*best, reading.value);
 }
 
-static void update_best_links(struct gpu *gpu)
+static void update_loaded_links(struct gpu *gpu)
 {
-    struct best_links *best = &gpu->past.best;
+    struct loaded_links *best = &gpu->past.best;
 
     if (pci_compare(best->slot, gpu->id.pci) != 0)
-        *best = (struct best_links){.slot = gpu->id.pci};
+        *best = (struct loaded_links){.slot = gpu->id.pci};
     raise_to(&best->width, gpu->readings[SIGNAL_PCIE_WIDTH]);
     raise_to(&best->generation, gpu->readings[SIGNAL_PCIE_GENERATION]);
     raise_to(&best->nvlinks, gpu->readings[SIGNAL_NVLINKS_UP]);
@@ -238,7 +238,7 @@ void gpu_past_update(struct gpu *gpu, struct instant now)
     update_resets(gpu, now);
     update_rates(gpu);
     update_days(gpu, now.wall_ms);
-    update_best_links(gpu);
+    update_loaded_links(gpu);
     update_heat_and_load(gpu, now.steady_ms);
     update_growth(gpu, now.steady_ms);
     update_job_gaps(gpu, now.steady_ms);

@@ -47,7 +47,7 @@ extern const enum signal witness_signals[WITNESS_COUNT];
 #define LINK_COUNTERS (LINK_SYMBOL_ERRORS - LINK_CRC_ERRORS + 1)
 
 /* The best that this card's links have been in this slot; 0 where never seen. */
-struct best_links {
+struct loaded_links {
     struct pci_address slot;
     double width, generation, nvlinks;
 };
@@ -95,7 +95,7 @@ struct gpu_past {
     struct reading mig_enabled;
 
     /* The rest outlives a restart. */
-    struct best_links best;
+    struct loaded_links best;
     struct baseline baseline;
     struct past_day days[PAST_DAYS];
     struct reading daily_last[DAILY_COUNT];

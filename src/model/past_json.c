@@ -13,7 +13,7 @@ static json_t *readings_to_json(const struct reading *readings, const enum signa
     return object;
 }
 
-static json_t *best_to_json(const struct best_links *best)
+static json_t *best_to_json(const struct loaded_links *best)
 {
     json_t *object = json_object();
 
@@ -69,7 +69,7 @@ static struct reading reading_from_json(const json_t *object, enum signal signal
     return reading_of(&signals[signal], json_number_value(figure), 0);
 }
 
-static void best_from_json(struct best_links *best, const json_t *object)
+static void best_from_json(struct loaded_links *best, const json_t *object)
 {
     if (!pci_parse(json_get_text(object, "pci"), &best->slot))
         return;

@@ -261,6 +261,9 @@ def test_known_bad_gpus_fail_however_the_list_is_typed(node, scratch):
     assert result["verdict"] == "fail"
     assert [n for n in range(8) if f"GPU {n} " in result["known-bad"]["detail"]] == [1, 3, 4, 5]
 
+    listed.write_text("\n")
+    assert audit(node, "--bad-gpus", listed)["known-bad"]["state"] == "not checked"
+
     listed.write_text(gpus[1]["uuid"], encoding="utf-16")
     refused = node.cli("audit", "--bad-gpus", listed)
     assert refused.returncode == 3 and "save it as UTF-8" in refused.stderr
@@ -300,7 +303,7 @@ def test_accepting_a_new_node(make_node, node, scratch):
 
     new = make_node()
     new.sim("fault", "acs", "--gpu", 2)
-    steps = "load 100", "fault narrow-link 8 --gpu 6", "fault hot 86 --gpu 4"
+    steps = "fault narrow-link 8 --gpu 6", "fault hot 86 --gpu 4", "load 100"
     done = new.cli("audit", "--like", golden, *burn_in(*steps))
     text = " ".join(done.stdout.split())
     assert done.returncode == 2
@@ -315,11 +318,17 @@ def test_accepting_a_new_node(make_node, node, scratch):
 
 
 def test_a_brake_that_has_let_go_by_the_end_still_fails(node):
-    *command, script = burn_in("load 100", "fault throttle power-brake --gpu 5")
-    result = audit(node, *command, f"{script}; {SIM} clear; {SIM} load 0")
+    *command, script = burn_in("fault throttle power-brake --gpu 5", "load 100")
+    result = audit(node, *command, f"{script}; {SIM} load 0; {SIM} clear")
     assert result["health"]["state"] == "pass"
     assert "the power brake held GPU 5" in result["load-throttling"]["detail"]
     assert "GPU 5 ran" in result["load-siblings"]["detail"] and result["verdict"] == "fail"
+
+
+def test_a_link_that_narrows_midway_fails(node):
+    *command, first = burn_in("load 100")
+    result = audit(node, *command, f"{first}; {burn_in('fault narrow-link 8')[-1]}")
+    assert result["load-links"]["detail"].startswith("GPU 0 ran at Gen5 x8")
 
 
 def test_only_errors_during_the_burn_in_are_new(node):
