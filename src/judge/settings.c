@@ -11,7 +11,7 @@ typedef bool holding_test(const struct judgement *judgement, const struct holdin
 struct account {
     struct gpu_set gpus;
     bool settings[SETTING_COUNT];
-    struct phrase cause;
+    struct phrase cause; /* if they all have the same */
     struct story {
         struct buffer text;
         struct gpu_set gpus;
@@ -31,11 +31,13 @@ static void tell(const struct holding *holding, const struct node *node, const s
     const bool repaired = holding_is_met(holding->state) && holding->drift.repaired_ms;
     const struct phrase found =
         setting_text(setting, repaired ? holding->drift.found : setting_current(gpu, setting));
+    const struct phrase cause = holding_cause(holding, node, gpu);
     AUTO_BUFFER struct buffer why = {0};
 
     holding_explain(holding, node, gpu, &why);
     if (repaired && !why.length)
-        buffer_printf(&why, "noticed at %s", time_text(holding->drift.wall_ms).text);
+        buffer_printf(&why, "%s %s", cause.text[0] ? "after" : "noticed at",
+                      cause.text[0] ? cause.text : time_text(holding->drift.wall_ms).text);
     buffer_printf(text, "%s: target %s (%s)%s%s%s%s", settings[setting].name,
                   setting_text(setting, holding->wanted).text, holding->origin,
                   found.text[0] ? ", found " : "", found.text, why.length ? "; " : "",
@@ -45,14 +47,17 @@ static void tell(const struct holding *holding, const struct node *node, const s
 static void account_add(struct account *account, const struct holding *holding,
                         const struct node *node, const struct gpu *gpu)
 {
+    const bool has_cause =
+        !holding->contested && !holding->refusal && holding->state != HOLDING_PENDING;
+    const struct phrase cause = has_cause ? holding_cause(holding, node, gpu) : (struct phrase){""};
     AUTO_BUFFER struct buffer text = {0};
 
+    if (gpu_set_count(&account->gpus) == 0)
+        account->cause = cause;
+    else if (!text_equal(account->cause.text, cause.text))
+        account->cause = (struct phrase){""};
     gpu_set_add(&account->gpus, node_position(node, gpu));
     account->settings[holding->setting] = true;
-    if (!account->cause.text[0] && !holding->contested &&
-        (holding->state == HOLDING_DRIFTED || holding->state == HOLDING_HOLDS ||
-         holding->state == HOLDING_APPLIED))
-        account->cause = holding_cause(holding, node, gpu);
 
     tell(holding, node, gpu, &text);
     FOR_EACH(story, account->stories) {

@@ -77,6 +77,14 @@ static void explain_drift(const struct holding *holding, struct phrase cause, st
         buffer_add(out, "not applied yet");
 }
 
+struct phrase holding_obstacle(const struct node *node, const struct gpu *gpu)
+{
+    return node->driver.state == DRIVER_UP
+               ? phrase_format("the GPU's state is \"%s\"", gpu_state_name(gpu->state))
+               : phrase_format("the driver's state is \"%s\"",
+                               driver_state_name(node->driver.state));
+}
+
 void holding_explain(const struct holding *holding, const struct node *node, const struct gpu *gpu,
                      struct buffer *out)
 {
@@ -87,7 +95,7 @@ void holding_explain(const struct holding *holding, const struct node *node, con
     else if (holding->state == HOLDING_WAITING && gpu->state == GPU_ANSWERING)
         buffer_add(out, "it cannot be read");
     else if (holding->state == HOLDING_WAITING)
-        buffer_printf(out, "the GPU's state is \"%s\"", gpu_state_name(gpu->state));
+        buffer_add(out, holding_obstacle(node, gpu).text);
     else if (holding->state == holding->refusal)
         buffer_add(out, holding->detail);
     else if (holding->state == HOLDING_UNSUPPORTED)

@@ -104,6 +104,9 @@ struct holding *node_holding(const struct node *node, const struct gpu *gpu, enu
 struct phrase holding_cause(const struct holding *holding, const struct node *node,
                             const struct gpu *gpu);
 
+/* Why a GPU that does not answer cannot be given its settings. */
+struct phrase holding_obstacle(const struct node *node, const struct gpu *gpu);
+
 /* Add why it is in its state, as a clause; nothing if that needs no words. */
 void holding_explain(const struct holding *holding, const struct node *node, const struct gpu *gpu,
                      struct buffer *out);

@@ -60,8 +60,7 @@ void report_file(struct page *page, const json_t *reply)
                         json_get_text(target, "hosts"), json_get_text(target, "setting"),
                         json_get_text(target, "target")),
                   NULL);
-    if (i > 0)
-        sheet_print(page, sheet);
+    sheet_print(page, sheet);
     page_cell(page, TONE_PLAIN, 0, json_get_text(reply, "file"));
     page_cell(page, TONE_PLAIN, 0, i > 0 ? " is valid." : " is valid, and changes no setting.");
     page_end_line(page);

@@ -85,11 +85,17 @@ static void add_setting(json_t *sheet, const json_t *gpu, enum setting which, bo
                       notes);
 }
 
-static void say_who_is_silent(struct page *page, const json_t *gpus)
+static void say_who_is_silent(struct page *page, const json_t *reply)
 {
-    const json_t *gpu;
+    const json_t *gpus = json_object_get(reply, "gpus"), *gpu;
+    const char *driver = json_get_text(reply, "driver");
     size_t i;
 
+    if (!text_equal(driver, "up")) {
+        page_wrap(page, TONE_WARNING, 0,
+                  phrase_format("No GPU was read: the driver's state is \"%s\".", driver).text);
+        return;
+    }
     json_array_foreach(gpus, i, gpu)
         if (!text_equal(json_get_text(gpu, "state"), "answering"))
             page_wrap(page, TONE_WARNING, 0,
@@ -111,7 +117,7 @@ void report_settings(struct page *page, const json_t *reply)
     sheet_print(page, sheet);
     if (json_array_size(mixed) > 0)
         page_wrap(page, TONE_FAINT, 0, "* mixed: these GPUs differ");
-    say_who_is_silent(page, gpus);
+    say_who_is_silent(page, reply);
     if (!json_is_true(json_object_get(reply, "agent")) &&
         !json_is_true(json_object_get(reply, "holds")))
         page_wrap(page, TONE_PLAIN, 0,
@@ -229,7 +235,7 @@ void report_limits(struct page *page, const json_t *reply)
         add_profiles(sheet, gpu);
     }
     sheet_print(page, sheet);
-    say_who_is_silent(page, gpus);
+    say_who_is_silent(page, reply);
 }
 
 void report_changes(struct page *page, const json_t *reply)

@@ -112,6 +112,8 @@ void sheet_print(struct page *page, json_t *sheet)
     json_t *row;
     size_t i;
 
+    if (json_array_size(sheet) == 1)
+        return;
     json_array_foreach(sheet, i, row) {
         const json_t *gpus = json_object_get(row, "gpus");
         if (json_array_size(gpus) > 0)

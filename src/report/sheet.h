@@ -14,6 +14,7 @@ json_t *sheet_new(const char *const heading[]);
 void sheet_add(json_t *sheet, const char *const cells[], json_t *notes);
 void sheet_add_for_gpu(json_t *sheet, int64_t gpu, const char *const cells[], json_t *notes);
 
+/* One with no rows prints nothing. */
 void sheet_print(struct page *page, json_t *sheet);
 
 /* An array of rising numbers as a string: "0-2,7", or "none". */

@@ -55,7 +55,11 @@ static void log_step(const struct change *change, const struct step *step)
 {
     const struct node *node = &change->reconciler->watch->node;
     const struct holding *holding = holding_of(node, step);
-    const struct phrase from = setting_text(step->setting, step->from);
+
+    /* A lock is only made again because the GPU may have lost it. */
+    const bool relocks = step->state == STEP_APPLIED && setting_value_equal(step->from, step->to);
+    const struct phrase from =
+        relocks ? (struct phrase){""} : setting_text(step->setting, step->from);
     const struct phrase to = setting_text(step->setting, step->to);
     AUTO_BUFFER struct buffer line = {0};
 

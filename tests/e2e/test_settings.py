@@ -86,6 +86,14 @@ def test_i2_enforce_succeeds_only_once_all_caps_hold_and_stopping_lifts_none(nod
     assert (other.watts(0), other.watts(1)) == (600, 600)
 
 
+def test_enforce_says_that_there_is_no_driver_yet(node):
+    node.configure(CAPPED)
+    node.sim("fault", "no-driver")
+    for command in ("enforce", "get"):
+        done = node.cli("config", command)
+        assert done.returncode == 1 and 'driver\'s state is "not-loaded"' in done.stdout
+
+
 def test_i3_an_unsupported_setting_is_reported_once_and_the_rest_apply(node, other):
     node.sim("fault", "refuse-setter", "--call", "SetPowerManagementLimit")
     agent = node.start()
