@@ -98,10 +98,13 @@ static void raise_heat(struct judgement *judgement, const struct gpu *gpu, enum 
 
 static void judge_overheating(struct judgement *judgement, const struct gpu *gpu)
 {
-    if (hardware_slows(judgement, gpu))
+    if (gpu_flag(gpu, SIGNAL_THROTTLE_HW_THERMAL))
         raise_heat(judgement, gpu, SEVERITY_FAIL, "is overheating, and the hardware slows it");
     else if (degrees_to_slowdown(gpu) <= 0)
         raise_heat(judgement, gpu, SEVERITY_FAIL, "is overheating");
+    else if (hardware_slows(judgement, gpu))
+        raise_heat(judgement, gpu, SEVERITY_FAIL,
+                   "overheated, and the hardware slowed it; afterwards");
 }
 
 static void judge_hot(struct judgement *judgement, const struct gpu *gpu)
@@ -113,7 +116,9 @@ static void judge_hot(struct judgement *judgement, const struct gpu *gpu)
     if (hardware_slows(judgement, gpu) || degrees_to_slowdown(gpu) <= 0)
         return;
     if (driver_slows(judgement, gpu))
-        raise_heat(judgement, gpu, SEVERITY_WARN, "is slowed by heat");
+        raise_heat(judgement, gpu, SEVERITY_WARN,
+                   gpu_flag(gpu, SIGNAL_THROTTLE_SW_THERMAL) ? "is slowed by heat"
+                                                             : "was slowed by heat; afterwards");
     else if (degrees_to_die_limit(judgement, gpu) <= 0 ||
              degrees_to_memory_limit(judgement, gpu) <= 0)
         raise_heat(judgement, gpu, SEVERITY_WARN, "is too hot");
