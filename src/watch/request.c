@@ -9,13 +9,14 @@
 #include "watch/releases.h"
 #include "watch/setting_requests.h"
 #include "watch/slow.h"
+#include "watch/timeline_requests.h"
 
 #include <stdarg.h>
 
 /* Each table ends with a zeroed row. */
 static const struct request_route *const route_tables[] = {
-    history_routes, incident_routes, recovery_routes, setting_routes,
-    job_routes,     release_routes,  slow_routes,     overview_routes,
+    history_routes, incident_routes, recovery_routes, setting_routes,  job_routes,
+    release_routes, slow_routes,     overview_routes, timeline_routes,
 };
 
 const struct request_route *request_find_route(const char *path)

@@ -69,6 +69,7 @@ static void detach(struct watch *watch)
     documents_free(watch->documents);
     store_close(watch->store);
     json_decref(watch->releases);
+    timeline_free(&watch->timeline);
     reconciler_free(&watch->reconciler);
     silences_free(&watch->silences);
     cards_free(&watch->cards);
@@ -128,7 +129,7 @@ static int load(struct watch *watch, struct error *err)
     if ((r = ledger_load(&watch->ledger, err)) < 0 || (r = cards_load(&watch->cards, err)) < 0 ||
         (r = silences_load(&watch->silences, err)) < 0 || (r = releases_load(watch, err)) < 0 ||
         (r = load_first_start(watch, err)) < 0 || (r = allocations_load(watch, err)) < 0 ||
-        (r = reconciler_load(&watch->reconciler, err)) < 0)
+        (r = timeline_load(watch, err)) < 0 || (r = reconciler_load(&watch->reconciler, err)) < 0)
         return error_wrap(err, r, STORE_FILE);
     return 0;
 }
@@ -214,8 +215,10 @@ void watch_judge(struct watch *watch)
     assessment_sweep(assessment);
     silences_apply(&watch->silences, node, assessment);
     assessment_sort(assessment);
-    if (node->origin == ORIGIN_WATCHED)
+    if (node->origin == ORIGIN_WATCHED) {
         accounts_advance(watch);
+        timeline_update(watch);
+    }
     commit_changes(watch);
 }
 

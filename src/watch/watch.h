@@ -10,6 +10,7 @@
 #include "watch/reconciler.h"
 #include "watch/recording.h"
 #include "watch/silences.h"
+#include "watch/timeline.h"
 
 struct watch {
     struct node node;
@@ -26,6 +27,7 @@ struct watch {
     struct reconciler reconciler;
     struct recording recording;
     struct accounts accounts;
+    struct timeline timeline;
     json_t *releases; /* see releases.h */
     int64_t committed_ms;
 };
