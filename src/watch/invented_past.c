@@ -1,6 +1,8 @@
 #include "watch/invented_past.h"
 
+#include "base/file.h"
 #include "base/memory.h"
+#include "watch/look.h"
 
 #define DETAILED_MS (25 * HOUR_MS)
 #define ROUGH_INTERVAL_MS (15 * SECOND_MS)
@@ -61,7 +63,8 @@ static void shape_host(struct reading readings[], bool busy, bool saving, double
     readings[HOST_DISK_WRITE].value = saving ? 3e9 + 5e8 * noise : 0;
 }
 
-void past_story_of_training(struct node *node, void *context)
+/* Only the readings that the node has are changed, within the limits that it gives. */
+static void shape_node(struct node *node)
 {
     const int64_t now_ms = node->now.wall_ms;
     const bool running = now_ms % JOB_PERIOD_MS < JOB_MS;
@@ -99,17 +102,21 @@ static struct node *copy_of(const struct node *node)
     return copy;
 }
 
-void watch_invent_past(struct watch *watch, int64_t span_ms, past_story_fn *story, void *context)
+static int64_t interval_ms(int64_t age_ms)
+{
+    return age_ms > DETAILED_MS ? ROUGH_INTERVAL_MS : SECOND_MS;
+}
+
+static void record_past(struct watch *watch, int64_t span_ms)
 {
     const int64_t end_ms = watch->node.now.wall_ms, start_ms = end_ms - span_ms;
     struct recording recording = {watch->store, watch->config.history_bytes, BLOCKS_AT_ONCE};
     AUTO_FREE struct node *node = copy_of(&watch->node);
     AUTO_FREE struct gpu *gpus = node->gpus;
 
-    for (int64_t now_ms = start_ms;
-         now_ms<end_ms; now_ms += end_ms - now_ms> DETAILED_MS ? ROUGH_INTERVAL_MS : SECOND_MS) {
+    for (int64_t now_ms = start_ms; now_ms < end_ms; now_ms += interval_ms(end_ms - now_ms)) {
         node->now = (struct instant){now_ms - start_ms + 1, now_ms};
-        story(node, context);
+        shape_node(node);
         FOR_EACH_OF(gpu, gpus, node->gpu_count)
             gpu->sampled_ms = node->now.steady_ms;
         if (recording.recorder.finished.count + GPUS_MAX > BLOCKS_AT_ONCE)
@@ -118,4 +125,24 @@ void watch_invent_past(struct watch *watch, int64_t span_ms, past_story_fn *stor
     }
     recording_end(&recording);
     store_drain(watch->store);
+}
+
+int past_invent(const struct places *places, int64_t span_ms, struct error *err)
+{
+    struct config config;
+    int r;
+
+    if ((r = watch_load_config(places->config, &config, err)) < 0 ||
+        (r = directory_create(places->state_dir, 0755, err)) < 0)
+        return r;
+
+    AUTO_WATCH struct watch *watch = watch_new(&config, ORIGIN_ONE_LOOK);
+    watch->node.now = clock_now();
+    if ((r = watch_open_store(watch, places->state_dir, (struct store_options){true}, err)) < 0 ||
+        (r = watch_look(watch, places, (struct look_options){MINUTE_MS}, err)) < 0)
+        return r;
+    FOR_EACH(reading, watch->node.host.readings)
+        reading->state = READING_VALID;
+    record_past(watch, span_ms);
+    return 0;
 }
