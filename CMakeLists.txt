@@ -36,6 +36,7 @@ foreach(library expat inih jansson libcap libevent_core libevent_extra ncursesw 
 endforeach()
 
 add_subdirectory(src)
+add_subdirectory(web)
 add_subdirectory(sim)
 add_subdirectory(tools EXCLUDE_FROM_ALL)
 add_subdirectory(bench EXCLUDE_FROM_ALL)

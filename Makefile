@@ -12,7 +12,7 @@ PYTHON = /usr/bin/python3
 PYTEST = GPUKEEL_BUILD=$(BUILD) $(PYTHON) -m pytest -n $(WORKERS)
 NINJA = cmake --build $(BUILD) -j $(JOBS)
 
-.PHONY: all run unit test interop test-nvidia test-sanitized lint format docs bench clean help FORCE
+.PHONY: all run unit test test-page pictures interop test-nvidia test-sanitized lint format docs bench clean help FORCE
 .NOTPARALLEL:
 
 all: $(BUILD)/build.ninja ## build the programs into build/bin
@@ -34,6 +34,11 @@ test: unit ## run the unit and end-to-end tests
 	@scripts/install-packages test
 	@scripts/unpack-packages test-unpacked
 	@$(PYTEST) $(TESTS)
+
+test-page: all ## test the web page in Chromium
+	@scripts/install-packages page
+	@$(NINJA) --target bench-programs
+	@$(PYTEST) -n 2 --require-tools $(if $(filter tests,$(TESTS)),tests/page,$(TESTS))
 
 interop: all ## test with the real Prometheus, Slurm and Kubernetes (needs micromamba)
 	@scripts/install-packages test
@@ -58,22 +63,31 @@ test-sanitized: ## run the tests in a build with ASan and UBSan
 lint: all ## run the linters, or those in LINTERS (needs micromamba)
 	@scripts/install-packages lint
 	@scripts/install-conda ruff
+	@scripts/install-npm
 	@$(NINJA) --target write-reference bench-programs
 	@scripts/lint $(BUILD) $(LINTERS)
 
-format: ## format C and Python (needs micromamba)
+format: ## format C, Python and the page (needs micromamba)
 	@scripts/install-packages lint
 	@scripts/install-conda ruff
 	@git ls-files -co --exclude-standard '*.c' '*.h' | xargs clang-format -i
 	@.tools/ruff/bin/ruff check --quiet --fix-only --select I
 	@.tools/ruff/bin/ruff format --quiet
+	@scripts/install-npm
+	@cd web && node_modules/.bin/prettier --log-level warn --write .
 
 docs: $(BUILD)/build.ninja ## write docs/metrics.md and docs/rules.md from the tables in the code
 	@$(NINJA) --target write-reference
 	@for page in metrics rules; do $(BUILD)/tools/write-reference $$page >docs/$$page.md; done
 
+pictures: all ## take the pictures in docs/images again
+	@for list in test page pictures; do scripts/install-packages $$list || exit; done
+	@$(NINJA) --target bench-programs
+	@GPUKEEL_BUILD=$(BUILD) PYTHONPATH=tests/e2e $(PYTHON) tools/take_pictures.py docs/images
+
 bench: all ## measure speed and memory: everything, or the names in MEASURE
 	@scripts/install-packages bench
+	@scripts/install-packages page
 	@scripts/unpack-packages bench-unpacked
 	@$(NINJA) --target bench-programs
 	@GPUKEEL_BUILD=$(BUILD) PYTHONPATH=tests/e2e $(PYTHON) bench/run.py $(MEASURE)

@@ -41,7 +41,7 @@ gpukeel_library(watch klog host saved judge target config wire store report
                 PkgConfig::libevent_core)
 
 gpukeel_program(gpukeel-probe probe libexec/gpukeel nvml wire)
-gpukeel_program(gpukeeld agent bin watch PkgConfig::libevent_extra PkgConfig::libcap)
+gpukeel_program(gpukeeld agent bin watch page_files PkgConfig::libevent_extra PkgConfig::libcap)
 gpukeel_library(cli/top watch PkgConfig::ncursesw)
 gpukeel_program(gpukeel cli bin top PkgConfig::zlib)
 add_subdirectory(client)

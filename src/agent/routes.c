@@ -2,6 +2,7 @@
 
 #include "agent/agent.h"
 #include "agent/listeners.h"
+#include "agent/page.h"
 #include "agent/relay.h"
 #include "report/exposition.h"
 #include "report/json.h"
@@ -54,6 +55,7 @@ void routes_serve(struct evhttp_request *request, enum reach reach, void *contex
     if (reach == REACH_NETWORK && agent->watch->config.remote_api)
         reach = REACH_LOOPBACK;
     const struct request_route *question = request_find_route(path ? path : "");
+    const struct page_file *file = page_file_find(path ? path : "");
     const struct route *page = NULL;
 
     FOR_EACH(route, routes)
@@ -61,15 +63,17 @@ void routes_serve(struct evhttp_request *request, enum reach reach, void *contex
             page = route;
     agent->watch->node.now = clock_now();
 
-    if (!page && !question)
+    if (!page && !question && !file)
         http_refuse(request, HTTP_NOTFOUND,
-                    "no such page; try /metrics, /api/v1/report or /healthz");
+                    "no such page; try /, /metrics, /api/v1/report or /healthz");
     else if (question && question->changes && reach != REACH_SOCKET)
         http_refuse(request, HTTP_FORBIDDEN_STATUS,
                     "nothing can be changed over TCP; use the control socket");
     else if (reach > (page ? page->widest : REACH_LOOPBACK))
         http_refuse(request, HTTP_FORBIDDEN_STATUS,
                     "%s is served to localhost only, unless [agent] has remote-api = on", path);
+    else if (file)
+        page_file_serve(file, request);
     else if (page)
         page->serve(agent, request);
     else

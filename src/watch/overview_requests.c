@@ -14,8 +14,13 @@ json_t *watch_overview(const struct watch *watch, bool with_report)
 
 static void show_overview(struct request *request)
 {
-    request_reply(request,
-                  watch_overview(request->watch, json_object_get(request->body, "report") != NULL));
+    const struct watch *watch = request->watch;
+    const bool brief = text_equal(json_get_text(request->body, "report"), "brief");
+    json_t *overview = watch_overview(watch, !brief && json_object_get(request->body, "report"));
+
+    if (brief)
+        json_put(overview, "report", report_json(&watch->node, &watch->assessment, REPORT_BRIEF));
+    request_reply(request, overview);
 }
 
 const struct request_route overview_routes[] = {

@@ -1,0 +1,52 @@
+// Whether the node is set up well, item by item.
+
+import { ask } from "./api.js";
+import { badge, card, h, prose } from "./dom.js";
+
+/** @param {AuditItem} item */
+function standing({ state, severity }) {
+  if (severity) return severity === "info" ? "advice" : severity;
+  return state === "not applicable" ? "n/a" : state;
+}
+
+/** @param {AuditItem} item */
+function itemRow(item) {
+  const word = standing(item);
+  const tone = item.severity ?? (item.state === "pass" ? "ok" : null);
+
+  return h(
+    "div.item",
+    {},
+    h("span", {}, tone ? badge(tone, word) : h("span.faint", {}, word)),
+    h("b", {}, item.title),
+    h(
+      "div",
+      {},
+      ...prose(item.detail),
+      item.not_checked && h("p.faint", {}, `Not checked: ${item.not_checked}`),
+      item.fix && h("p", {}, h("b", {}, "Fix: "), ...prose(item.fix)),
+    ),
+  );
+}
+
+/** @type {import("./main.js").View} */
+export const auditView = {
+  title: "Audit",
+  periodMs: 10000,
+  async render() {
+    /** @type {{verdict: Verdict, items: AuditItem[], coverage: {level: number}}} */
+    const { verdict, items, coverage } = await ask("audit");
+    const counts = [...Map.groupBy(items, standing)].map(([word, all]) => `${all.length} ${word}`);
+    const sections = [...Map.groupBy(items, (item) => item.section)].map(([name, own]) =>
+      card(
+        name === "Coverage" ? `Coverage: monitoring reaches level ${coverage.level} of 4` : name,
+        h("div", {}, ...own.map(itemRow)),
+      ),
+    );
+
+    return [
+      h("div.card.title", {}, h("h2", {}, "Audit"), badge(verdict), counts.join(", ")),
+      ...sections,
+    ];
+  },
+};

@@ -1,0 +1,58 @@
+// Numbers, times and lists of GPUs, for people.
+
+/** @typedef {(value: number) => string} Unit */
+
+/** @type {(value: number) => string} */
+const short = (value) => String(Math.abs(value) < 100 ? +value.toPrecision(2) : Math.round(value));
+
+/** @type {Unit} */
+export const percent = (ratio) => `${Math.round(ratio * 100)}%`;
+/** @type {Unit} */
+export const watts = (value) => `${Math.round(value)} W`;
+/** @type {Unit} */
+export const celsius = (value) => `${Math.round(value)} °C`;
+/** @type {Unit} */
+export const megahertz = (hertz) => `${Math.round(hertz / 1e6)} MHz`;
+/** @type {Unit} */
+export const gibibytes = (bytes) => `${short(bytes / 2 ** 30)} GiB`;
+/** @type {Unit} */
+export const count = (value) => Math.round(value).toLocaleString("en");
+
+/** @type {Unit} */
+export function bytesPerSecond(value) {
+  const power = Math.min(Math.floor(Math.log10(Math.max(value, 1)) / 3), 4);
+  return `${short(value / 1000 ** power)} ${["", "k", "M", "G", "T"][power]}B/s`;
+}
+
+/** @param {string} time */
+export function secondsOf(time) {
+  return Date.parse(time) / 1000;
+}
+
+/**
+ * "2026-12-25 02:57:20", or without the date if it is that of `beside`.
+ * @param {number} seconds
+ * @param {number} [beside]
+ * @returns {string}
+ */
+export function clock(seconds, beside) {
+  const text = new Date(seconds * 1000).toISOString().slice(0, 19).replace("T", " ");
+  const sameDay = beside !== undefined && clock(beside).slice(0, 10) === text.slice(0, 10);
+  return sameDay ? text.slice(11) : text;
+}
+
+/**
+ * "0–3, 7"
+ * @param {number[]} indices in order
+ */
+export function ranges(indices) {
+  /** @type {number[][]} */
+  const runs = [];
+
+  for (const index of indices) {
+    const run = runs.at(-1);
+    if (run?.[1] === index - 1) run[1] = index;
+    else runs.push([index, index]);
+  }
+  return runs.map(([first, last]) => (first === last ? first : `${first}–${last}`)).join(", ");
+}
