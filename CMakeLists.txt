@@ -38,6 +38,7 @@ endforeach()
 add_subdirectory(src)
 add_subdirectory(web)
 add_subdirectory(sim)
+add_subdirectory(deploy)
 add_subdirectory(tools EXCLUDE_FROM_ALL)
 add_subdirectory(bench EXCLUDE_FROM_ALL)
 

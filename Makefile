@@ -1,8 +1,10 @@
 # A front for CMake and scripts/. BUILD names the build directory, OPTIONS holds CMake's -D options,
-# TESTS holds pytest's arguments, and INSTALL=no keeps apt out of it. `make help` lists the targets.
+# TESTS holds pytest's arguments, and INSTALL=no keeps apt out of it. PREFIX and DESTDIR are as
+# usual. `make help` lists the targets.
 BUILD ?= build
 OPTIONS ?=
 TESTS ?= tests
+PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 MAKEFLAGS += --no-print-directory
 
@@ -12,7 +14,7 @@ PYTHON = /usr/bin/python3
 PYTEST = GPUKEEL_BUILD=$(BUILD) $(PYTHON) -m pytest -n $(WORKERS)
 NINJA = cmake --build $(BUILD) -j $(JOBS)
 
-.PHONY: all run unit test test-page pictures interop test-nvidia test-sanitized lint format docs bench clean help FORCE
+.PHONY: $(shell sed -n 's/^\([a-z0-9-]*\):.*\#\# .*/\1/p' Makefile) help FORCE
 .NOTPARALLEL:
 
 all: $(BUILD)/build.ninja ## build the programs into build/bin
@@ -25,6 +27,20 @@ $(BUILD)/build.ninja: scripts/packages/build.txt $(if $(OPTIONS),FORCE)
 
 run: all ## start the agent, or the demo if there is no NVIDIA GPU
 	@exec scripts/run $(BUILD)/bin
+
+install: all ## install under PREFIX
+	@$(NINJA) --target man-pages
+	@DESTDIR=$(DESTDIR) cmake --install $(BUILD) --prefix $(PREFIX)
+
+uninstall: ## remove what `make install` installed, except the config file
+	@grep -v '^/etc/' $(BUILD)/install_manifest.txt | sed 's|^|$(DESTDIR)|' | xargs -d '\n' rm -f
+	@cd $(DESTDIR)$(PREFIX) && find lib/gpukeel libexec/gpukeel share/gpukeel share/doc/gpukeel \
+	    -type d -empty -delete
+
+packages: all ## make a .deb, an .rpm and a tarball in build/packages
+	@scripts/install-packages package
+	@$(NINJA) --target man-pages
+	@cd $(BUILD) && rm -rf packages && cpack && rm -r packages/_CPack_Packages
 
 unit: all ## run the unit tests
 	@$(NINJA) --target unit-tests
@@ -54,6 +70,17 @@ test-nvidia: all ## check against NVIDIA's headers and clients (needs micromamba
 	@GPUKEEL_CLIENTS=.tools/clients/bin \
 	    GPUKEEL_NVML_HEADERS=$$(find $(CURDIR)/.tools/nvml-* -type f -name nvml.h -printf %h:) \
 	    $(PYTEST) --require-tools tests/nvml tests/sim
+
+test-packages: packages ## install the packages in a fresh Debian root (needs root)
+	@scripts/install-packages test
+	@scripts/install-packages test-packages
+	@$(PYTEST) -n 0 --require-tools tests/packages
+
+test-arm64: ## cross-build for arm64, and run the unit tests under qemu (needs root)
+	@scripts/install-packages test-arm64
+	@scripts/unpack-arm64 .tools/arm64
+	@$(MAKE) unit BUILD=$(BUILD)-arm64 \
+	    OPTIONS="$(OPTIONS) --toolchain deploy/packages/arm64.cmake -DCMAKE_SYSROOT=$(CURDIR)/.tools/arm64"
 
 test-sanitized: ## run the tests in a build with ASan and UBSan
 	@$(MAKE) BUILD=$(BUILD)-sanitized OPTIONS="$(OPTIONS) -DGPUKEEL_SANITIZE=ON"
@@ -93,7 +120,7 @@ bench: all ## measure speed and memory: everything, or the names in MEASURE
 	@GPUKEEL_BUILD=$(BUILD) PYTHONPATH=tests/e2e $(PYTHON) bench/run.py $(MEASURE)
 
 clean: ## remove the build directories
-	rm -rf $(BUILD) $(BUILD)-sanitized
+	rm -rf $(BUILD) $(BUILD)-sanitized $(BUILD)-arm64
 
 help:
-	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 16
+	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile | expand -t 16

@@ -3,6 +3,7 @@
 #include "agent/http.h"
 #include "agent/listeners.h"
 #include "agent/routes.h"
+#include "agent/supervisor.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "wire/launch.h"
@@ -97,7 +98,9 @@ static void serve(struct agent *agent)
 
     log_line("watching %s; metrics at http://%s/metrics, control socket %s",
              agent->watch->node.name, listener_address(setup->http_fd).text, setup->places->socket);
+    struct supervisor *supervisor = supervisor_new(agent->base);
     (void)event_base_dispatch(agent->base);
+    supervisor_free(supervisor);
 
     /* Ctrl-C comes twice, from the terminal and the launcher, and must not cut this short. */
     (void)sigprocmask(SIG_SETMASK, &blocked, NULL);

@@ -9,8 +9,9 @@ set_target_properties(libgpukeel PROPERTIES
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 
 # One pkg-config file to install, and one for using the library where it was built.
-set(pc_libdir ${CMAKE_INSTALL_FULL_LIBDIR})
-set(pc_includedir ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+file(RELATIVE_PATH to_headers ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+set(pc_libdir "\${pcfiledir}/..")
+set(pc_includedir "\${libdir}/${to_headers}")
 configure_file(gpukeel.pc.in gpukeel.pc @ONLY)
 
 set(pc_libdir ${CMAKE_BINARY_DIR}/lib)

@@ -13,7 +13,7 @@
 static void write_capitals(struct pen *pen, unsigned tone, const char *word)
 {
     for (; *word; word++)
-        pen_put(pen, tone, isalpha((unsigned char)*word) ? toupper(*word) : L'?');
+        pen_put(pen, tone, isalpha((unsigned char)*word) ? (wchar_t)toupper(*word) : L'?');
 }
 
 static void draw_headline(struct view *view)

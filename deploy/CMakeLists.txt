@@ -1,0 +1,60 @@
+# What `make install` and the packages hold. The programs find each other by relative paths, so an
+# installed tree can be moved.
+set(private_libraries lib/gpukeel)
+get_property(helper_programs GLOBAL PROPERTY helper_programs)
+
+install(TARGETS gpukeel gpukeeld gpukeel-sim DESTINATION bin)
+install(TARGETS ${helper_programs} DESTINATION libexec/gpukeel)
+install(TARGETS sim-nvml DESTINATION ${private_libraries})
+
+# Only the tarball has this folder. It must not be the one that holds the simulator's NVML.
+set_target_properties(gpukeel gpukeeld gpukeel-sim libgpukeel PROPERTIES
+  INSTALL_RPATH $ORIGIN/../${private_libraries}/bundled)
+set_target_properties(${helper_programs} PROPERTIES
+  INSTALL_RPATH $ORIGIN/../../${private_libraries}/bundled)
+
+install(FILES systemd/gpukeeld.service systemd/gpukeel-targets.service DESTINATION lib/systemd/system)
+install(FILES systemd/sysusers.conf DESTINATION lib/sysusers.d RENAME gpukeel.conf)
+foreach(program gpukeel gpukeeld gpukeel-sim)
+  install(FILES completion/gpukeel.bash DESTINATION share/bash-completion/completions RENAME ${program})
+endforeach()
+install(FILES completion/_gpukeel DESTINATION share/zsh/site-functions)
+
+# The rest of this folder is for other programs to read.
+install(DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/ DESTINATION share/gpukeel USE_SOURCE_PERMISSIONS
+  REGEX "/deploy/(CMakeLists.txt|completion|man|packages|systemd)$" EXCLUDE)
+install(DIRECTORY ../docs ../examples DESTINATION share/doc/gpukeel)
+install(FILES ../README.md DESTINATION share/doc/gpukeel)
+
+install(CODE "set(example ${CMAKE_CURRENT_SOURCE_DIR}/gpukeel.conf)")
+install(CODE [[
+  if(CMAKE_INSTALL_PREFIX MATCHES "^/usr(/local)?/?$" AND NOT EXISTS $ENV{DESTDIR}/etc/gpukeel/gpukeel.conf)
+    file(INSTALL ${example} DESTINATION /etc/gpukeel)
+  endif()]])
+
+find_program(scdoc scdoc)
+function(man_page name section source)
+  set(page ${CMAKE_CURRENT_BINARY_DIR}/${name}.${section})
+  if(TARGET ${source})
+    set(command ${CMAKE_CROSSCOMPILING_EMULATOR} $<TARGET_FILE:${source}>)
+  else()
+    set(command ${source})
+  endif()
+  add_custom_command(OUTPUT ${page} COMMAND man/fill man/${name}.${section}.scd ${page} ${command}
+    DEPENDS man/fill man/${name}.${section}.scd ${source}
+    WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR} VERBATIM)
+  target_sources(man-pages PRIVATE ${page})
+  install(FILES ${page} DESTINATION share/man/man${section} OPTIONAL)
+endfunction()
+
+add_custom_target(man-pages)
+if(scdoc AND (CMAKE_CROSSCOMPILING_EMULATOR OR NOT CMAKE_CROSSCOMPILING))
+  man_page(gpukeel 1 gpukeel)
+  man_page(gpukeel-sim 1 gpukeel-sim)
+  man_page(gpukeel.conf 5 gpukeel.conf)
+  man_page(gpukeeld 8 gpukeeld)
+else()
+  message(WARNING "There will be no man pages: they need scdoc, and the programs to run here.")
+endif()
+
+include(packages/packages.cmake)
