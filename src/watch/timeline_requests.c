@@ -1,7 +1,7 @@
 #include "watch/timeline_requests.h"
 
 #include "base/memory.h"
-#include "config/value.h"
+#include "base/moment.h"
 
 #define MARKS_MAX 500 /* in one answer */
 
@@ -77,7 +77,7 @@ static int read_bound(const struct request *request, const char *name, const cha
     const char *text = json_get_text(request->body, name);
     int64_t wall_ms;
 
-    if (value_moment(*text ? text : otherwise, request->watch->node.now.wall_ms, &wall_ms, err) < 0)
+    if (moment_parse(*text ? text : otherwise, request->watch->node.now.wall_ms, &wall_ms, err) < 0)
         return error_wrap(err, -EINVAL, "%s", name);
     *ret_time = time_text(wall_ms);
     return 0;
