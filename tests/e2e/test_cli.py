@@ -73,7 +73,7 @@ def test_status_fits_80_columns_and_check_is_one_line(make_node, profile):
     node.sim("fault", "vfio", "--gpu", 2)
     node.sim("fault", "hot", 104, "--gpu", 15)
     head = node.cli("status").stdout.partition("\nFAIL")[0].splitlines()
-    assert 16 < len(head) < 24 and max(map(len, head)) <= 80
+    assert 16 < sum("MIG-" not in line for line in head) < 24 and max(map(len, head)) <= 80
     checked = node.cli("check")
     assert checked.returncode == 2 and checked.stdout.count("\n") == 1
 

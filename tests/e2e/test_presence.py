@@ -1,7 +1,6 @@
 """GPUs that are missing, lent out or asleep."""
 
 import re
-
 import shutil
 
 import pytest
