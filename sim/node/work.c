@@ -29,12 +29,17 @@ const struct mig_device *gpu_device_of(const struct gpu *gpu, const struct proce
     return gpu->mig_count ? &gpu->mig_devices[(process - gpu->processes) % gpu->mig_count] : NULL;
 }
 
+static double activity_of(const struct work *work, enum activity activity)
+{
+    return activity == ENGINE_ACTIVITY ? (double)work->utilization : work->activities[activity];
+}
+
 double gpu_activity(const struct gpu *gpu, const struct mig_device *mig, enum activity activity)
 {
     double sum = 0, load = 0;
     for (const struct process *p = gpu->processes; p < gpu->processes + gpu->process_count; p++)
         if (!mig || gpu_device_of(gpu, p)->gpu_instance == mig->gpu_instance) {
-            sum += works[p->kind].activities[activity] * p->percent;
+            sum += activity_of(&works[p->kind], activity) * p->percent;
             load += p->percent;
         }
     return sum / MAX(load, 100);

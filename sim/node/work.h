@@ -13,6 +13,7 @@ enum activity {
     PCIE_SENT,
     PCIE_RECEIVED,
     NVLINK_TRAFFIC,
+    ENGINE_ACTIVITY, /* a percentage: the work's utilization */
     ACTIVITY_COUNT
 };
 

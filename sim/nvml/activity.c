@@ -16,6 +16,7 @@ static const struct {
     unsigned id;
     enum activity activity;
 } metrics[] = {
+    {NVML_GPM_METRIC_GRAPHICS_UTIL, ENGINE_ACTIVITY},
     {NVML_GPM_METRIC_SM_UTIL, SM_ACTIVITY},
     {NVML_GPM_METRIC_SM_OCCUPANCY, SM_OCCUPANCY},
     {NVML_GPM_METRIC_ANY_TENSOR_UTIL, TENSOR_ACTIVITY},

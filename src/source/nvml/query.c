@@ -36,7 +36,7 @@ const struct nv_query nv_queries[] = {
     {CYCLE, SIGNAL_MEMORY_TOTAL, 4, READ(memory, 1)},
     {CYCLE, SIGNAL_MEMORY_TOTAL, 4, READ(memory_v1, 1), .flags = NV_FALLBACK},
     {CYCLE, SIGNAL_UTILIZATION, 2, READ(utilization, PERCENT)},
-    {CYCLE, SIGNAL_SM_ACTIVE, 8, READ(activity, 1), .flags = NV_PHYSICAL | NV_TWO_SAMPLES},
+    {CYCLE, SIGNAL_SM_ACTIVE, 9, READ(activity, 1), .flags = NV_PHYSICAL | NV_TWO_SAMPLES},
     {CYCLE, SIGNAL_PERFORMANCE_STATE, 1, GET(PerformanceState, 1)},
     {CYCLE, SIGNAL_SM_CLOCK, 1, GET(ClockInfo, MEGA), {NV_CLOCK_SM}},
     {CYCLE, SIGNAL_MEMORY_CLOCK, 1, GET(ClockInfo, MEGA), {NV_CLOCK_MEMORY}},
@@ -44,6 +44,8 @@ const struct nv_query nv_queries[] = {
     {CYCLE, SIGNAL_THROTTLE_IDLE, 8, READ(reasons, 1), .function = NV_DeviceGetCurrentClocksThrottleReasons, .flags = NV_FALLBACK},
 
     {SETTING, SIGNAL_FAN_SPEED, 1, GET(FanSpeed, PERCENT)},
+    {SETTING, SIGNAL_ENCODER_UTILIZATION, 1, GET(EncoderUtilization, PERCENT)},
+    {SETTING, SIGNAL_DECODER_UTILIZATION, 1, GET(DecoderUtilization, PERCENT)},
     {SETTING, SIGNAL_PCIE_GENERATION, 1, GET(CurrPcieLinkGeneration, 1)},
     {SETTING, SIGNAL_PCIE_WIDTH, 1, GET(CurrPcieLinkWidth, 1)},
     {SETTING, SIGNAL_POWER_LIMIT, 1, GET(PowerManagementLimit, MILLI)},
