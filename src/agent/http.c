@@ -8,11 +8,14 @@
 #include <event2/bufferevent.h>
 #include <stdarg.h>
 #include <strings.h>
+#include <zlib.h>
 
 #define HEADERS_MAX (8 * 1024)
 #define BODY_MAX (64 * 1024)
 #define IDLE_SECONDS 75 /* longer than the usual scrape intervals */
 #define WRITE_MAX (256 * 1024)
+#define GZIP_WINDOW (16 + MAX_WBITS) /* zlib's way to ask for gzip's framing */
+#define GZIP_MEMORY_LEVEL 8
 
 struct http_server {
     struct evhttp *http;
@@ -31,6 +34,48 @@ void http_reply(struct evhttp_request *request, int status, const char *content_
     if (evhttp_request_get_command(request) != EVHTTP_REQ_HEAD)
         (void)evbuffer_add(evhttp_request_get_output_buffer(request), body, length);
     evhttp_send_reply(request, status, NULL, NULL);
+}
+
+static bool takes_gzip(struct evhttp_request *request)
+{
+    const char *accepted =
+        evhttp_find_header(evhttp_request_get_input_headers(request), "Accept-Encoding");
+    const char *gzip = accepted ? strcasestr(accepted, "gzip") : NULL;
+    const char *weight = gzip ? memchr(gzip, '=', strcspn(gzip, ",")) : NULL;
+
+    return gzip && (!weight || strtod(weight + 1, NULL) > 0);
+}
+
+/* NULL on failure. */
+static char *gzip(const struct buffer *text, size_t *ret_length)
+{
+    z_stream stream = {.next_in = (Bytef *)text->data, .avail_in = (uInt)text->length};
+
+    if (deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW, GZIP_MEMORY_LEVEL,
+                     Z_DEFAULT_STRATEGY) != Z_OK)
+        return NULL;
+    stream.avail_out = (uInt)deflateBound(&stream, text->length);
+    AUTO_FREE char *packed = xreallocarray(NULL, stream.avail_out, 1);
+    stream.next_out = (Bytef *)packed;
+
+    int r = deflate(&stream, Z_FINISH);
+    *ret_length = stream.total_out;
+    (void)deflateEnd(&stream);
+    return r == Z_STREAM_END ? TAKE(packed) : NULL;
+}
+
+void http_reply_compressed(struct evhttp_request *request, const char *content_type,
+                           const struct buffer *body)
+{
+    struct evkeyvalq *headers = evhttp_request_get_output_headers(request);
+    size_t length = 0;
+    AUTO_FREE char *packed = takes_gzip(request) ? gzip(body, &length) : NULL;
+
+    (void)evhttp_add_header(headers, "Vary", "Accept-Encoding");
+    if (packed)
+        (void)evhttp_add_header(headers, "Content-Encoding", "gzip");
+    http_reply(request, HTTP_OK, content_type, packed ?: buffer_text(body),
+               packed ? length : body->length);
 }
 
 void http_reply_json(struct evhttp_request *request, int status, const json_t *body)

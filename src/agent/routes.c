@@ -14,7 +14,7 @@ static void serve_metrics(struct agent *agent, struct evhttp_request *request)
 
     agent->watch->node.telemetry.scraped_wall_ms = agent->watch->node.now.wall_ms;
     report_metrics(&text, &agent->watch->node, &agent->watch->assessment);
-    http_reply(request, HTTP_OK, EXPOSITION_CONTENT_TYPE, text.data, text.length);
+    http_reply_compressed(request, EXPOSITION_CONTENT_TYPE, &text);
 }
 
 static void serve_report(struct agent *agent, struct evhttp_request *request)

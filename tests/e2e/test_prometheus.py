@@ -1,10 +1,12 @@
 """/metrics, as Prometheus and its linter see it."""
 
+import gzip
+import http.client
 import re
 import subprocess
 
 import pytest
-from harness import REPOSITORY, neighbour, states
+from harness import PATIENCE, REPOSITORY, Metrics, neighbour, states
 from monitoring import Prometheus
 
 SICKNESS = [
@@ -57,6 +59,35 @@ def test_the_metrics_of_a_sick_node_are_well_formed(node):
 
     node.sim("fault", "crash")
     assert_well_formed(agent.wait_metrics(lambda m: m.value("driver_up") == 0))
+
+
+def test_no_metric_or_label_is_renamed_or_dropped():
+    """`make docs` adds to the list, and never takes from it."""
+    promised = (REPOSITORY / "tests/fixtures/metric-names.txt").read_text().splitlines()
+    command = [REPOSITORY / "scripts/metric-names"]
+    current = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert "gpukeel_xid_events_total code" in promised
+    assert not set(promised) - set(current.splitlines()), "users' alerts depend on these"
+    assert not set(current.splitlines()) - set(promised), "run `make docs`"
+
+
+def test_a_scrape_is_compressed_only_for_those_who_ask(agent):
+    def scrape(accepted):
+        connection = http.client.HTTPConnection(agent.address, timeout=PATIENCE)
+        connection.request("GET", "/metrics", headers={"Accept-Encoding": accepted})
+        with connection.getresponse() as response:
+            encoding, body = response.getheader("Content-Encoding"), response.read()
+        connection.close()
+        return encoding, body
+
+    for accepted in ("gzip", "zstd, GZIP;q=0.5", "gzip, br;q=0"):
+        encoding, body = scrape(accepted)
+        text = gzip.decompress(body).decode()
+        assert encoding == "gzip" and 5 * len(body) < len(text)
+        assert len(Metrics(text).select("gpu_present")) == 8
+    for accepted in ("identity", "br, gzip;q=0"):
+        encoding, body = scrape(accepted)
+        assert encoding is None and body.startswith(b"# HELP")
 
 
 def test_f5_scrapes_cause_no_nvml_call(node):
