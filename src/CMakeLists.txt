@@ -44,7 +44,8 @@ gpukeel_library(watch klog host saved judge target config wire store report
                 PkgConfig::libevent_core)
 
 gpukeel_program(gpukeel-probe probe libexec/gpukeel nvml wire)
-gpukeel_program(gpukeeld agent bin watch page_files PkgConfig::libevent_extra PkgConfig::libcap)
+gpukeel_library(agent/dcgm watch PkgConfig::yaml-0.1)
+gpukeel_program(gpukeeld agent bin dcgm page_files PkgConfig::libevent_extra PkgConfig::libcap)
 gpukeel_library(cli/top watch PkgConfig::ncursesw)
 gpukeel_program(gpukeel cli bin top PkgConfig::zlib)
 add_subdirectory(client)

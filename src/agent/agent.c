@@ -96,6 +96,7 @@ static void serve(struct agent *agent)
     (void)sigemptyset(&none);
     (void)sigprocmask(SIG_SETMASK, &none, &blocked);
 
+    exporter_start(setup->exporter, agent->base, &agent->watch->node);
     log_line("watching %s; metrics at http://%s/metrics, control socket %s",
              agent->watch->node.name, listener_address(setup->http_fd).text, setup->places->socket);
     struct supervisor *supervisor = supervisor_new(agent->base);
@@ -110,6 +111,7 @@ static void serve(struct agent *agent)
     reconciler_stop(&agent->watch->reconciler);
     if (agent->watch->store)
         store_drain(agent->watch->store);
+    exporter_stop(setup->exporter);
     FOR_EACH(server, servers)
         http_server_free(*server);
     FOR_EACH(handler, handlers)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "agent/errand.h"
+#include "agent/exporter.h"
 #include "config/places.h"
 #include "watch/configure.h"
 #include "watch/live.h"
@@ -9,6 +10,7 @@
 /* What the launcher has prepared. */
 struct agent_setup {
     const struct places *places;
+    struct exporter *exporter;
     struct config config;
     struct configuration configuration;
     gid_t admin_gid; /* (gid_t)-1 if there is no such group */

@@ -12,7 +12,8 @@
 
 #define SOCKET_KIND (SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK)
 
-static int resolve(const char *address, struct addrinfo **ret_found, struct error *err)
+static int resolve(const char *flag, const char *address, struct addrinfo **ret_found,
+                   struct error *err)
 {
     const struct addrinfo hints = {.ai_flags = AI_PASSIVE | AI_NUMERICSERV,
                                    .ai_socktype = SOCK_STREAM};
@@ -21,7 +22,7 @@ static int resolve(const char *address, struct addrinfo **ret_found, struct erro
     int64_t port;
 
     if (!colon || text_to_integer(colon + 1, 10, &port) < 0 || port < 0 || port > UINT16_MAX)
-        return error_set(err, -EINVAL, "--listen %s: expected HOST:PORT, such as 127.0.0.1:9479",
+        return error_set(err, -EINVAL, "%s %s: expected HOST:PORT, such as 127.0.0.1:9479", flag,
                          address);
     *colon = '\0';
     if (host[0] == '[' && text_ends_with(host, "]")) {
@@ -29,15 +30,15 @@ static int resolve(const char *address, struct addrinfo **ret_found, struct erro
         host++;
     }
     int r = getaddrinfo(*host ? host : NULL, colon + 1, &hints, ret_found);
-    return r == 0 ? 0 : error_set(err, -EINVAL, "--listen %s: %s", address, gai_strerror(r));
+    return r == 0 ? 0 : error_set(err, -EINVAL, "%s %s: %s", flag, address, gai_strerror(r));
 }
 
-int listen_tcp(const char *address, struct error *err)
+int listen_tcp(const char *flag, const char *address, struct error *err)
 {
     const int on = 1;
     struct addrinfo *found;
 
-    int r = resolve(address, &found, err);
+    int r = resolve(flag, address, &found, err);
     if (r < 0)
         return r;
 
@@ -46,8 +47,8 @@ int listen_tcp(const char *address, struct error *err)
     if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) < 0 ||
         setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on)) < 0 ||
         bind(fd, found->ai_addr, found->ai_addrlen) < 0 || listen(fd, SOMAXCONN) < 0)
-        r = error_set(err, -errno, "listen on %s: %m; choose another address with --listen",
-                      address);
+        r = error_set(err, -errno, "listen on %s: %m; choose another address with %s", address,
+                      flag);
     freeaddrinfo(found);
     return r < 0 ? r : TAKE_FD(fd);
 }

@@ -4,8 +4,9 @@
 #include "base/error.h"
 #include "base/text.h"
 
-/* HOST:PORT or [HOST]:PORT. An empty host is every interface, and port 0 any free one. */
-MUST_CHECK int listen_tcp(const char *address, struct error *err);
+/* HOST:PORT or [HOST]:PORT. An empty host is every interface, and port 0 any free one.
+ * `flag` is for messages. */
+MUST_CHECK int listen_tcp(const char *flag, const char *address, struct error *err);
 
 /* Anyone may connect. A socket left by a dead agent is replaced; a live one's is not. */
 MUST_CHECK int listen_unix(const char *path, struct error *err);

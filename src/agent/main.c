@@ -22,6 +22,7 @@ static void print_help(const struct flag *const tables[])
     (void)puts("\nExamples:\n"
                "  sudo gpukeeld\n"
                "  sudo gpukeeld --listen 0.0.0.0:9479     let Prometheus reach it\n"
+               "  sudo gpukeeld --dcgm-exporter 4.8.2 -a :9400 -f counters.csv\n"
                "  gpukeel-sim run --profile hgx-h100 -- gpukeeld");
 }
 
@@ -47,9 +48,12 @@ static int prepare(struct agent_setup *setup, struct account *account, struct er
     if (privilege_prepare_directory(places->state_dir, account, &state_error) < 0)
         log_line("%s", state_error.message);
 
-    setup->http_fd = listen_tcp(places->listen, err);
+    setup->http_fd = listen_tcp("--listen", places->listen, err);
     if (setup->http_fd < 0)
         return setup->http_fd;
+    r = exporter_prepare(setup->exporter, err);
+    if (r < 0)
+        return r;
     setup->control_fd = listen_unix(places->socket, err);
     if (setup->control_fd >= 0)
         launcher_keep_configuration(places, &setup->configuration);
@@ -74,9 +78,9 @@ static void free_setup(struct agent_setup *setup)
     configuration_free(&setup->configuration);
 }
 
-static int run(const struct places *places, struct error *err)
+static int run(const struct places *places, struct exporter *exporter, struct error *err)
 {
-    AUTO(free_setup) struct agent_setup setup = {places};
+    AUTO(free_setup) struct agent_setup setup = {places, exporter};
     struct account account;
     pid_t launcher = getpid();
     int ends[2];
@@ -96,7 +100,8 @@ static int run(const struct places *places, struct error *err)
         return become_agent(&setup, &account, launcher, err);
     }
 
-    const int agents_own[] = {ends[1], setup.root_fd, setup.http_fd, setup.control_fd};
+    const int agents_own[] = {ends[1], setup.root_fd, setup.http_fd, setup.control_fd,
+                              exporter->fd};
     FOR_EACH(fd, agents_own)
         (void)close(*fd);
     r = launcher_run(places, &setup.configuration, ends[0], agent, err);
@@ -110,12 +115,23 @@ int main(int argc, char **argv)
     struct operands operands;
     struct error err;
     bool version = false;
+    const char *exporter_version = NULL;
+    AUTO(exporter_free) struct exporter exporter = {.fd = -1};
 
     places_init(&places);
-    const struct flag own[] = {{"version", NULL, "print the version", .enabled = &version}, {0}};
+    const struct flag own[] = {
+        {"dcgm-exporter", "VERSION", "also serve its metrics, and take its flags",
+         &exporter_version, .variable = "GPUKEEL_DCGM_EXPORTER"},
+        {"version", NULL, "print the version", .enabled = &version},
+        {0},
+    };
     const struct flag *const tables[] = {places.flags, own, NULL};
 
-    int r = options_parse(argv + 1, tables, &operands, &err);
+    int r = dcgm_options_take(&exporter.options, argv + 1, &err);
+    if (r == 0)
+        r = options_parse(argv + 1, tables, &operands, &err);
+    if (r == 0 && !operands.help && !version)
+        r = dcgm_options_complete(&exporter.options, exporter_version, &err);
     if (r == 0 && operands.count > 0)
         r = error_set(&err, -EINVAL,
                       "unexpected \"%s\": gpukeeld takes only options, and commands are gpukeel's",
@@ -137,7 +153,7 @@ int main(int argc, char **argv)
     (void)signal(SIGPIPE, SIG_IGN);
 
     places_complete(&places);
-    if (run(&places, &err) == 0)
+    if (run(&places, &exporter, &err) == 0)
         return EXIT_SUCCESS;
     log_line("%s", err.message);
     return EXIT_FAILURE;

@@ -17,7 +17,9 @@ void metric_sample(struct metric *metric, const char *labels, double value)
 
     if (!metric->announced)
         buffer_printf(out, "# HELP %s %s\n# TYPE %s %s\n", metric->name, metric->help, metric->name,
-                      text_ends_with(metric->name, "_total") ? "counter" : "gauge");
+                      metric->type
+                          ?: text_ends_with(metric->name, "_total") ? "counter"
+                                                                    : "gauge");
     metric->announced = true;
 
     buffer_add(out, metric->name);

@@ -10,6 +10,7 @@ struct metric {
     struct buffer *out;
     char name[96];
     const char *help;
+    const char *type; /* NULL to go by the name */
     bool announced;
 };
 

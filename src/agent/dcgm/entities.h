@@ -1,0 +1,24 @@
+/* entities.h - what dcgm-exporter gives a series to: a GPU or a MIG instance, once for each job or
+ * pod that it labels. */
+#pragma once
+
+#include "agent/dcgm/counters.h"
+#include "agent/dcgm/options.h"
+#include "model/node.h"
+
+struct dcgm_entity {
+    const struct gpu *gpu;
+    const struct instance *instance; /* NULL for the whole GPU */
+    const struct tenant *share;      /* the pod whose part of a shared GPU this is, or NULL */
+    struct buffer labels;
+};
+
+struct dcgm_entities {
+    struct dcgm_entity *all;
+    size_t count;
+};
+
+/* They point into the node. This reads the job-mapping directory, if there is one. */
+struct dcgm_entities dcgm_entities_of(const struct node *node, const struct dcgm_options *options,
+                                      const struct dcgm_counters *counters);
+void dcgm_entities_free(struct dcgm_entities *entities);

@@ -1,0 +1,52 @@
+/* fields.h - the fields of DCGM that we can supply, under all their names. */
+#pragma once
+
+#include "model/signal.h"
+
+enum dcgm_source {
+    SOURCE_SIGNAL,
+    SOURCE_LINK_SUM, /* of a link signal, over all links */
+    SOURCE_NVLINK_RATE,
+    SOURCE_CLOCK_REASONS,
+    SOURCE_LICENCE,
+    SOURCE_LAST_XID,
+    SOURCE_XID_TOTALS,
+    SOURCE_XID_WINDOW,
+    /* Text, which can only be a label. */
+    SOURCE_DRIVER_VERSION,
+    SOURCE_MODEL,
+    SOURCE_SERIAL,
+    SOURCE_VBIOS,
+    SOURCE_UUID,
+};
+
+/* What a MIG instance's series shows. */
+enum dcgm_slicing {
+    SLICING_SAME, /* the whole GPU's value, as dcgm-exporter repeats it */
+    SLICING_OWN,
+    SLICING_NONE,
+};
+
+struct dcgm_field {
+    const char *names; /* separated by spaces; "DCGM_FI_" is left off where they have it */
+    enum dcgm_source source;
+    int signal;   /* an enum signal or link_signal */
+    double scale; /* from our unit */
+    bool whole;   /* DCGM drops the fraction */
+    enum dcgm_slicing slicing;
+    enum instance_signal instance_signal;
+};
+
+static inline bool dcgm_field_is_text(const struct dcgm_field *field)
+{
+    return field->source >= SOURCE_DRIVER_VERSION;
+}
+
+/* By any of its names in this version of dcgm-exporter, whatever the case; or NULL. */
+const struct dcgm_field *dcgm_field_find(const char *name, int version);
+
+/* For a row that has no help of its own. */
+const char *dcgm_field_help(const struct dcgm_field *field);
+
+/* The counters that this version serves by default, as CSV. */
+const char *dcgm_default_counters(int version);

@@ -1,0 +1,218 @@
+#include "agent/dcgm/options.h"
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "config/value.h"
+
+#include <strings.h>
+
+#define VALUE false
+#define SWITCH true
+#define USED .idle = false
+#define IDLE .idle = true
+#define REFUSED(advice) .instead = advice
+
+static const struct row {
+    const char *flag, *short_flag, *variable;
+    bool is_switch, idle;
+    const char *instead;
+} rows[] = {
+#define OPTION(id, flag, short_flag, variable, path, kind, use) \
+    {flag, short_flag, variable, kind, use},
+#include "agent/dcgm/options.def"
+#undef OPTION
+};
+
+static const char *const yaml_paths[] = {
+#define OPTION(id, flag, short_flag, variable, path, ...) path,
+#include "agent/dcgm/options.def"
+#undef OPTION
+};
+
+void dcgm_options_free(struct dcgm_options *options)
+{
+    FOR_EACH(value, options->values)
+        free(*value);
+    buffer_free(&options->inline_counters);
+}
+
+/* Go's flags take one dash or two. */
+static int find_flag(const char *word)
+{
+    size_t dashes = strspn(word, "-");
+    struct phrase name = phrase_format("%.*s", (int)strcspn(word + dashes, "="), word + dashes);
+
+    for (int i = 0; dashes > 0 && name.text[0] && i < DCGM_OPTION_COUNT; i++)
+        if (text_equal(name.text, rows[i].flag) || text_equal(name.text, rows[i].short_flag))
+            return i;
+    return -ENOENT;
+}
+
+int dcgm_options_take(struct dcgm_options *options, char **argv, struct error *err)
+{
+    char **kept = argv;
+
+    for (; *argv; argv++) {
+        int option = find_flag(*argv);
+        if (option < 0) {
+            *kept++ = *argv;
+            continue;
+        }
+        const char *equals = strchr(*argv, '=');
+        const char *value = equals ? equals + 1 : rows[option].is_switch ? "true" : *++argv;
+        if (!value)
+            return error_set(err, -EINVAL, "--%s needs a value", rows[option].flag);
+        free(options->values[option]);
+        options->values[option] = xstrdup(value);
+    }
+    *kept = NULL;
+    return 0;
+}
+
+static void read_variables(struct dcgm_options *options)
+{
+    for (int i = 0; i < DCGM_OPTION_COUNT; i++) {
+        const char *rest = text_after(rows[i].variable, "*");
+        const char *value =
+            getenv(rest ? phrase_format("DCGM_EXPORTER_%s", rest).text : rows[i].variable);
+        if (!options->values[i] && value && *value)
+            options->values[i] = xstrdup(value);
+    }
+}
+
+static int read_switch(const char *value, bool *ret_on, struct error *err)
+{
+    return value_switch(strcasecmp(value, "auto") == 0 ? "on" : value, ret_on, err);
+}
+
+bool dcgm_option_on(const struct dcgm_options *options, enum dcgm_option option)
+{
+    const char *value = options->values[option];
+    struct error unused;
+    bool on;
+
+    if (!value || !*value)
+        return false;
+    if (rows[option].is_switch)
+        return read_switch(value, &on, &unused) == 0 && on;
+    return option != DCGM_CONFIGMAP || !text_equal(value, "none");
+}
+
+static int check_option(const struct dcgm_options *options, enum dcgm_option option,
+                        struct error *err)
+{
+    const struct row *row = &rows[option];
+    bool on;
+
+    if (row->is_switch && options->values[option] &&
+        read_switch(options->values[option], &on, err) < 0)
+        return error_wrap(err, -EINVAL, "--%s", row->flag);
+    if (row->instead && dcgm_option_on(options, option))
+        return error_set(err, -EINVAL, "dcgm-exporter's --%s is not offered: %s", row->flag,
+                         row->instead);
+    return 0;
+}
+
+/* "0,2-4", up to a + or the end. Returns what follows, or NULL. */
+static const char *read_numbers(const char *text, struct gpu_set *set)
+{
+    for (char *end;; text = end + 1) {
+        unsigned long first = strtoul(text, &end, 10), last = first;
+        if (end > text && *end == '-')
+            last = strtoul(text = end + 1, &end, 10);
+        if (end == text || last < first || last >= GPUS_MAX)
+            return NULL;
+        while (first <= last)
+            gpu_set_add(set, first++);
+        if (*end != ',')
+            return end;
+    }
+}
+
+static int read_devices(struct dcgm_options *options, struct error *err)
+{
+    const char *typed = options->values[DCGM_DEVICES] ?: "f";
+
+    options->flexible = text_equal(typed, "f");
+    if (options->flexible)
+        return 0;
+    for (const char *next = typed; *next == 'g' || *next == 'i'; next++) {
+        struct gpu_set *set = *next++ == 'g' ? &options->gpus : &options->instances;
+
+        if (*next == ':')
+            next = read_numbers(next + 1, set);
+        else
+            memset(set, 0xff, sizeof(*set));
+        if (next && !*next)
+            return 0;
+        if (!next || *next != '+')
+            break;
+    }
+    return error_set(err, -EINVAL, "--devices %s: expected f, g, i, g+i or a list such as g:0,2-4",
+                     typed);
+}
+
+static int read_version(const char *typed, int *ret_version, struct error *err)
+{
+    int parts[3] = {0};
+    const char *next = typed;
+
+    for (size_t i = 0; i < ARRAY_LEN(parts); i++) {
+        size_t digits = strspn(next, "0123456789");
+        if (digits == 0 || digits > 2)
+            break;
+        parts[i] = (int)strtol(next, NULL, 10);
+        next += digits;
+        if (!*next && i > 0 && parts[0] > 0) {
+            *ret_version = DCGM_VERSION(parts[0], parts[1], parts[2]);
+            return 0;
+        }
+        if (*next++ != '.')
+            break;
+    }
+    return error_set(err, -EINVAL,
+                     "--dcgm-exporter %s: expected the version of dcgm-exporter that your "
+                     "dashboards were made for, such as 4.8.2 or 4.9",
+                     typed);
+}
+
+static int read_xid_window(struct dcgm_options *options, struct error *err)
+{
+    const char *typed = options->values[DCGM_XID_WINDOW];
+
+    options->xid_window_ms = 5 * MINUTE_MS;
+    if (typed &&
+        (text_to_integer(typed, 10, &options->xid_window_ms) < 0 || options->xid_window_ms <= 0))
+        return error_set(err, -EINVAL, "--xid-count-window-size %s: expected milliseconds", typed);
+    return 0;
+}
+
+int dcgm_options_complete(struct dcgm_options *options, const char *version, struct error *err)
+{
+    for (int i = 0; !version && i < DCGM_OPTION_COUNT; i++)
+        if (options->values[i])
+            return error_set(err, -EINVAL,
+                             "--%s is dcgm-exporter's flag, and needs --dcgm-exporter VERSION",
+                             rows[i].flag);
+    if (!version)
+        return 0;
+
+    read_variables(options);
+    int r = read_version(version, &options->version, err);
+    if (r == 0 && dcgm_option_on(options, DCGM_CONFIG_FILE))
+        r = dcgm_yaml_read(options, yaml_paths, err);
+    for (enum dcgm_option option = 0; r == 0 && option < DCGM_OPTION_COUNT; option++)
+        r = check_option(options, option, err);
+    if (r == 0)
+        r = read_devices(options, err);
+    return r < 0 ? r : read_xid_window(options, err);
+}
+
+void dcgm_options_list_idle(const struct dcgm_options *options, struct buffer *out)
+{
+    for (enum dcgm_option option = 0; option < DCGM_OPTION_COUNT; option++)
+        if (rows[option].idle && dcgm_option_on(options, option)) {
+            buffer_separate(out, ", ");
+            buffer_printf(out, "--%s", rows[option].flag);
+        }
+}

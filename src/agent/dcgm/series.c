@@ -1,0 +1,133 @@
+#include "agent/dcgm/series.h"
+
+#include "agent/dcgm/values.h"
+#include "model/catalogue.h"
+#include "report/exposition.h"
+
+static bool is_xid_of(const struct event_tally *tally, const struct gpu *gpu)
+{
+    return tally->first.kind == EVENT_XID && pci_equal(tally->first.pci, gpu->id.pci);
+}
+
+/* Xid 154 only says what to do about the one before it. */
+static int last_xid(const struct event_log *log, const struct gpu *gpu)
+{
+    uint64_t latest = log->driver_load_order;
+    int code = 0;
+
+    FOR_EACH_OF(tally, log->tallies, log->tally_count)
+        if (is_xid_of(tally, gpu) && tally->first.code != XID_RECOVERY_ACTION &&
+            tally->last_order > latest) {
+            latest = tally->last_order;
+            code = tally->first.code;
+        }
+    return code;
+}
+
+static void write_last_xid(struct metric *metric, const struct node *node,
+                           const struct dcgm_options *options, const struct dcgm_entity *entity)
+{
+    AUTO_BUFFER struct buffer labels = {0};
+    int code = last_xid(&node->events, entity->gpu);
+    bool shows_zero = options->version < DCGM_VERSION(4, 8, 2) && node->log_read &&
+                      entity->gpu->state == GPU_ANSWERING;
+
+    if (code == 0 && !shows_zero)
+        return;
+    buffer_add(&labels, entity->labels.data);
+    labels_add(&labels, "err_code", phrase_format("%d", code).text);
+    labels_add(&labels, "err_msg", code ? catalogue_xid(code).meaning : "No Error");
+    metric_sample(metric, labels.data, code);
+}
+
+/* A burst counts whole while its last line is in the window. */
+static uint64_t xids_within(const struct node *node, const struct gpu *gpu, int code,
+                            int64_t window_ms)
+{
+    uint64_t count = 0;
+
+    FOR_EACH_OF(tally, node->events.tallies, node->events.tally_count)
+        if (is_xid_of(tally, gpu) && tally->first.code == code &&
+            node->now.wall_ms - tally->last_wall_ms <= window_ms)
+            count += tally->count;
+    return count;
+}
+
+/* `window_ms` is 0 for the whole boot. */
+static void write_xid_counts(struct metric *metric, const struct node *node,
+                             const struct dcgm_entity *entity, int64_t window_ms)
+{
+    FOR_EACH_OF(total, node->events.totals, node->events.total_count) {
+        AUTO_BUFFER struct buffer labels = {0};
+
+        if (total->kind != EVENT_XID || !pci_equal(total->pci, entity->gpu->id.pci))
+            continue;
+        buffer_add(&labels, entity->labels.data);
+        labels_add(&labels, "xid", phrase_format("%d", total->code).text);
+        if (window_ms)
+            labels_add(&labels, "window_size_in_ms",
+                       phrase_format("%lld", (long long)window_ms).text);
+        metric_sample(metric, labels.data,
+                      (double)(window_ms ? xids_within(node, entity->gpu, total->code, window_ms)
+                                         : total->count));
+    }
+}
+
+static void write_entity(struct metric *metric, const struct dcgm_field *field,
+                         const struct node *node, const struct dcgm_options *options,
+                         const struct dcgm_entity *entity)
+{
+    struct reading reading = dcgm_value(field, entity->gpu, entity->instance, entity->share);
+
+    if (field->source == SOURCE_LAST_XID)
+        write_last_xid(metric, node, options, entity);
+    else if (field->source == SOURCE_XID_TOTALS)
+        write_xid_counts(metric, node, entity, 0);
+    else if (field->source == SOURCE_XID_WINDOW)
+        write_xid_counts(metric, node, entity, options->xid_window_ms);
+    else if (reading_valid(reading))
+        metric_sample(metric, entity->labels.data, reading.value);
+}
+
+void dcgm_write_series(struct buffer *out, const struct node *node,
+                       const struct dcgm_options *options, const struct dcgm_counters *counters)
+{
+    AUTO(dcgm_entities_free)
+    struct dcgm_entities entities = dcgm_entities_of(node, options, counters);
+
+    FOR_EACH_OF(row, counters->rows, counters->count) {
+        struct metric metric = metric_begin(out, "", row->name, row->help);
+
+        metric.type = row->type;
+        FOR_EACH_OF(entity, entities.all, row->type ? entities.count : 0)
+            write_entity(&metric, row->field, node, options, entity);
+    }
+}
+
+static bool may_supply(const struct dcgm_field *field, const struct dcgm_entities *entities)
+{
+    FOR_EACH_OF(entity, entities->all, entities->count) {
+        enum reading_state state = dcgm_value(field, entity->gpu, entity->instance, NULL).state;
+        if (entity->gpu->state == GPU_ANSWERING && state != READING_UNSUPPORTED &&
+            state != READING_DENIED)
+            return true;
+    }
+    return false;
+}
+
+bool dcgm_list_unsupported(struct buffer *list, const struct node *node,
+                           const struct dcgm_options *options, const struct dcgm_counters *counters)
+{
+    AUTO(dcgm_entities_free)
+    struct dcgm_entities entities = dcgm_entities_of(node, options, counters);
+    bool any_answers = false;
+
+    FOR_EACH_OF(entity, entities.all, entities.count)
+        any_answers |= entity->gpu->state == GPU_ANSWERING;
+    FOR_EACH_OF(row, counters->rows, any_answers ? counters->count : 0)
+        if (!may_supply(row->field, &entities)) {
+            buffer_separate(list, ", ");
+            buffer_add(list, row->name);
+        }
+    return any_answers;
+}

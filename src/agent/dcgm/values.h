@@ -1,0 +1,14 @@
+/* values.h - our readings, as DCGM's fields. */
+#pragma once
+
+#include "agent/dcgm/fields.h"
+#include "model/tenant.h"
+
+/* In DCGM's unit, or why there is none. `instance` and `share` may be NULL. Fields of Xids and of
+ * text are never read. */
+struct reading dcgm_value(const struct dcgm_field *field, const struct gpu *gpu,
+                          const struct instance *instance, const struct tenant *share);
+
+/* A field of text, or "". */
+const char *dcgm_text(const struct dcgm_field *field, const struct node *node,
+                      const struct gpu *gpu);
