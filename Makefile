@@ -13,6 +13,7 @@ WORKERS ?= $(shell echo $$(($(JOBS) < 4 ? 3 * $(JOBS) : 12)))
 PYTHON = /usr/bin/python3
 PYTEST = GPUKEEL_BUILD=$(BUILD) $(PYTHON) -m pytest -n $(WORKERS)
 NINJA = cmake --build $(BUILD) -j $(JOBS)
+METRIC_NAMES = tests/fixtures/metric-names.txt
 
 .PHONY: $(shell sed -n 's/^\([a-z0-9-]*\):.*\#\# .*/\1/p' Makefile) help FORCE
 .NOTPARALLEL:
@@ -62,6 +63,7 @@ interop: all ## test with the real Prometheus, Slurm and Kubernetes (needs micro
 	@scripts/unpack-packages test-unpacked
 	@scripts/unpack-packages interop-unpacked
 	@scripts/install-conda kubernetes
+	@scripts/install-grafana-schema
 	@$(PYTEST) --require-tools $(if $(filter tests,$(TESTS)),tests/interop,$(TESTS))
 
 test-nvidia: all ## check against NVIDIA's headers and clients (needs micromamba)
@@ -106,6 +108,7 @@ format: ## format C, Python and the page (needs micromamba)
 docs: $(BUILD)/build.ninja ## write docs/metrics.md and docs/rules.md from the tables in the code
 	@$(NINJA) --target write-reference
 	@for page in metrics rules; do $(BUILD)/tools/write-reference $$page >docs/$$page.md; done
+	@scripts/metric-names | LC_ALL=C sort -u -o $(METRIC_NAMES) $(METRIC_NAMES) -
 
 pictures: all ## take the pictures in docs/images again
 	@for list in test page pictures; do scripts/install-packages $$list || exit; done
