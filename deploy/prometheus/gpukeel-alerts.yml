@@ -12,7 +12,7 @@ groups:
           or (
             last_over_time(gpukeel_finding_active{severity="fail"}[1h])
             and ignoring (alertname, alertstate, severity, route) ALERTS{alertname="GpuFailing"}
-            and on (job, instance) up == 0
+            unless on (job, instance) up == 1
           )
         labels: {severity: critical, route: page}
         annotations: &finding
@@ -30,7 +30,7 @@ groups:
             or (
               last_over_time(gpukeel_finding_active{severity="warn"}[1h])
               and ignoring (alertname, alertstate, severity, route) ALERTS{alertname="GpuNeedsAttention"}
-              and on (job, instance) up == 0
+              unless on (job, instance) up == 1
             )
           )
           unless gpukeel_finding_active{action="fix-config"}
