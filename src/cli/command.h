@@ -4,6 +4,10 @@
 #include "base/json.h"
 #include "config/places.h"
 
+/* What flags of the same kind say in --help. A default follows in brackets. */
+#define GPUS_HELP "0,2-4, UUIDs, PCI addresses or model:PATTERN"
+#define MOMENT_HELP "an age such as 7d, or a time in UTC"
+
 /* The exit status of commands that change something. */
 enum outcome {
     OUTCOME_DONE,

@@ -203,8 +203,7 @@ static int run_enforce(const struct command *command, char **argv)
     form_offer(&form, (struct flag){"wait", NULL,
                                     "keep trying until every GPU is there and has its settings",
                                     .enabled = &wait});
-    form_offer(&form, (struct flag){"timeout", "DURATION", "for at most so long; 5m by default",
-                                    &timeout});
+    form_offer(&form, (struct flag){"timeout", "DURATION", "for at most so long (5m)", &timeout});
     offer_change(&form);
     AUTO_JSON json_t *body = form_parse(&form, argv);
 

@@ -17,9 +17,7 @@ json_t *form_parse(struct form *form, char **argv)
 {
     json_t *body = json_object();
 
-    form_offer(form, (struct flag){"gpus", "LIST",
-                                   "0,2-4, UUIDs, PCI addresses or model:PATTERN; all by default",
-                                   &form->gpus});
+    form_offer(form, (struct flag){"gpus", "LIST", GPUS_HELP " (all)", &form->gpus});
     form_offer(form, (struct flag){"group", "NAME", "the GPUs of this group", &form->group});
     command_parse(form->command, argv, form->flags, &form->invocation);
     form_put_text(body, "gpus", form->gpus);

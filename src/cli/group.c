@@ -37,8 +37,7 @@ static int run_change(const struct command *command, char **argv)
 {
     const char *verb = command->name + strlen("group "), *gpus = NULL;
     const bool deletes = text_equal(verb, "delete"), creates = text_equal(verb, "create");
-    const struct flag flags[] = {
-        {"gpus", "LIST", "0,2-4, UUIDs, PCI addresses or model:PATTERN", &gpus}, {0}};
+    const struct flag flags[] = {{"gpus", "LIST", GPUS_HELP, &gpus}, {0}};
     struct invocation invocation;
 
     command_parse(command, argv, deletes ? NULL : flags, &invocation);

@@ -203,9 +203,8 @@ static int run_history(const struct command *command, char **argv)
 {
     struct wish wish = {.gpus = "all", .until = "now"};
     const struct flag flags[] = {
-        {"gpus", "LIST", "indices, ranges, UUIDs, PCI addresses or model:PATTERN", &wish.gpus},
-        {"since", "WHEN", "such as 7d (ago) or 2026-12-25T02:00 (UTC); an hour before --until",
-         &wish.since},
+        {"gpus", "LIST", GPUS_HELP " (all)", &wish.gpus},
+        {"since", "WHEN", MOMENT_HELP " (an hour before --until)", &wish.since},
         {"until", "WHEN", "likewise (now)", &wish.until},
         {"step", "DURATION", "the time that each value covers", &wish.step},
         {"csv", NULL, "print CSV", .enabled = &wish.csv},

@@ -35,8 +35,8 @@ static int run_jobs(const struct command *command, char **argv)
     bool csv = false;
     const struct flag flags[] = {
         {"by", "WHAT", "sum by user, job, pod, container, account or gpu", &by},
-        {"since", "WHEN", "a date, a time or an age (default: a week before the end)", &since},
-        {"until", "WHEN", "the same for the end of the period (default: now)", &until},
+        {"since", "WHEN", MOMENT_HELP " (a week before --until)", &since},
+        {"until", "WHEN", "likewise (now)", &until},
         {"csv", NULL, "print CSV", .enabled = &csv},
         {0},
     };

@@ -107,8 +107,7 @@ static int run_release(const struct command *command, char **argv)
     const char *duration = NULL, *timeout = TIMEOUT_DEFAULT;
     bool ending = false, only_holders = false;
     const struct flag flags[] = {
-        {"gpus", "LIST", "indices, ranges, UUIDs, PCI addresses or model:PATTERN (all)",
-         &maintenance.gpus},
+        {"gpus", "LIST", GPUS_HELP " (all)", &maintenance.gpus},
         {"for", "DURATION", "take them back after this long at the latest (" DURATION_DEFAULT ")",
          &duration},
         {"stop-persistenced", NULL, "stop " PERSISTENCE_DAEMON ", and start it afterwards",

@@ -192,8 +192,9 @@ def test_a_silence_applies_everywhere_stays_visible_and_ends(node, agent):
     assert node.report()["verdict"] == "fail"
 
 
-def test_resolve_holds_until_there_is_new_evidence(node, agent):
+def test_resolve_holds_until_there_is_new_evidence(node):
     node.sim("fault", "xid", 119, "--gpu", 2)
+    agent = node.start()
     agent.wait_finding("xid", "fail")
     agent.wait_report(lambda r: "needs a reset" in (findings(r, "xid")[0]["followed"] or ""))
     change(node, "resolve", incidents(node)[0]["incident"], "--note", "known")
