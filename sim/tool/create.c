@@ -45,6 +45,16 @@ static int wire(struct state *state, const char *pairs, struct error *err)
     return 0;
 }
 
+static int number_devices(struct state *state, const char *first_minor, struct error *err)
+{
+    int64_t first = 0;
+
+    int r = read_number(first_minor, "--first-minor", 0, state->gpu_count - 1, &first, err);
+    for (unsigned i = 0; r == 0 && i < state->gpu_count; i++)
+        gpu_set(&state->gpus[i], MINOR_NUMBER, (first + i) % state->gpu_count);
+    return r;
+}
+
 static int describe(const struct request *request, struct state *state, struct error *err)
 {
     int64_t gpu_count = 0;
@@ -59,6 +69,8 @@ static int describe(const struct request *request, struct state *state, struct e
                          : profile_build(state, request->profile ? request->profile : "hgx-h100",
                                          (unsigned)gpu_count, err);
     if (r < 0 || (request->nvlinks && (r = wire(state, request->nvlinks, err)) < 0))
+        return r;
+    if (request->first_minor && (r = number_devices(state, request->first_minor, err)) < 0)
         return r;
     if (read_driver(state->driver, &state->driver_number, err) < 0)
         TEXT_COPY(state->driver, FALLBACK_DRIVER);

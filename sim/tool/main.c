@@ -16,7 +16,7 @@ enum access {
     CHANGES
 };
 
-#define NODE_FLAGS "nvlinks profile gpus driver uptime capture charge-costs "
+#define NODE_FLAGS "first-minor nvlinks profile gpus driver uptime capture charge-costs "
 
 static const struct command {
     const char *name, *operands, *help;
@@ -72,6 +72,8 @@ static void choose_flags(const struct command *command, struct request *request,
         {"profile", "NAME", PROFILE_NAMES, &request->profile},
         {"gpus", "N", "how many GPUs, up to 80", &request->gpus},
         {"driver", "VERSION", "the driver's version, such as 535.183.01", &request->driver},
+        {"first-minor", "N", "the device file of GPU 0; the others follow in a ring",
+         &request->first_minor},
         {"uptime", "SECONDS", "how long ago the node booted", &request->uptime},
         {"capture", "FILE", "copy the GPUs from the output of nvidia-smi -q -x", &request->capture},
         {"nvlinks", "PAIRS", "wire GPUs directly, a link for each pair: 0-1,0-1,2-3",

@@ -18,18 +18,24 @@ bool ask_found_no_agent(int result)
     return result == -ENOENT || result == -ECONNREFUSED || result == -ENOTDIR;
 }
 
-int ask_agent(const struct places *places, const char *route, const json_t *body,
-              json_t **ret_reply, struct error *err)
+int ask_agent_within(const struct places *places, const char *route, const json_t *body,
+                     int timeout_ms, json_t **ret_reply, struct error *err)
 {
-    const struct request_route *known = request_find_route(route);
-    const int timeout_ms = known && known->needs_driver ? DRIVER_TIMEOUT_MS : AGENT_TIMEOUT_MS;
-
     if (places->default_socket && !text_equal(places->socket, SYSTEM_SOCKET)) {
         int r = control_request(SYSTEM_SOCKET, route, body, timeout_ms, ret_reply, err);
         if (!ask_found_no_agent(r))
             return r;
     }
     return control_request(places->socket, route, body, timeout_ms, ret_reply, err);
+}
+
+int ask_agent(const struct places *places, const char *route, const json_t *body,
+              json_t **ret_reply, struct error *err)
+{
+    const struct request_route *known = request_find_route(route);
+    const int timeout_ms = known && known->needs_driver ? DRIVER_TIMEOUT_MS : AGENT_TIMEOUT_MS;
+
+    return ask_agent_within(places, route, body, timeout_ms, ret_reply, err);
 }
 
 /* The store is only made by a change: looking leaves no history behind. */
@@ -124,8 +130,8 @@ int ask_gpus(const struct places *places, struct look_options options, struct wa
     return 0;
 }
 
-static int look_directly(const struct places *places, enum report_detail detail,
-                         struct look_options options, json_t **ret_report, struct error *err)
+int ask_report_directly(const struct places *places, enum report_detail detail,
+                        struct look_options options, json_t **ret_report, struct error *err)
 {
     AUTO_WATCH struct watch *watch = NULL;
 
@@ -144,7 +150,7 @@ int ask_report_with(const struct places *places, enum report_detail detail,
         return 0;
     if (!ask_found_no_agent(r))
         log_line("%s; reading the GPUs directly", err->message);
-    return look_directly(places, detail, options, ret_report, err);
+    return ask_report_directly(places, detail, options, ret_report, err);
 }
 
 int ask_report(const struct places *places, enum report_detail detail, int64_t timeout_ms,

@@ -9,6 +9,8 @@
 /* As control_request(). An ordinary user is served by the system's agent, or else by their own. */
 MUST_CHECK int ask_agent(const struct places *places, const char *route, const json_t *body,
                          json_t **ret_reply, struct error *err);
+MUST_CHECK int ask_agent_within(const struct places *places, const char *route, const json_t *body,
+                                int timeout_ms, json_t **ret_reply, struct error *err);
 
 /* The same for a route of watch/request.h, which with no agent is answered from the store. */
 MUST_CHECK int ask(const struct places *places, const char *route, const json_t *body,
@@ -26,3 +28,6 @@ MUST_CHECK int ask_report(const struct places *places, enum report_detail detail
                           int64_t timeout_ms, json_t **ret_report, struct error *err);
 MUST_CHECK int ask_report_with(const struct places *places, enum report_detail detail,
                                struct look_options options, json_t **ret_report, struct error *err);
+MUST_CHECK int ask_report_directly(const struct places *places, enum report_detail detail,
+                                   struct look_options options, json_t **ret_report,
+                                   struct error *err);

@@ -103,6 +103,11 @@ static int read_group(struct config *config, const struct ini_entry *entry, stru
     return group_section_read(&config->groups, entry, err);
 }
 
+static int read_slurm(struct config *config, const struct ini_entry *entry, struct error *err)
+{
+    return slurm_section_read(&config->slurm, entry, err);
+}
+
 static int read_entry(void *config, const struct ini_entry *entry, struct error *err)
 {
     static const struct {
@@ -110,7 +115,7 @@ static int read_entry(void *config, const struct ini_entry *entry, struct error 
         int (*read)(struct config *config, const struct ini_entry *entry, struct error *err);
     } sections[] = {
         {"agent", read_agent_key},      {"group NAME", read_group}, {"history", read_history_key},
-        {"thresholds", read_threshold}, {"rules", read_override},
+        {"thresholds", read_threshold}, {"rules", read_override},   {"slurm", read_slurm},
     };
     const char *names[ARRAY_LEN(sections)];
 
@@ -134,6 +139,7 @@ int config_parse(const struct buffer *files, struct config *ret_config, struct e
         .user = "gpukeel",
         .repair_drift = true,
         .groups = {{{"all"}}, 1},
+        .slurm = SLURM_CONFIG_DEFAULTS,
     };
 
     policy_init(&config.policy);

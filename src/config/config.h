@@ -2,6 +2,7 @@
 #pragma once
 
 #include "config/files.h"
+#include "config/slurm_section.h"
 #include "model/policy.h"
 
 #define CONFIG_NAME_MAX 64
@@ -18,6 +19,7 @@ struct config {
     bool repair_drift;
     struct policy policy;
     struct file_groups groups;
+    struct slurm_config slurm;
 };
 
 /* A later value wins. An error names file, line and what is valid. */

@@ -29,6 +29,7 @@ struct allocation {
     char sluid[JOB_ID_MAX]; /* its other name in cgroups, or "" */
     char account[ACCOUNT_MAX];
     char boot_id[40];
+    int64_t began_wall_ms;
     int32_t uid; /* -1 if unknown */
     bool shared; /* other jobs may be given the same GPUs */
     struct pci_address gpus[GPUS_MAX];

@@ -70,6 +70,7 @@ static int read_allocation(const struct node *node, const json_t *body,
     TEXT_COPY(allocation.sluid, sluid);
     TEXT_COPY(allocation.account, account);
     TEXT_COPY(allocation.boot_id, json_get_text(body, "boot_id"));
+    allocation.began_wall_ms = json_get_time(body, "began");
     *ret_allocation = allocation;
     return 0;
 }
@@ -80,9 +81,10 @@ static json_t *allocation_json(const struct allocation *allocation)
 
     FOR_EACH_OF(pci, allocation->gpus, allocation->gpu_count)
         json_push(gpus, json_text(pci_text(*pci).text));
-    return json_pack("{ss ss ss si sb so ss}", "job", allocation->job, "sluid", allocation->sluid,
-                     "account", allocation->account, "uid", allocation->uid, "shared",
-                     allocation->shared, "gpus", gpus, "boot_id", allocation->boot_id);
+    return json_pack("{ss ss ss si sb so ss so}", "job", allocation->job, "sluid",
+                     allocation->sluid, "account", allocation->account, "uid", allocation->uid,
+                     "shared", allocation->shared, "gpus", gpus, "boot_id", allocation->boot_id,
+                     "began", json_time(allocation->began_wall_ms));
 }
 
 static void forget(struct watch *watch, struct allocation *allocation)
@@ -131,6 +133,7 @@ static void begin_job(struct request *request)
         return;
     }
     TEXT_COPY(allocation.boot_id, node->host.boot_id);
+    allocation.began_wall_ms = node->now.wall_ms;
     for (size_t i = node->allocation_count; i-- > 0;)
         if (supersedes(&allocation, &node->allocations[i]))
             forget(watch, &node->allocations[i]);
@@ -151,8 +154,32 @@ static void end_job(struct request *request)
     commit(request, json_pack("{sb}", "ended", allocation != NULL));
 }
 
+static bool holds_lease(const struct targets *targets, const char *job)
+{
+    FOR_EACH_OF(target, targets->entries.items, targets->entries.count)
+        if (text_equal(target->lease.job, job))
+            return true;
+    return false;
+}
+
+static void list_announced(struct request *request)
+{
+    const struct watch *watch = request->watch;
+    json_t *jobs = json_array();
+
+    FOR_EACH_OF(allocation, watch->node.allocations, watch->node.allocation_count) {
+        json_t *job = allocation_json(allocation);
+
+        json_put(job, "leased",
+                 json_boolean(holds_lease(&watch->reconciler.targets, allocation->job)));
+        json_push(jobs, job);
+    }
+    request_reply(request, json_pack("{so}", "jobs", jobs));
+}
+
 const struct request_route job_routes[] = {
     {"/api/v1/jobs", false, accounts_answer},
+    {"/api/v1/jobs/announced", false, list_announced},
     {"/api/v1/jobs/begin", true, begin_job},
     {"/api/v1/jobs/end", true, end_job},
     {0},

@@ -1,0 +1,65 @@
+"""`fleet` over the full reports of 1,250 nodes, and of ten times as many."""
+
+import json
+import subprocess
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from harness import BIN, clean_environment
+
+from bench import Bench, Figure
+
+NODES = 1250
+ROUNDS = 3
+FAILING_EVERY = 50
+NODES_IN_JOB = 16
+
+
+def write_reports(bench: Bench, directory: Path, count: int) -> None:
+    """Each node has its own name and cards, and shares a job with its neighbours."""
+    node = bench.node()
+    node.sim("load", 90, "--cgroup", "/system.slice/slurmstepd.scope/job_4815162342/step_0")
+    healthy = node.report()
+    node.sim("fault", "throttle", "power-brake")
+    failing = node.report()
+    for gpu in healthy["gpus"] + failing["gpus"]:
+        gpu["serial"] = f"NUMBER-{gpu['index']}"
+    texts = [json.dumps(r | {"node": "nodeNUMBER"}, indent=2) for r in (healthy, failing)]
+
+    directory.mkdir()
+    for number in range(count):
+        text = texts[number % FAILING_EVERY == 0].replace("NUMBER", f"{number:05}")
+        job = str(number // NODES_IN_JOB)
+        (directory / f"{number}.json").write_text(text.replace("4815162342", job))
+
+
+def seconds_for(directory: Path, count: int) -> float:
+    expected = f"node[00000-{count:05}]"
+    started = time.perf_counter()
+    done = subprocess.run(
+        [BIN / "gpukeel", "fleet", "--json", "--expect", expected, directory],
+        env=clean_environment(),
+        capture_output=True,
+    )
+    elapsed = time.perf_counter() - started
+    result = json.loads(done.stdout)
+    assert (result["gpus"], result["missing"]["hosts"]) == (8 * count, f"node{count:05}")
+    assert len(result["verdicts"]["fail"]["nodes"]) == count // FAILING_EVERY
+    return elapsed
+
+
+def measure(bench: Bench) -> Iterator[Figure]:
+    small, large = bench.directory / "small", bench.directory / "large"
+    write_reports(bench, small, NODES)
+    write_reports(bench, large, 10 * NODES)
+    rounds = [(seconds_for(small, NODES), seconds_for(large, 10 * NODES)) for _ in range(ROUNDS)]
+    few, many = map(min, zip(*rounds, strict=True))
+    megabytes = sum(file.stat().st_size for file in small.iterdir()) / 1e6
+
+    what = "`fleet` over 1,250 reports (10,000 GPUs)"
+    yield Figure(what, f"{few:.2f} s", f"{megabytes:.0f} MB of JSON", "under 1 s", few < 1)
+    ratio = many / few
+    yield Figure(
+        "Over 12,500", f"{many:.1f} s", f"{ratio:.1f}× as long", "at most 12×", ratio <= 12
+    )

@@ -1,0 +1,121 @@
+#include "cli/slurm/controller.h"
+
+#include "base/child.h"
+#include "base/file.h"
+#include "base/hostlist.h"
+#include "base/memory.h"
+
+#include <fcntl.h>
+#include <sys/wait.h>
+
+#define OUTPUT_MAX_BYTES (1 << 20)
+
+/* slurmd gives its hooks no PATH. */
+static char *find_program(const struct slurm_config *slurm, const char *name)
+{
+    static const char *const usual[] = {"/usr/bin", "/usr/local/bin", "/opt/slurm/bin"};
+
+    FOR_EACH(directory, usual) {
+        char *path = xasprintf("%s/%s", slurm->bin_dir[0] ? slurm->bin_dir : *directory, name);
+        if (access(path, X_OK) == 0)
+            return path;
+        free(path);
+    }
+    return NULL;
+}
+
+/* It dies with the hook at the deadline. */
+static int run(const struct hook *hook, const char *argv[], struct buffer *output,
+               struct error *err)
+{
+    const struct slurm_config *slurm = &hook->config.slurm;
+    const char *name = argv[0];
+    AUTO_FREE char *path = find_program(slurm, name);
+    int ends[2], status = 0;
+    pid_t pid;
+
+    if (!path)
+        return error_set(err, -ENOENT, "%s was not found; set bin-dir in [slurm]", name);
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return error_set(err, -errno, "run %s: %m", name);
+    if (slurm->slurm_conf[0])
+        (void)setenv("SLURM_CONF", slurm->slurm_conf, true);
+    (void)setenv("SLURM_TIME_FORMAT", "%s", true);
+
+    AUTO_FD int output_fd = ends[0];
+    argv[0] = path;
+    int r = child_start(argv, (int[]){-1, ends[1], ends[1]}, 3, &pid, err);
+    argv[0] = name;
+    (void)close(ends[1]);
+    if (r < 0 || (r = fd_read_all(output_fd, name, OUTPUT_MAX_BYTES, output, err)) < 0)
+        return r;
+    if (waitpid(pid, &status, 0) < 0 || status != 0)
+        return error_set(err, -EIO, "%s failed: %.300s", name,
+                         output->data ? text_trim(output->data) : "");
+    return 0;
+}
+
+static struct phrase node_name(const struct hook *hook)
+{
+    const char *given = getenv("SLURMD_NODENAME");
+
+    return given && *given ? phrase_format("%s", given)
+                           : host_short_name(json_get_text(hook->report, "node"));
+}
+
+/* "Prolog error [root@1798216640]" */
+static void read_reason(char *text, struct node_state *state)
+{
+    char *tag = strrchr(text, '['), *at = tag ? strrchr(tag, '@') : NULL;
+
+    if (at && text_ends_with(at, "]")) {
+        state->reason_wall_ms = MIN(strtoll(at + 1, NULL, 10), UINT32_MAX) * SECOND_MS;
+        *tag = '\0';
+    }
+    TEXT_COPY(state->reason, text_trim(text));
+}
+
+/* The lines after the reason are free text too, so only the first of each kind is believed. */
+int controller_show(const struct hook *hook, struct node_state *ret_state, struct error *err)
+{
+    const struct phrase node = node_name(hook);
+    AUTO_BUFFER struct buffer output = {0};
+    struct node_state state = {0};
+    bool has_state = false;
+
+    int r = run(hook, (const char *[]){"scontrol", "-a", "show", "node", node.text, NULL}, &output,
+                err);
+    if (r < 0)
+        return r;
+    for (char *rest = output.data, *line; !state.reason[0] && (line = strsep(&rest, "\n"));) {
+        line = text_trim(line);
+        if (text_after(line, "State=") && !TAKE_AS(has_state, true))
+            state.drained = strstr(strsep(&line, " "), "DRAIN");
+        else if (text_after(line, "Reason="))
+            read_reason(line + strlen("Reason="), &state);
+    }
+    if (!has_state)
+        return error_set(err, -EBADMSG, "scontrol shows no state for %s", node.text);
+    *ret_state = state;
+    return 0;
+}
+
+int controller_drain(const struct hook *hook, const char *reason, struct error *err)
+{
+    AUTO_FREE char *node = xasprintf("NodeName=%s", node_name(hook).text);
+    AUTO_FREE char *why = reason ? xasprintf("Reason=%s", reason) : NULL;
+    const char *argv[] = {"scontrol", "update", node, why ? "State=DRAIN" : "State=RESUME",
+                          why,        NULL};
+    AUTO_BUFFER struct buffer output = {0};
+
+    return run(hook, argv, &output, err);
+}
+
+int controller_list_jobs(const struct hook *hook, struct buffer *ids, struct error *err)
+{
+    const struct phrase node = node_name(hook);
+    const char *argv[] = {"squeue", "--all", "--noheader", "--format=%A", "-w", node.text, NULL};
+
+    buffer_add(ids, "\n");
+    return run(hook, argv, ids, err);
+}

@@ -1,0 +1,19 @@
+/* controller.h - this node as Slurm's controller has it, through scontrol and squeue. */
+#pragma once
+
+#include "cli/slurm/hook.h"
+
+struct node_state {
+    bool drained;     /* or draining */
+    char reason[512]; /* "" if there is none; without Slurm's "[user@time]" */
+    int64_t reason_wall_ms;
+};
+
+MUST_CHECK int controller_show(const struct hook *hook, struct node_state *ret_state,
+                               struct error *err);
+
+/* A NULL reason resumes the node. */
+MUST_CHECK int controller_drain(const struct hook *hook, const char *reason, struct error *err);
+
+/* Add the IDs of the jobs that are on the node, each between two line breaks. */
+MUST_CHECK int controller_list_jobs(const struct hook *hook, struct buffer *ids, struct error *err);

@@ -1,0 +1,159 @@
+/* The health check. Slurm ignores its status, so it drains and resumes the node itself. */
+#include "base/memory.h"
+#include "cli/slurm/controller.h"
+#include "cli/slurm/job.h"
+#include "cli/slurm/records.h"
+
+/* A drain is ours while its reason has both. That outlives the node's disk, and whoever edits the
+ * reason takes the drain over. */
+#define OURS_START "gpukeel: "
+#define OURS_END " (auto)"
+
+/* Between a hook's failure and the controller's stamp on the drain. */
+#define SAME_FAILURE_MS (30 * SECOND_MS)
+
+static bool is_ours(const struct node_state *state)
+{
+    return text_after(state->reason, OURS_START) && text_ends_with(state->reason, OURS_END);
+}
+
+/* Slurm words every script's failure alike, so only the time tells ours from another's. */
+static bool is_our_hooks(const struct hook *hook, const struct node_state *state,
+                         char ret_reason[REASON_MAX])
+{
+    return (text_equal(state->reason, "Prolog error") ||
+            text_equal(state->reason, "Epilog error")) &&
+           llabs(records_load_reason(hook->places->state_dir, ret_reason) -
+                 state->reason_wall_ms) <= SAME_FAILURE_MS &&
+           ret_reason[0];
+}
+
+/* A summary can quote a program's name, and sites feed reasons to scripts of their own. */
+static char *reason_for_slurm(const char *reason)
+{
+    char *text = xasprintf(OURS_START "%s" OURS_END, reason);
+
+    for (char *c = text; *c; c++)
+        if (*c < ' ' || *c > '~' || strchr("\"'`$\\|[]=", *c))
+            *c = '?';
+    return text;
+}
+
+/* A summary's figures change from run to run, but Slurm's stamp should say when the drain began. */
+static bool says_the_same(const char *a, const char *b)
+{
+    const char *tail_a = strstr(a, "; action: "), *tail_b = strstr(b, "; action: ");
+
+    return text_equal(a, b) ||
+           (tail_a && tail_b && strstr(tail_a, "; incident ") && text_equal(tail_a, tail_b));
+}
+
+static int drain(struct hook *hook, const struct node_state *state, const char *why,
+                 struct error *err)
+{
+    AUTO_FREE char *reason = reason_for_slurm(why);
+
+    if (state->drained && says_the_same(state->reason, reason))
+        return 0;
+    int r = controller_drain(hook, reason, err);
+    if (r == 0)
+        hook_say(hook, "%s: %s", state->drained ? "gave the drain its reason" : "drained the node",
+                 reason);
+    return r;
+}
+
+/* Just after boot or during maintenance, no failing finding does not mean a sound node. */
+static bool has_recovered(const struct hook *hook)
+{
+    const json_t *gpu;
+    size_t i;
+
+    json_array_foreach(json_object_get(hook->report, "gpus"), i, gpu) {
+        const char *state = json_get_text(gpu, "state");
+
+        if (text_equal(state, "released") ||
+            (!text_equal(state, "answering") && !text_equal(json_get_text(gpu, "verdict"), "ok")))
+            return false;
+    }
+    return hook->result->verdict <= VERDICT_WARN &&
+           text_equal(json_get_text(json_object_get(hook->report, "driver"), "state"), "up");
+}
+
+static int resume(struct hook *hook, struct error *err)
+{
+    int r = controller_drain(hook, NULL, err);
+    if (r == 0)
+        hook_say(hook, "resumed the node");
+    return r;
+}
+
+static int settle_with_controller(struct hook *hook, struct error *err)
+{
+    const struct hook_result *result = hook->result;
+    const bool fails = result->verdict == VERDICT_FAIL ||
+                       (result->verdict == VERDICT_UNKNOWN && result->drain_on_error);
+    char hooks_reason[REASON_MAX] = "";
+    struct node_state state;
+
+    int r = controller_show(hook, &state, err);
+    if (r < 0)
+        return r;
+
+    const bool by_hook = is_our_hooks(hook, &state, hooks_reason);
+    if ((state.drained || state.reason[0]) && !by_hook && !is_ours(&state)) {
+        if (fails)
+            hook_say(hook, "left the node as it is, with another's reason: %s", state.reason);
+        return 0;
+    }
+    if (fails)
+        return drain(hook, &state, result->reason, err);
+    if (state.drained && hook->config.slurm.resume && has_recovered(hook))
+        return resume(hook, err);
+    return by_hook ? drain(hook, &state, hooks_reason, err) : 0;
+}
+
+static bool any_leased(const json_t *jobs)
+{
+    for (size_t i = 0; i < json_array_size(jobs); i++)
+        if (json_get_flag(json_array_get(jobs, i), "leased"))
+            return true;
+    return false;
+}
+
+/* The agent is asked first: a job that it lists has begun, so Slurm lists it unless it has ended.
+ */
+static int end_forgotten_jobs(struct hook *hook, struct error *err)
+{
+    AUTO_JSON json_t *announced =
+        hook_ask(hook, "list the running jobs", "/api/v1/jobs/announced", NULL);
+    const json_t *jobs = json_object_get(announced, "jobs"), *job;
+    AUTO_BUFFER struct buffer running = {0};
+    size_t i;
+
+    int r = any_leased(jobs) ? controller_list_jobs(hook, &running, err) : 0;
+    if (r < 0 || running.length == 0)
+        return r;
+    json_array_foreach(jobs, i, job) {
+        const char *id = json_get_text(job, "job");
+
+        if (strstr(running.data, phrase_format("\n%s\n", id).text))
+            continue;
+        hook_say(hook, "job %s ended without its epilog", id);
+        job_restore_settings(hook, id);
+        json_decref(
+            hook_ask(hook, "end the job", "/api/v1/jobs/end", json_pack("{ss}", "job", id)));
+    }
+    return 0;
+}
+
+void health_work(struct hook *hook)
+{
+    struct error err;
+
+    if (hook_read_report(hook) == 0)
+        hook_judge(hook, NULL);
+    if (hook->result->drain && settle_with_controller(hook, &err) < 0)
+        hook_say(hook, "cannot drain or resume the node: %s", err.message);
+    if (end_forgotten_jobs(hook, &err) < 0)
+        hook_say(hook, "cannot tell which jobs have ended: %s", err.message);
+}

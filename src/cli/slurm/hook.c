@@ -1,0 +1,187 @@
+#include "cli/slurm/hook.h"
+
+#include "cli/ask.h"
+#include "cli/command.h"
+#include "cli/slurm/records.h"
+#include "watch/configure.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+
+#define MARGIN_MS 200 /* to start, and to say what happened */
+#define LINE_MAX_BYTES 1024
+
+/* The rest of the time is then still enough to read the GPUs directly. */
+#define AGENT_PATIENCE_MS 1500
+#define DRIVER_PATIENCE_MS 3000
+
+void hook_say(struct hook *hook, const char *format, ...)
+{
+    AUTO_BUFFER struct buffer safe = {0};
+    char line[LINE_MAX_BYTES], *text = hook->result->text;
+    const size_t length = strlen(text);
+    va_list arguments;
+
+    va_start(arguments, format);
+    (void)vsnprintf(line, sizeof(line), format, arguments);
+    va_end(arguments);
+    buffer_add_escaped(&safe, line);
+    if (length + safe.length + 1 < HOOK_TEXT_MAX)
+        text_format(text + length, HOOK_TEXT_MAX - length, "%s\n", buffer_text(&safe));
+}
+
+void hook_give_up(struct hook *hook, const char *why)
+{
+    struct hook_result *result = hook->result;
+
+    hook_say(hook, "gpukeel could not finish its check: %s", why);
+    if (result->verdict == VERDICT_FAIL)
+        return;
+    result->verdict = VERDICT_UNKNOWN;
+    TEXT_FORMAT(result->reason, "could not check the GPUs: %s", why);
+}
+
+int hook_time_left_ms(const struct hook *hook)
+{
+    return (int)MAX(hook->deadline_ms - clock_steady_ms(), 1);
+}
+
+int hook_read_report(struct hook *hook)
+{
+    struct error err;
+
+    int r = ask_agent_within(hook->places, "/api/v1/report", NULL, AGENT_PATIENCE_MS, &hook->report,
+                             &err);
+    hook->has_agent = r == 0;
+    if (r < 0 && !ask_found_no_agent(r))
+        hook_say(hook, "%s; reading the GPUs directly", err.message);
+    if (r < 0)
+        r = ask_report_directly(hook->places, REPORT_FULL,
+                                (struct look_options){DRIVER_PATIENCE_MS}, &hook->report, &err);
+    if (r < 0)
+        hook_give_up(hook, err.message);
+    return r;
+}
+
+json_t *hook_ask(struct hook *hook, const char *purpose, const char *route, json_t *body)
+{
+    AUTO_JSON json_t *owned = body;
+    const int patience_ms = MAX(hook_time_left_ms(hook) - MARGIN_MS, 1);
+    json_t *reply = NULL;
+    struct error err;
+
+    if (hook->has_agent &&
+        ask_agent_within(hook->places, route, owned, patience_ms, &reply, &err) < 0)
+        hook_say(hook, "cannot %s: %s", purpose, err.message);
+    return reply;
+}
+
+/* After an error in the file, the last good configuration counts, as it does for the agent. */
+static void do_work(struct hook *hook, void (*work)(struct hook *hook))
+{
+    AUTO(configuration_free) struct configuration configuration = {0};
+    const struct slurm_config *slurm = &hook->config.slurm;
+    struct error err;
+
+    if (configuration_read(&configuration, hook->places, &hook->config, &err) < 0) {
+        hook_give_up(hook, err.message);
+    } else if (slurm->enabled) {
+        hook->result->drain = slurm->drain;
+        hook->result->drain_on_error = slurm->drain && slurm->drain_on_error;
+        work(hook);
+    }
+    json_decref(hook->report);
+    hook->result->finished = true;
+}
+
+/* A child that is stuck in the kernel is left behind, since waiting for it would never end. */
+static void supervise(struct hook *hook, void (*work)(struct hook *hook))
+{
+    sigset_t ended, before;
+    int status = 0;
+
+    (void)signal(SIGCHLD, SIG_DFL);
+    (void)sigemptyset(&ended);
+    (void)sigaddset(&ended, SIGCHLD);
+    (void)sigprocmask(SIG_BLOCK, &ended, &before);
+    const pid_t child = fork();
+    if (child == 0) {
+        (void)sigprocmask(SIG_SETMASK, &before, NULL);
+        (void)prctl(PR_SET_PDEATHSIG, SIGKILL);
+        do_work(hook, work);
+        exit(EXIT_SUCCESS);
+    }
+    if (child < 0) {
+        hook_give_up(hook, strerror(errno));
+        return;
+    }
+
+    AUTO_FD int signal_fd = signalfd(-1, &ended, SFD_CLOEXEC);
+    struct signalfd_siginfo info;
+    while (waitpid(child, &status, WNOHANG) == 0) {
+        if (clock_steady_ms() >= hook->deadline_ms) {
+            (void)kill(child, SIGKILL);
+            break;
+        }
+        if (poll(&(struct pollfd){signal_fd, POLLIN}, 1, hook_time_left_ms(hook)) > 0)
+            (void)!read(signal_fd, &info, sizeof(info));
+    }
+    if (!hook->result->finished)
+        hook_give_up(hook, WIFSIGNALED(status)
+                               ? strsignal(WTERMSIG(status))
+                               : phrase_format("it took over %d s", SLURM_DEADLINE_MS / 1000).text);
+}
+
+static int status_of(const struct hook_result *result)
+{
+    const bool drains = (result->verdict == VERDICT_FAIL && result->drain) ||
+                        (result->verdict == VERDICT_UNKNOWN && result->drain_on_error);
+
+    return drains ? (int)result->verdict : EXIT_SUCCESS;
+}
+
+static void print_json(const struct hook *hook, int status)
+{
+    const struct hook_result *result = hook->result;
+    AUTO_JSON json_t *object = json_pack("{ss ss si so s[]}", "hook", hook->name, "verdict",
+                                         verdict_names[result->verdict], "status", status, "reason",
+                                         json_text(result->reason), "lines");
+
+    for (const char *line = result->text, *end; (end = strchr(line, '\n')); line = end + 1)
+        json_push(json_object_get(object, "lines"), json_stringn(line, (size_t)(end - line)));
+    command_print_json(object);
+}
+
+int hook_run(const char *name, const struct places *places, bool json,
+             void (*work)(struct hook *hook))
+{
+    struct hook hook = {
+        name,
+        places,
+        .deadline_ms = clock_steady_ms() + SLURM_DEADLINE_MS - MARGIN_MS,
+        .result = mmap(NULL, sizeof(struct hook_result), PROT_READ | PROT_WRITE,
+                       MAP_SHARED | MAP_ANONYMOUS, -1, 0),
+    };
+
+    if (hook.result == MAP_FAILED)
+        return EXIT_SUCCESS;
+    (void)signal(SIGPIPE, SIG_IGN);
+    supervise(&hook, work);
+
+    const int status = status_of(hook.result);
+    if (hook.result->verdict == VERDICT_FAIL && !hook.result->drain)
+        hook_say(&hook, "would drain the node, but [slurm] does not have drain = on");
+    if (status != EXIT_SUCCESS && !text_equal(name, "health"))
+        records_save_reason(places->state_dir, hook.result->reason);
+    records_log(places->state_dir, name, hook.result->text);
+    if (json)
+        print_json(&hook, status);
+    else
+        (void)fputs(hook.result->text, stdout);
+    return status;
+}

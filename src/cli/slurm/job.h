@@ -1,0 +1,33 @@
+/* job.h - the job that a prolog or an epilog runs for, as Slurm's variables describe it. */
+#pragma once
+
+#include "cli/slurm/hook.h"
+
+struct job {
+    const char *id;
+    int32_t uid;         /* -1 if unknown */
+    struct gpu_set gpus; /* positions in the report */
+    bool shared;         /* other jobs may have the same GPUs */
+};
+
+/* Read the report, and find the job's GPUs in it. Returns false if there is nothing to do: the job
+ * has no GPU, or the hook has given up. */
+bool job_read(struct hook *hook, struct job *ret_job);
+
+/* Their PCI addresses, which unlike any number mean the same to everyone. */
+json_t *job_addresses(const struct hook *hook, const struct job *job);
+
+/* Lease the settings that the job's comment asks for, if the site allows them. */
+void job_lease_settings(struct hook *hook, const struct job *job);
+
+/* End a job's lease, and say what came back. */
+void job_restore_settings(struct hook *hook, const char *id);
+
+/* Wait briefly for the processes on its GPUs to go; then name them, and if so configured kill them.
+ */
+void job_find_leftovers(struct hook *hook, const struct job *job);
+
+/* The hooks themselves. */
+void prolog_work(struct hook *hook);
+void epilog_work(struct hook *hook);
+void health_work(struct hook *hook);

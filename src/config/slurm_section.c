@@ -1,0 +1,114 @@
+#include "config/slurm_section.h"
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "config/value.h"
+
+#define LEFTOVER_WAIT_MAX_MS 3000 /* the rest of the deadline is for the agent */
+#define ALLOW "allow-"
+
+static int read_modes(const char *typed, struct setting_bounds *bounds, struct error *err)
+{
+    AUTO_FREE char *copy = xstrdup(typed);
+    struct setting_value mode;
+
+    for (char *rest = copy, *word; (word = strsep(&rest, ", "));) {
+        int r = *word ? setting_parse(SETTING_COMPUTE_MODE, word, &mode, err) : 0;
+        if (r < 0)
+            return r;
+        bounds->most |= *word ? 1U << mode.first : 0;
+    }
+    return 0;
+}
+
+static int read_watts(const char *typed, struct setting_bounds *bounds, struct error *err)
+{
+    AUTO_FREE char *copy = xstrdup(typed);
+    char *second = copy, *first = strsep(&second, "-");
+    struct setting_value least, most;
+
+    if (setting_parse(SETTING_POWER_LIMIT, first, &least, err) < 0 ||
+        setting_parse(SETTING_POWER_LIMIT, second ?: first, &most, err) < 0 || !least.first ||
+        most.first < least.first)
+        return error_set(err, -EINVAL, "\"%s\" is neither watts, such as 300-600, nor off", typed);
+    *bounds = (struct setting_bounds){least.first / 1000, most.first / 1000};
+    return 0;
+}
+
+static int read_bounds(enum setting setting, const char *typed, struct setting_bounds *bounds,
+                       struct error *err)
+{
+    struct setting_value range = {0};
+
+    *bounds = (struct setting_bounds){0};
+    if (strcasecmp(typed, "off") == 0)
+        return 0;
+    if (setting == SETTING_COMPUTE_MODE)
+        return read_modes(typed, bounds, err);
+    if (setting == SETTING_POWER_LIMIT)
+        return read_watts(typed, bounds, err);
+
+    int r = setting_parse(setting, typed, &range, err);
+    *bounds = (struct setting_bounds){range.first, range.second};
+    return r;
+}
+
+static int check_order(const char *typed, struct error *err)
+{
+    if (strcasecmp(typed, "minor") == 0 || strcasecmp(typed, "pci") == 0 ||
+        (strpbrk(typed, "0123456789") && !typed[strspn(typed, "0123456789, ")]))
+        return 0;
+    return error_set(err, -EINVAL,
+                     "gpu-order is minor, pci, or the N of each /dev/nvidiaN in the order of "
+                     "gres.conf, such as 0,1,4,5; not \"%s\"",
+                     typed);
+}
+
+static int check_path(const char *typed, struct error *err)
+{
+    return *typed == '/' ? 0 : error_set(err, -EINVAL, "\"%s\" is no absolute path", typed);
+}
+
+int slurm_section_read(struct slurm_config *slurm, const struct ini_entry *entry, struct error *err)
+{
+    const struct {
+        const char *key;
+        bool *enabled;
+        char *text;
+        int (*check)(const char *typed, struct error *err);
+        int64_t *wait_ms;
+    } keys[] = {
+        {"enabled", &slurm->enabled},
+        {"drain", &slurm->drain},
+        {"resume", &slurm->resume},
+        {"drain-on-error", &slurm->drain_on_error},
+        {"kill-leftovers", &slurm->kill_leftovers},
+        {"shared-gpus", &slurm->shared_gpus},
+        {"leftover-wait", .wait_ms = &slurm->leftover_wait_ms},
+        {"gpu-order", .text = slurm->gpu_order, check_order},
+        {"bin-dir", .text = slurm->bin_dir, check_path},
+        {"slurm-conf", .text = slurm->slurm_conf, check_path},
+        {ALLOW "power-limit"},
+        {ALLOW "clocks"},
+        {ALLOW "memory-clocks"},
+        {ALLOW "compute-mode"},
+    };
+    const char *names[ARRAY_LEN(keys)];
+
+    for (size_t i = 0; i < ARRAY_LEN(keys); i++)
+        names[i] = keys[i].key;
+    int i = value_choose("key", entry->key, names, ARRAY_LEN(names), err);
+    if (i < 0)
+        return i;
+    if (keys[i].enabled)
+        return value_switch(entry->value, keys[i].enabled, err);
+    if (keys[i].wait_ms)
+        return value_duration(entry->value, 0, LEFTOVER_WAIT_MAX_MS, keys[i].wait_ms, err);
+    if (keys[i].text) {
+        text_copy(keys[i].text, SLURM_VALUE_MAX, entry->value);
+        return keys[i].check(entry->value, err);
+    }
+
+    const enum setting setting = (enum setting)setting_find(keys[i].key + strlen(ALLOW));
+    return read_bounds(setting, entry->value, &slurm->bounds[setting], err);
+}

@@ -1,0 +1,138 @@
+"""The shipped hooks under the real slurmd and slurmctld."""
+
+import json
+from pathlib import Path
+
+import pytest
+from harness import BIN, wait_for
+from slurm import Slurm
+
+
+@pytest.fixture
+def node(make_node):
+    """Its /dev/nvidia0 is GPU 6."""
+    return make_node("--first-minor", 2)
+
+
+@pytest.fixture
+def cluster(node):
+    """Starts Slurm and the agent, with these further lines of [slurm]."""
+    started = []
+
+    def start(config, **options):
+        started.append(slurm := Slurm(node, **options))
+        node.configure(slurm.section + config)
+        agent = node.start()
+        agent.wait_verdict("ok")
+        slurm.start()
+        return slurm, agent
+
+    yield start
+    for slurm in started:
+        slurm.close()
+
+
+def hook_log(node):
+    log = Path(node.env["GPUKEEL_STATE_DIR"]) / "slurm.log"
+    return log.read_text() if log.exists() else ""
+
+
+def lose_gpu(node, agent):
+    node.sim("fault", "lost", "--gpu", 3)
+    agent.wait_verdict("fail")
+
+
+def reboot(node, agent):
+    agent.stop()
+    node.sim("reboot")
+    agent = node.start()
+    agent.wait_verdict("ok")
+    return agent
+
+
+def test_xid_79_drains_the_node_with_its_reason_until_it_has_recovered(node, cluster):
+    slurm, agent = cluster("drain = on", interval=2)
+    node.sim("fault", "lost", "--gpu", 3)
+    reason = slurm.wait_state("drained")
+    assert reason.startswith("gpukeel: GPU 3 fell off the PCIe bus")
+    wait_for(lambda: "Xid 79" in slurm.state()[1], slurm.state)
+    reboot(node, agent)
+    assert slurm.wait_state("idle") == "none"
+    slurm.run("srun", "--gres=gpu:8", "true")
+
+
+def test_a7_restarts_after_a_recovery_drain_nothing_again(node, cluster):
+    slurm, agent = cluster("drain = on")
+    node.sim("fault", "xid", 119, "--gpu", 1)
+    agent.wait_verdict("fail")
+    assert "drained the node" in slurm.health() and "drained" not in slurm.health()
+    assert node.cli("release", "--", "nvidia-smi", "-r", "-i", 1).returncode == 0
+    agent.wait_verdict("ok")
+    assert slurm.health() == "resumed the node"
+
+    for _ in range(10):
+        agent.stop()
+        agent = node.start()
+        assert slurm.health() == ""
+        assert agent.metrics().value("xid_events_total", code=119) == 1
+    assert slurm.state() == ("idle", "none")
+
+
+def test_anothers_reason_is_never_replaced_and_anothers_drain_never_resumed(node, cluster):
+    slurm, agent = cluster("")
+    lose_gpu(node, agent)
+    assert "would drain" in slurm.health() and slurm.state()[0] == "idle"
+
+    node.configure(slurm.section + "drain = on")
+    theirs = ["new DIMMs on Friday", "gpukeel: said so, keep it out", "Prolog error"]
+    for reason in theirs:
+        slurm.update("State=DRAIN", f"Reason={reason}")
+        assert "another's reason" in slurm.health() and slurm.state() == ("drained", reason)
+    reboot(node, agent)
+    for reason in theirs:
+        slurm.update("State=DRAIN", f"Reason={reason}")
+        assert slurm.health() == "" and slurm.state() == ("drained", reason)
+
+
+def test_a_failed_prolog_gets_its_reason_and_no_doubt_resumes_it(node, cluster):
+    slurm, agent = cluster("drain = on")
+    lose_gpu(node, agent)
+    slurm.run("sbatch", "--gres=gpu:8", "--wrap=true")
+    assert slurm.wait_state("drained") == "Prolog error"
+    slurm.health()
+    assert "Xid 79" in slurm.state()[1]
+
+    agent.stop()
+    node.sim("reboot")
+    node.sim("fault", "no-library")
+    assert "resumed" not in slurm.health()
+    node.sim("clear")
+    node.start().wait_verdict("ok")
+    node.configure(slurm.section + "drain = on\nresume = off")
+    assert "resumed" not in slurm.health()
+    node.configure(slurm.section + "drain = on")
+    assert slurm.health() == "resumed the node"
+
+
+def test_a_job_has_its_settings_on_its_own_gpu_with_or_without_an_epilog(node, cluster):
+    site = "gpu-order = 2,5,6\nallow-power-limit = 300-700\n[group all]\npower-limit = 600"
+    slurm, agent = cluster(site, minors=[2, 5, 6])
+    index_of = {gpu["minor"]: gpu["index"] for gpu in agent.report()["gpus"]}
+
+    def capped(output):
+        gpus = json.loads(output)["gpus"]
+        return {g["index"] for g in gpus if g["settings"]["power-limit"]["current"] != "600 W"}
+
+    get = ["config", "get", "--json", "--socket", node.env["GPUKEEL_SOCKET"]]
+    job = ["srun", "--gres=gpu:2", "--comment=gpukeel:power-limit=450"]
+    assert capped(slurm.run(*job, BIN / "gpukeel", *get)) == {index_of[2], index_of[5]}
+    wait_for(lambda: "450 W -> 600 W" in hook_log(node), lambda: hook_log(node))
+    assert "epilog 1: job 1: 2 GPUs" in hook_log(node) and not capped(node.cli(*get).stdout)
+
+    slurm.wait_state("idle")
+    slurm.write_hook("epilog", "true")
+    assert slurm.run(*job, "env", "SLURMD_NODENAME=gpu1", slurm.home / "health") == ""
+    slurm.wait_state("idle")
+    assert capped(node.cli(*get).stdout)
+    assert "job 2 ended without its epilog" in slurm.health()
+    assert not capped(node.cli(*get).stdout)
