@@ -51,8 +51,10 @@ def test_eight_gpus_fit_80_by_24_and_a_fault_comes_first(node, agent, top):
     terminal.press("i")
     terminal.wait("Evidence", "Xid (PCI:", "Esc back")
     terminal.press("Escape")
-    terminal.wait("GPU details")
-    terminal.press(*["Down"] * 5, "Enter")
+    terminal.wait("GPU details", ">  3 FAIL")  # the sickest, until one is chosen
+    terminal.press("Down", "Down")
+    assert re.search(r"^   5 +\d{7} ", terminal.wait(">  5 ", "▒"), re.M)
+    terminal.press("Enter")
     terminal.wait("GPU 5 temp", "[power-brake", without="fell off")
     terminal.press("End")
     terminal.wait("not supported")

@@ -29,6 +29,13 @@ static uint8_t level_of(const json_t *gpu, const struct chart *chart)
     return (uint8_t)(1 + MIN(MAX(json_integer_value(value), 0) * 100 / limit, 100));
 }
 
+static void note_second(struct trail *trail, size_t place, const json_t *gpu)
+{
+    for (size_t chart = 0; chart < CHART_COUNT; chart++)
+        trail->levels[chart][place] = level_of(gpu, &charts[chart]);
+    trail->throttled[place] = gpu_is_throttled(gpu);
+}
+
 void charts_advance(struct view *view, int64_t second)
 {
     const size_t count = view->overview ? (size_t)view_gpu_count(view) : view->trail_count;
@@ -44,12 +51,9 @@ void charts_advance(struct view *view, int64_t second)
     const bool gap = second - first > 1;
 
     for (size_t gpu = 0; gpu < count; gpu++)
-        for (size_t chart = 0; chart < CHART_COUNT; chart++)
-            for (int64_t each = MAX(first, 0); each <= second; each++)
-                view->trails[gpu].levels[chart][each % TRAIL_SECONDS] =
-                    gap && each < second
-                        ? 0
-                        : level_of(json_array_get(view_gpus(view), gpu), &charts[chart]);
+        for (int64_t each = MAX(first, 0); each <= second; each++)
+            note_second(&view->trails[gpu], (size_t)(each % TRAIL_SECONDS),
+                        gap && each < second ? NULL : json_array_get(view_gpus(view), gpu));
     view->second = second;
 }
 
@@ -66,15 +70,18 @@ static void draw_title(struct pen pen, const struct view *view, const struct cha
         pen_put(&pen, TONE_FAINT, pen.terminal->unicode ? L'─' : L'-');
 }
 
-/* A reading of zero still leaves a mark, which tells it from a gap. */
-static void draw_column(struct pen bottom, int height, int level)
+/* A reading of zero still leaves a mark, which tells it from a gap. Throttled seconds differ in
+ * pattern as well as in colour. */
+static void draw_column(struct pen bottom, int height, int level, bool throttled)
 {
-    const wchar_t *blocks = bottom.terminal->unicode ? L" ▁▂▃▄▅▆▇█" : L" __..::##";
+    static const wchar_t *const sets[2][2] = {{L" __..::##", L" __..::!!"},
+                                              {L" ▁▂▃▄▅▆▇█", L" ▁▂▃▄▅▆▇▒"}};
+    const wchar_t *blocks = sets[bottom.terminal->unicode][throttled];
     int eighths = level ? MAX((level - 1) * height * EIGHTHS / 100, 1) : 0;
 
     for (; eighths > 0; eighths -= EIGHTHS, bottom.row--) {
         struct pen pen = bottom;
-        pen_put(&pen, TONE_GOOD, blocks[MIN(eighths, EIGHTHS)]);
+        pen_put(&pen, throttled ? TONE_WARNING : TONE_GOOD, blocks[MIN(eighths, EIGHTHS)]);
     }
 }
 
@@ -87,13 +94,15 @@ void draw_charts(struct view *view, struct rows rows)
     if (rows.count < 2 || (size_t)view->selected >= view->trail_count)
         return;
     for (int i = 0; i < count; i++) {
-        const uint8_t *levels = view->trails[view->selected].levels[i];
+        const struct trail *trail = &view->trails[view->selected];
         const int left = i * (width + GAP), end = left + width;
 
         draw_title((struct pen){&view->terminal, rows.first, left, end}, view, &charts[i]);
-        for (int ago = 0; ago < width && ago <= view->second; ago++)
+        for (int ago = 0; ago < width && ago <= view->second; ago++) {
+            const int64_t place = (view->second - ago) % TRAIL_SECONDS;
             draw_column(
                 (struct pen){&view->terminal, rows.first + rows.count - 1, end - 1 - ago, end},
-                rows.count - 1, levels[(view->second - ago) % TRAIL_SECONDS]);
+                rows.count - 1, trail->levels[i][place], trail->throttled[place]);
+        }
     }
 }

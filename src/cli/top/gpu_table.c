@@ -92,23 +92,36 @@ static void draw_titles(struct pen pen, const struct view *view, int shown)
     }
 }
 
-/* Idleness and the power cap are a healthy GPU's reasons. */
-static enum tone tone_of_reason(const char *reason)
+bool gpu_is_throttled(const json_t *gpu)
 {
     static const char *const ordinary[] = {"", "idle", "power cap", "setting", "sync"};
 
-    return text_find(reason, ordinary, ARRAY_LEN(ordinary)) >= 0 ? TONE_FAINT : TONE_WARNING;
+    return text_find(json_get_text(gpu, "held_by"), ordinary, ARRAY_LEN(ordinary)) < 0;
+}
+
+/* Marks the figures that are the trouble. */
+static enum tone tone_of_cell(const json_t *gpu, const struct column *column, bool throttled)
+{
+    if (column->figure == OVERVIEW_MEGAHERTZ && throttled)
+        return TONE_WARNING;
+    if (column->figure != OVERVIEW_CELSIUS)
+        return TONE_PLAIN;
+
+    const json_t *limit = gpu_figure(gpu, OVERVIEW_CELSIUS_LIMIT);
+    const int64_t celsius = json_integer_value(gpu_figure(gpu, OVERVIEW_CELSIUS));
+    return limit && celsius >= json_integer_value(limit) ? TONE_WARNING : TONE_PLAIN;
 }
 
 static void draw_readings(struct pen *pen, const json_t *gpu)
 {
-    const char *reason = json_get_text(gpu, "held_by");
+    const bool throttled = gpu_is_throttled(gpu);
 
     if (has_bars(pen))
         write_bar(pen, gpu_figure(gpu, OVERVIEW_UTILIZATION_PERCENT));
     FOR_EACH(column, columns)
-        write_cell(pen, TONE_PLAIN, column->width, cell_text(gpu, column).text);
-    write_cell(pen, tone_of_reason(reason), -9, reason);
+        write_cell(pen, tone_of_cell(gpu, column, throttled), column->width,
+                   cell_text(gpu, column).text);
+    write_cell(pen, throttled ? TONE_WARNING : TONE_FAINT, -9, json_get_text(gpu, "held_by"));
     pen_write(pen, TONE_WARNING, 0, json_get_text(gpu, "drift"));
 }
 

@@ -60,14 +60,18 @@ static void draw_process(struct view *view, int row, int position, const json_t 
               });
 }
 
+int count_processes_before(const struct view *view, int position)
+{
+    size_t count = 0;
+
+    for (size_t i = 0; i < (size_t)position; i++)
+        count += json_array_size(json_object_get(json_array_get(view_gpus(view), i), "processes"));
+    return (int)count;
+}
+
 int count_processes(const struct view *view)
 {
-    const json_t *gpu;
-    size_t i, count = 0;
-
-    json_array_foreach(view_gpus(view), i, gpu)
-        count += json_array_size(json_object_get(gpu, "processes"));
-    return (int)count;
+    return count_processes_before(view, view_gpu_count(view));
 }
 
 void draw_processes(struct view *view, struct rows rows, int skip)

@@ -70,12 +70,14 @@ static void obey(struct top *top, int key)
                                       [SCREEN_PROCESSES] = 'p'};
     struct view *view = &top->view;
     int *place = view->screen == SCREEN_MAIN ? &view->selected : &view->scroll;
+    const int distance = distance_of(key, view->terminal.rows / 2);
 
     if (key == 'q' || key == 'Q')
         (void)event_base_loopbreak(top->base);
     if (key == CONTROL_L)
         terminal_resize(&view->terminal);
-    *place = MAX(MIN(*place + distance_of(key, view->terminal.rows / 2), FAR), 0);
+    *place = MAX(MIN(*place + distance, FAR), 0);
+    view->chosen |= distance && view->screen == SCREEN_MAIN;
     for (enum view_screen screen = 0; screen < ARRAY_LEN(screen_keys); screen++)
         if (key == screen_keys[screen])
             toggle(top, screen);

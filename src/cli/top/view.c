@@ -7,7 +7,7 @@
 #include <ctype.h>
 
 #define CHART_ROWS_LEAST 4
-#define CHART_ROWS_MOST 9
+#define CHART_ROWS_MOST 7
 #define PROCESS_ROWS_LEAST 3
 
 static void write_capitals(struct pen *pen, unsigned tone, const char *word)
@@ -113,6 +113,13 @@ static struct rows take(struct rows *rest, int count)
     return taken;
 }
 
+/* As few as bring the selected GPU's processes into view. */
+static int processes_to_skip(const struct view *view, int room)
+{
+    return MIN(count_processes_before(view, view->selected),
+               MAX(count_processes_before(view, view->selected + 1) - room, 0));
+}
+
 /* Findings and GPUs come first; charts and processes share what is left. */
 static void draw_main(struct view *view, struct rows rest)
 {
@@ -130,7 +137,7 @@ static void draw_main(struct view *view, struct rows rest)
         take(&rest, spacing);
     }
     if (rest.count >= 2)
-        draw_processes(view, rest, 0);
+        draw_processes(view, rest, processes_to_skip(view, rest.count - 1));
 }
 
 static void clamp_scroll(struct view *view, int lines, int room)
@@ -227,6 +234,24 @@ static void draw_keys(struct view *view)
     }
 }
 
+static int sickest_gpu(const struct view *view)
+{
+    static const char *const mildest_first[] = {"ok", "warn", "unknown", "fail"};
+    int sickest = 0, gravest = 0;
+    const json_t *gpu;
+    size_t i;
+
+    json_array_foreach(view_gpus(view), i, gpu) {
+        int gravity =
+            text_find(json_get_text(gpu, "verdict"), mildest_first, ARRAY_LEN(mildest_first));
+        if (gravity > gravest) {
+            gravest = gravity;
+            sickest = (int)i;
+        }
+    }
+    return sickest;
+}
+
 void view_draw(struct view *view)
 {
     static void (*const screens[])(struct view * view, struct rows rest) = {
@@ -238,6 +263,8 @@ void view_draw(struct view *view)
     const struct rows body = {1, view->terminal.rows - 2};
 
     if (view->overview) {
+        if (!view->chosen && view->screen == SCREEN_MAIN)
+            view->selected = sickest_gpu(view);
         view->selected = MAX(MIN(view->selected, view_gpu_count(view) - 1), 0);
         draw_headline(view);
         screens[view->screen](view, body);

@@ -10,6 +10,7 @@
 /* One GPU's charted figures, as percentages of their limits plus one; 0 is a gap. */
 struct trail {
     uint8_t levels[CHART_COUNT][TRAIL_SECONDS];
+    bool throttled[TRAIL_SECONDS];
 };
 
 enum view_screen {
@@ -36,6 +37,7 @@ struct view {
 
     enum view_screen screen;
     int selected, first_gpu_shown; /* positions among the GPUs */
+    bool chosen;                   /* by hand; until then the selection goes to the sickest GPU */
     int scroll;                    /* lines of text above the window */
 
     struct user_name *users;
@@ -64,6 +66,9 @@ static inline const json_t *gpu_figure(const json_t *gpu, enum overview_figure f
     return json_is_integer(value) ? value : NULL;
 }
 
+/* By heat or the hardware. Idleness and the power cap are a healthy GPU's reasons. */
+bool gpu_is_throttled(const json_t *gpu);
+
 /* Draw the current screen, and show it. */
 void view_draw(struct view *view);
 
@@ -77,6 +82,8 @@ void draw_charts(struct view *view, struct rows rows);
 
 /* A title and the processes, but for the first `skip`. */
 void draw_processes(struct view *view, struct rows rows, int skip);
+/* Of the GPUs before this position. */
+int count_processes_before(const struct view *view, int position);
 int count_processes(const struct view *view);
 
 /* All that a report knows of one GPU. */
