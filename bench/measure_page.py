@@ -52,6 +52,7 @@ def measure(bench: Bench) -> Iterator[Figure]:
     subprocess.run([BUILD / "bench/invent_past", "25h"], env=node.env, check=True)
     agent = node.start()
     browser = bench.enter_context(contextlib.closing(Browser()))
+    browser.emulate(1400, 1500)  # every chart is in sight
     browser.driver.execute_cdp_cmd("Page.addScriptToEvaluateOnNewDocument", {"source": STOPWATCH})
 
     day_ms = percentile([time_a_day(browser, agent) for _ in range(REPEATS)], 50)

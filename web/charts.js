@@ -138,7 +138,7 @@ function readoutOf({ of, unit }, lines, step) {
   if (others.length < 2) return [...front, ...others.map(named)];
 
   const [low, middle, high] = [0, others.length >> 1, others.length - 1].map((i) => others[i]);
-  const pack = low.text === high.text ? low.text : `${low.text} – ${high.text}`;
+  const pack = units.between(low.text, high.text);
   if (low.layer) return [...front, h("span.faint", {}, `others ${pack}`)];
   if (high.value - low.value <= ALIKE * high.value)
     return [h("span", {}, "all ", h("b", {}, pack))];

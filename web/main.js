@@ -106,8 +106,14 @@ function redrawAll() {
   redrawHistory();
 }
 
+/** @param {Overview} [overview] */
+function gist(overview) {
+  return JSON.stringify(overview, (key, value) => (key === "time" ? undefined : value));
+}
+
 async function refreshOverview() {
   const resumes = !latest || isStale();
+  const before = gist(latest);
   let trouble = "";
 
   try {
@@ -119,7 +125,7 @@ async function refreshOverview() {
   if (!latest || trouble) return 2 * OVERVIEW_MS;
   showRanges(secondsOf(latest.time));
   if (resumes) redrawAll();
-  else if (currentView() === overviewView) redrawView();
+  else if (currentView() === overviewView && gist(latest) !== before) redrawView();
   return OVERVIEW_MS;
 }
 

@@ -92,13 +92,14 @@ function fold(title, items, tag) {
  * @param {Figure} value
  * @param {Figure} limit
  * @param {string} unit
+ * @param {boolean} [alarming]
  */
-function gauge(name, value, limit, unit) {
+function gauge(name, value, limit, unit, alarming = false) {
   const of = limit === null || unit === "%" ? "" : `/${Math.round(limit)}`;
   const share = value !== null && limit ? value / limit : 0;
 
   return h(
-    "div.gauge",
+    alarming ? "div.gauge.alarm" : "div.gauge",
     {},
     h("span.faint", {}, name),
     value === null
@@ -116,16 +117,16 @@ function readings({ figures, held_by: reason, drift }) {
   const gib = (mib) => (mib === null ? null : mib / 1024);
   /** @type {(name: string, text: string, tone?: string) => Node} */
   const fact = (name, text, tone = "") =>
-    h("div.gauge", {}, h("span.faint", {}, name), h(`span.${tone}`, {}, text));
-  const alarming = reason && !ORDINARY_REASONS.includes(reason);
+    h(`div.gauge.${tone}`, {}, h("span.faint", {}, name), h("span", {}, text));
+  const alarming = reason !== undefined && !ORDINARY_REASONS.includes(reason);
 
   return [
     gauge("Util", busy, 100, "%"),
     gauge("SM active", active, 100, "%"),
     gauge("Memory", gib(usedMib), gib(totalMib), " GiB"),
-    gauge("Temp", heat, heatLimit, " °C"),
+    gauge("Temp", heat, heatLimit, " °C", (heat ?? 0) >= (heatLimit ?? Infinity)),
     gauge("Power", power, cap, " W"),
-    gauge("Clock", speed, topSpeed, " MHz"),
+    gauge("Clock", speed, topSpeed, " MHz", alarming),
     lanes !== null && fact("PCIe", `Gen${generation ?? "?"} ×${lanes}`),
     Boolean(links) && fact("NVLinks", `${linksUp ?? "?"}/${links} up`),
     reason && fact("Held by", reason, alarming ? "alarm" : ""),

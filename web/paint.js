@@ -7,9 +7,14 @@
 /** @type {Record<Mark["kind"], string>} */
 export const MARK_SHAPES = { xid: "◆", incident: "▲", closed: "▽", setting: "■", driver: "●" };
 
+/** @type {Record<string, string>} */
+const colours = {};
+
 /** @param {string} name of a variable in the style sheets */
 export function colour(name) {
-  return getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
+  return (colours[name] ??= getComputedStyle(document.documentElement).getPropertyValue(
+    `--${name}`,
+  ));
 }
 
 export class Painter {
@@ -81,7 +86,7 @@ export class Painter {
 
     this.runs(this.scene.backdrop, (activity, left, width) => {
       if (activity === "idle") this.fill("idle", 0.16, left, y, width, h);
-      if (activity === "throttled") this.hatch(0.25, left, y, width, h);
+      if (activity === "throttled") this.hatch(0.16, left, y, width, h);
     });
   }
 

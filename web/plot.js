@@ -38,6 +38,13 @@ export class Plot {
     );
     /** @type {Dygraph | undefined} */
     this.graph = undefined;
+    /** @type {(() => void) | undefined} a drawing that waits until it can be seen */
+    this.postponed = undefined;
+    this.inSight = true;
+    new IntersectionObserver((changes) => {
+      this.inSight = changes[changes.length - 1].isIntersecting;
+      if (this.inSight) this.postponed?.();
+    }).observe(this.frame);
     this.listen(pointing);
   }
 
@@ -81,6 +88,12 @@ export class Plot {
    * @param {(painter: Painter, y: (value: number) => number) => void} paint
    */
   draw(scene, lines, { range, ticks }, paint) {
+    this.postponed =
+      this.graph && !this.inSight
+        ? () => this.draw(scene, lines, { range, ticks }, paint)
+        : undefined;
+    if (this.postponed) return;
+
     const labels = lines.map((_, i) => String(i));
     const rows = scene.times.map((time, i) => [
       new Date((time + scene.step / 2) * 1000),
@@ -114,7 +127,7 @@ export class Plot {
    * @param {import("./dom.js").Child[]} readout
    */
   point(time, dragStart, readout) {
-    show(this.readout, ...readout);
+    show(this.readout, ...readout.flatMap((part) => [part, " "]));
     this.cursor.hidden = time === null;
     if (time === null || !this.graph) return;
     const [here, there] = [time, dragStart ?? time].map(

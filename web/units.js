@@ -24,6 +24,17 @@ export function bytesPerSecond(value) {
   return `${short(value / 1000 ** power)} ${["", "k", "M", "G", "T"][power]}B/s`;
 }
 
+/**
+ * "650–700 W", with the unit once if they share it.
+ * @param {string} low
+ * @param {string} high
+ */
+export function between(low, high) {
+  const number = /^[\d.,]+/;
+  const sameUnit = low.replace(number, "") === high.replace(number, "");
+  return low === high ? low : `${sameUnit ? number.exec(low) : low}–${high}`;
+}
+
 /** @param {string} time */
 export function secondsOf(time) {
   return Date.parse(time) / 1000;

@@ -26,7 +26,7 @@ const struct scene tour[] = {
      {"gpukeel-sim fault narrow-link 8 --gpu 4"}},
     {"The card is reseated. Then GPU 5 hangs, and nvidia-smi would hang with it.",
      {"gpukeel-sim clear narrow-link", "gpukeel-sim fault hang --gpu 5"}},
-    {"GPU 5 recovers. Then the driver goes dark: its module is unloaded.",
+    {"The hung call returns, but then the driver goes dark: its module is unloaded.",
      {"gpukeel-sim clear hang", "gpukeel-sim fault no-driver"}},
     {"The driver is loaded again, and the job restarts.", {"gpukeel-sim reload", TRAIN}},
     {"GPU 2's memory starts to fail, at first with errors that ECC corrects.",

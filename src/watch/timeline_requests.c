@@ -8,7 +8,9 @@
 /* Times in this form sort as text. */
 struct excerpt {
     struct phrase since, until;
-    json_t **marks;
+    struct entry {
+        json_t *mark;
+    } * entries;
     size_t count;
 };
 
@@ -19,7 +21,7 @@ static void offer(struct excerpt *excerpt, json_t *mark)
 
     if (strcmp(*last ? last : first, excerpt->since.text) >= 0 &&
         strcmp(first, excerpt->until.text) <= 0)
-        *APPEND(excerpt->marks, excerpt->count) = mark;
+        APPEND(excerpt->entries, excerpt->count)->mark = mark;
     else
         json_decref(mark);
 }
@@ -67,8 +69,9 @@ static void offer_all(struct excerpt *excerpt, const struct watch *watch)
 
 static int newest_first(const void *a, const void *b)
 {
-    return strcmp(json_get_text(*(json_t *const *)b, "time"),
-                  json_get_text(*(json_t *const *)a, "time"));
+    const struct entry *first = a, *second = b;
+
+    return strcmp(json_get_text(second->mark, "time"), json_get_text(first->mark, "time"));
 }
 
 static int read_bound(const struct request *request, const char *name, const char *otherwise,
@@ -95,15 +98,15 @@ static void show_timeline(struct request *request)
     }
     offer_all(&excerpt, request->watch);
     if (excerpt.count > 1)
-        qsort(excerpt.marks, excerpt.count, sizeof(json_t *), newest_first);
+        qsort(excerpt.entries, excerpt.count, sizeof(struct entry), newest_first);
 
     json_t *marks = json_array();
-    FOR_EACH_OF(mark, excerpt.marks, excerpt.count)
+    FOR_EACH_OF(entry, excerpt.entries, excerpt.count)
         if (json_array_size(marks) < MARKS_MAX)
-            json_push(marks, *mark);
+            json_push(marks, entry->mark);
         else
-            json_decref(*mark);
-    free(excerpt.marks);
+            json_decref(entry->mark);
+    free(excerpt.entries);
     request_reply(request,
                   json_pack("{so sI}", "marks", marks, "total", (json_int_t)excerpt.count));
 }

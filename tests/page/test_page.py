@@ -164,7 +164,9 @@ def test_every_view_fits_a_phone_in_light_and_dark(page, agent):
 
 
 def test_a_rack_of_gpus_and_a_node_with_none(page, make_node):
-    page.open(make_node("--gpus", 80).start(), "#range=30d")
+    rack = make_node("--gpus", 80)
+    rack.configure("", base="")
+    page.open(rack.start(), "#range=30d")
     page.wait(".tile:nth-child(80)", "GPU 79")
     page.wait("#lanes .readout", "GPU 0–79")
 
