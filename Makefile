@@ -112,7 +112,6 @@ docs: $(BUILD)/build.ninja ## write docs/metrics.md and docs/rules.md from the t
 
 pictures: all ## take the pictures in docs/images again
 	@for list in test page pictures; do scripts/install-packages $$list || exit; done
-	@$(NINJA) --target bench-programs
 	@GPUKEEL_BUILD=$(BUILD) PYTHONPATH=tests/e2e $(PYTHON) tools/take_pictures.py docs/images
 
 bench: all ## measure speed and memory: everything, or the names in MEASURE
