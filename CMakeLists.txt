@@ -31,8 +31,8 @@ endif()
 
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
-foreach(library expat inih jansson libcap libevent_core libevent_extra ncursesw sqlite3 yaml-0.1
-                zlib)
+foreach(library expat inih jansson libcap libcurl libevent_core libevent_extra libprotobuf-c
+                ncursesw sqlite3 yaml-0.1 zlib)
   pkg_check_modules(${library} REQUIRED QUIET IMPORTED_TARGET ${library})
 endforeach()
 

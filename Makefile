@@ -64,7 +64,8 @@ interop: all ## test with the real Prometheus, Slurm and Kubernetes (needs micro
 	@scripts/unpack-packages interop-unpacked
 	@scripts/install-conda kubernetes
 	@scripts/install-grafana-schema
-	@$(PYTEST) --require-tools $(if $(filter tests,$(TESTS)),tests/interop,$(TESTS))
+	@$(PYTEST) --require-tools --dist loadgroup \
+	    $(if $(filter tests,$(TESTS)),tests/interop,$(TESTS))
 
 test-nvidia: all ## check against NVIDIA's headers and clients (needs micromamba)
 	@scripts/install-packages test

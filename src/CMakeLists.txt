@@ -25,7 +25,7 @@ function(gpukeel_program name folder directory)
   endif()
 endfunction()
 
-gpukeel_library(base PkgConfig::jansson m)
+gpukeel_library(base PkgConfig::jansson PkgConfig::libcap m)
 target_include_directories(base PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 gpukeel_library(model base)
 
@@ -45,8 +45,17 @@ gpukeel_library(watch klog host saved judge target config wire store report
 
 gpukeel_program(gpukeel-probe probe libexec/gpukeel nvml wire)
 gpukeel_library(agent/dcgm watch PkgConfig::yaml-0.1)
-gpukeel_program(gpukeeld agent bin dcgm page_files PkgConfig::libevent_extra PkgConfig::libcap)
+gpukeel_program(gpukeeld agent bin dcgm page_files PkgConfig::libevent_extra)
 gpukeel_library(cli/top watch PkgConfig::ncursesw)
 gpukeel_library(cli/slurm watch)
 gpukeel_program(gpukeel cli bin slurm top PkgConfig::zlib)
 add_subdirectory(client)
+
+find_program(PROTOC protoc-c REQUIRED)
+add_custom_command(
+  OUTPUT podresources.pb-c.c podresources.pb-c.h DEPENDS courier/podresources.proto
+  COMMAND ${PROTOC} --c_out=. -I${CMAKE_CURRENT_SOURCE_DIR}/courier podresources.proto)
+add_library(podresources STATIC podresources.pb-c.c)
+target_include_directories(podresources SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(podresources PUBLIC PkgConfig::libprotobuf-c)
+gpukeel_program(gpukeel-courier courier libexec/gpukeel config wire podresources PkgConfig::libcurl)

@@ -6,6 +6,7 @@
 #include "agent/supervisor.h"
 #include "base/file.h"
 #include "base/log.h"
+#include "watch/dispatch.h"
 #include "wire/launch.h"
 
 #include <signal.h>
@@ -37,7 +38,12 @@ static int open_kernel_log(void *agent, struct error *err)
     return ask_launcher(agent, LAUNCH_OPEN_KERNEL_LOG, NULL, err);
 }
 
-static void announce(void *context, const struct incident *incident, enum incident_news news)
+static int start_courier(void *agent, struct error *err)
+{
+    return ask_launcher(agent, LAUNCH_COURIER, NULL, err);
+}
+
+static void announce(void *watch, const struct incident *incident, enum incident_news news)
 {
     const struct finding *finding = &incident->finding;
     const char *what = news == NEWS_OPENED      ? "opened"
@@ -47,6 +53,7 @@ static void announce(void *context, const struct incident *incident, enum incide
     log_line("%s %s%s%s: %s: %s [%s]", incident_name(incident->number).text, what,
              incident->closed_by[0] ? " by " : "", incident->closed_by,
              severity_names[finding->severity], finding->summary, finding->rule);
+    dispatch_hurry(watch);
 }
 
 static void on_stop(evutil_socket_t number, short what, void *base)
@@ -71,8 +78,11 @@ static void on_hangup(evutil_socket_t number, short what, void *context)
     int r = reload(agent, &err);
     TEXT_COPY(agent->watch->node.config_fault, r < 0 ? err.message : "");
     live_update(agent->live);
-    if (r == 0)
-        log_line("reloaded the configuration");
+    if (r < 0)
+        return;
+    dispatch_stop(agent->watch);
+    dispatch_start(agent->watch, agent->base, agent->setup->places, &agent->privileges);
+    log_line("reloaded the configuration");
 }
 
 static void serve(struct agent *agent)
@@ -108,6 +118,7 @@ static void serve(struct agent *agent)
 
     /* Requests that wait for the disk get their answer while their server still exists. */
     errand_stop_all(agent);
+    dispatch_stop(agent->watch);
     reconciler_stop(&agent->watch->reconciler);
     if (agent->watch->store)
         store_drain(agent->watch->store);
@@ -127,6 +138,7 @@ static int open_store(struct watch *watch, const char *state_dir, struct error *
     if (r < 0)
         log_line("running without a store: %s", err->message);
     watch->ledger.listener = announce;
+    watch->ledger.context = watch;
     return 0;
 }
 
@@ -142,9 +154,10 @@ int agent_run(const struct agent_setup *setup, struct error *err)
     struct agent agent = {setup, event_base_new(), watch};
     if (!agent.base)
         return error_set(err, -ENOMEM, "cannot create the event loop");
-    const struct privileges privileges = {start_probe, open_kernel_log, &agent};
-    agent.live = live_new(
-        &(struct live_options){agent.base, watch, setup->places->root, setup->root_fd, privileges});
+    agent.privileges = (struct privileges){start_probe, open_kernel_log, &agent, start_courier};
+    agent.live = live_new(&(struct live_options){agent.base, watch, setup->places->root,
+                                                 setup->root_fd, agent.privileges});
+    dispatch_start(watch, agent.base, setup->places, &agent.privileges);
     serve(&agent);
     live_free(agent.live);
     event_base_free(agent.base);

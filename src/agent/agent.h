@@ -22,6 +22,7 @@ struct agent {
     struct event_base *base;
     struct watch *watch;
     struct live *live;
+    struct privileges privileges;
     struct errand *errands[ERRANDS_MAX]; /* those that are being read */
 };
 

@@ -3,11 +3,11 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "watch/live.h"
+#include "wire/courier.h"
 #include "wire/launch.h"
 #include "wire/spawn.h"
 
 #include <poll.h>
-#include <sys/mman.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
@@ -20,6 +20,7 @@ struct launcher {
     pid_t agent; /* 0 once it has ended */
     int agent_status;
     size_t probe_count;
+    pid_t couriers[COURIERS_MAX]; /* 0 where free */
 };
 
 sigset_t launcher_signals(void)
@@ -33,12 +34,24 @@ sigset_t launcher_signals(void)
     return set;
 }
 
+static pid_t *find_courier(struct launcher *launcher, pid_t pid)
+{
+    FOR_EACH(courier, launcher->couriers)
+        if (*courier == pid)
+            return courier;
+    return NULL;
+}
+
 static void reap(struct launcher *launcher)
 {
     int status;
 
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
-        if (pid == launcher->agent) {
+        pid_t *courier = find_courier(launcher, pid);
+
+        if (courier) {
+            *courier = 0;
+        } else if (pid == launcher->agent) {
             launcher->agent = 0;
             launcher->agent_status = status;
         } else if (launcher->probe_count > 0) {
@@ -59,9 +72,19 @@ static int start_probe(struct launcher *launcher, struct launch_reply *reply)
     reply->fds[1] = probe_beacon_create();
     if (reply->fds[1] < 0)
         return error_set(&reply->error, reply->fds[1], "create the probe's beacon: %m");
-    reply->fds[0] = probe_spawn(launcher->places->nvml, reply->fds[1], &pid, &reply->error);
+    AUTO_FREE char *library = places_find_nvml(launcher->places);
+    reply->fds[0] = probe_spawn(library, reply->fds[1], &pid, &reply->error);
     launcher->probe_count += reply->fds[0] >= 0;
     return reply->fds[0];
+}
+
+static int start_courier(struct launcher *launcher, struct launch_reply *reply)
+{
+    reap(launcher);
+    pid_t *slot = find_courier(launcher, 0);
+    if (!slot)
+        return error_set(&reply->error, -EBUSY, "too many couriers are running");
+    return reply->fds[0] = courier_spawn(&launcher->configuration->files, slot, &reply->error);
 }
 
 static int open_kernel_log(struct launcher *launcher, struct launch_reply *reply)
@@ -96,18 +119,14 @@ static int hand_over_configuration(struct launcher *launcher, struct launch_repl
 
     if (configuration->fault.message[0])
         return error_set(&reply->error, -EINVAL, "%s", configuration->fault.message);
-    reply->fds[0] = memfd_create("config", MFD_CLOEXEC);
-    if (reply->fds[0] < 0 ||
-        fd_write_all(reply->fds[0], configuration->files.data, configuration->files.length) < 0 ||
-        lseek(reply->fds[0], 0, SEEK_SET) < 0)
-        return error_set(&reply->error, -errno, "pass on the configuration: %m");
-    return 0;
+    return reply->fds[0] = memory_file_create(&configuration->files, &reply->error);
 }
 
 static int serve_request(struct launcher *launcher, int fd)
 {
     static int (*const handlers[LAUNCH_REQUEST_COUNT])(struct launcher *, struct launch_reply *) = {
         [LAUNCH_PROBE] = start_probe,
+        [LAUNCH_COURIER] = start_courier,
         [LAUNCH_OPEN_KERNEL_LOG] = open_kernel_log,
         [LAUNCH_CONFIG] = hand_over_configuration,
     };

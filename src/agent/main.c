@@ -43,7 +43,7 @@ static int prepare(struct agent_setup *setup, struct account *account, struct er
         log_line("admin-group is ignored: there is no group \"%s\"", group_name);
     setup->admin_gid = group ? group->gr_gid : (gid_t)-1;
 
-    *account = privilege_choose_account(setup->config.user);
+    *account = account_choose(setup->config.user);
     struct error state_error;
     if (privilege_prepare_directory(places->state_dir, account, &state_error) < 0)
         log_line("%s", state_error.message);
@@ -63,7 +63,7 @@ static int prepare(struct agent_setup *setup, struct account *account, struct er
 static int become_agent(const struct agent_setup *setup, const struct account *account,
                         pid_t launcher, struct error *err)
 {
-    int r = privilege_drop(account, err);
+    int r = account_confine(account, err);
     if (r < 0)
         return r;
 

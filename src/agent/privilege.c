@@ -4,19 +4,7 @@
 #include "base/text.h"
 
 #include <fcntl.h>
-#include <grp.h>
-#include <pwd.h>
-#include <sys/capability.h>
-#include <sys/prctl.h>
 #include <sys/stat.h>
-
-struct account privilege_choose_account(const char *user)
-{
-    const struct passwd *entry = geteuid() == 0 ? getpwnam(user) : NULL;
-
-    return entry ? (struct account){entry->pw_uid, entry->pw_gid}
-                 : (struct account){geteuid(), getegid()};
-}
 
 /* Root's CLI may have made the store before the agent first ran. */
 static void hand_over(int directory_fd, const char *name, const struct account *account)
@@ -42,20 +30,4 @@ int privilege_prepare_directory(const char *path, const struct account *account,
         if (text_after(entry->d_name, "gpukeel."))
             hand_over(dirfd(directory), entry->d_name, account);
     return 0;
-}
-
-int privilege_drop(const struct account *account, struct error *err)
-{
-    /* This fails for those who have no capabilities to regain. */
-    for (cap_value_t capability = 0; cap_get_bound(capability) >= 0; capability++)
-        (void)cap_drop_bound(capability);
-
-    if (account->uid != geteuid() &&
-        (setgroups(0, NULL) < 0 || setgid(account->gid) < 0 || setuid(account->uid) < 0))
-        return error_set(err, -errno, "become user %u: %m", account->uid);
-
-    cap_t none = cap_init();
-    int r = cap_set_proc(none) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ? -errno : 0;
-    (void)cap_free(none);
-    return r < 0 ? error_set(err, r, "drop capabilities: %m") : 0;
 }

@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <ftw.h>
 #include <libgen.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 int file_read_at(int dir_fd, const char *path, char *ret_text, size_t size)
@@ -135,4 +136,14 @@ char *path_beside_program(const char *relative)
     char *resolved = realpath(path, NULL);
 
     return resolved ? resolved : TAKE(path);
+}
+
+int memory_file_create(const struct buffer *content, struct error *err)
+{
+    AUTO_FD int fd = memfd_create("gpukeel", MFD_CLOEXEC);
+
+    if (fd < 0 || fd_write_all(fd, content->data, content->length) < 0 ||
+        lseek(fd, 0, SEEK_SET) < 0)
+        return error_set(err, -errno, "create a file in memory: %m");
+    return TAKE_FD(fd);
 }

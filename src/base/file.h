@@ -28,6 +28,9 @@ MUST_CHECK int fd_write_all(int fd, const void *bytes, size_t length);
 MUST_CHECK int file_replace(const char *path, const void *bytes, size_t length, mode_t mode,
                             struct error *err);
 
+/* A file in memory that holds these bytes, open at its start. */
+MUST_CHECK int memory_file_create(const struct buffer *content, struct error *err);
+
 /* mkdir -p, and rm -r without following links. */
 MUST_CHECK int directory_create(const char *path, mode_t mode, struct error *err);
 MUST_CHECK int directory_remove(const char *path, struct error *err);

@@ -63,4 +63,5 @@ extern const struct command release_command;
 extern const struct command config_command, group_command;
 extern const struct command dcgmi_command;
 extern const struct command fleet_command, slurm_command;
+extern const struct command notify_command;
 extern const struct command demo_command;

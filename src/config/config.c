@@ -108,14 +108,25 @@ static int read_slurm(struct config *config, const struct ini_entry *entry, stru
     return slurm_section_read(&config->slurm, entry, err);
 }
 
+static int read_route(struct config *config, const struct ini_entry *entry, struct error *err)
+{
+    return notify_section_read(&config->routes, entry, err);
+}
+
+static int read_kubernetes(struct config *config, const struct ini_entry *entry, struct error *err)
+{
+    return kubernetes_section_read(&config->kubernetes, entry, err);
+}
+
 static int read_entry(void *config, const struct ini_entry *entry, struct error *err)
 {
     static const struct {
         const char *name;
         int (*read)(struct config *config, const struct ini_entry *entry, struct error *err);
     } sections[] = {
-        {"agent", read_agent_key},      {"group NAME", read_group}, {"history", read_history_key},
-        {"thresholds", read_threshold}, {"rules", read_override},   {"slurm", read_slurm},
+        {"agent", read_agent_key},       {"group NAME", read_group}, {"history", read_history_key},
+        {"thresholds", read_threshold},  {"rules", read_override},   {"notify NAME", read_route},
+        {"kubernetes", read_kubernetes}, {"slurm", read_slurm},
     };
     const char *names[ARRAY_LEN(sections)];
 
@@ -123,7 +134,9 @@ static int read_entry(void *config, const struct ini_entry *entry, struct error 
         return error_set(err, -EINVAL, "%s stands before any [section]", entry->key);
     for (size_t i = 0; i < ARRAY_LEN(sections); i++)
         names[i] = sections[i].name;
-    const char *kind = group_section_name(entry->section) ? "group NAME" : entry->section;
+    const char *kind = group_section_name(entry->section)    ? "group NAME"
+                       : notify_section_name(entry->section) ? "notify NAME"
+                                                             : entry->section;
     int section = value_choose("section", kind, names, ARRAY_LEN(names), err);
     return section < 0 ? section : sections[section].read(config, entry, err);
 }
@@ -153,6 +166,10 @@ int config_parse(const struct buffer *files, struct config *ret_config, struct e
     }
     if (r == 0)
         r = group_sections_check(&config.groups, err);
+    if (r == 0)
+        r = notify_sections_finish(&config.routes, err);
+    if (config.kubernetes.events)
+        notify_routes_add_kubernetes(&config.routes);
     if (r == 0)
         *ret_config = config;
     return r;

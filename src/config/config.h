@@ -2,6 +2,7 @@
 #pragma once
 
 #include "config/files.h"
+#include "config/kubernetes_section.h"
 #include "config/slurm_section.h"
 #include "model/policy.h"
 
@@ -20,6 +21,8 @@ struct config {
     struct policy policy;
     struct file_groups groups;
     struct slurm_config slurm;
+    struct notify_routes routes;
+    struct kubernetes_config kubernetes;
 };
 
 /* A later value wins. An error names file, line and what is valid. */

@@ -1,5 +1,6 @@
 #include "config/places.h"
 
+#include "base/memory.h"
 #include "base/text.h"
 
 void places_init(struct places *places)
@@ -47,4 +48,29 @@ void places_complete(struct places *places)
         places->root = "/";
     if (!places->nvml)
         places->nvml = "";
+}
+
+char *places_find_nvml(const struct places *places)
+{
+    /* The GPU Operator's driver container, GKE's installer, and the host seen from a container. */
+    static const char *const roots[] = {"/run/nvidia/driver/usr", "/home/kubernetes/bin/nvidia",
+                                        "/usr"};
+    static const char *const folders[] = {"lib/x86_64-linux-gnu", "lib/aarch64-linux-gnu", "lib64"};
+    const bool on_host = text_equal(places->root, "/");
+
+    FOR_EACH_OF(root, roots, *places->nvml ? 0 : ARRAY_LEN(roots) - on_host)
+        FOR_EACH(folder, folders) {
+            AUTO_FREE char *path =
+                xasprintf("%s%s/%s/libnvidia-ml.so.1", on_host ? "" : places->root, *root, *folder);
+            if (access(path, F_OK) == 0)
+                return TAKE(path);
+        }
+    return xstrdup(places->nvml);
+}
+
+bool places_have_nvml(const struct places *places)
+{
+    AUTO_FREE char *path = places_find_nvml(places);
+
+    return access(path, F_OK) == 0;
 }

@@ -26,3 +26,10 @@ void places_init(struct places *places);
 
 /* Give a default to each place that is still unset. An ordinary user's are in their own home. */
 void places_complete(struct places *places);
+
+/* The library for a probe to load: the one that was named, or one that is now under the root where
+ * the loader would not look, or else "". The caller frees it. */
+char *places_find_nvml(const struct places *places);
+
+/* Whether that is a file. One that only the loader would find does not count. */
+bool places_have_nvml(const struct places *places);

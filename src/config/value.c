@@ -68,3 +68,19 @@ int value_size(const char *typed, int64_t *ret_bytes, struct error *err)
     *ret_bytes = (int64_t)(number * bytes[unit]);
     return 0;
 }
+
+bool value_is_url(const char *typed)
+{
+    return strncasecmp(typed, "http://", strlen("http://")) == 0 ||
+           strncasecmp(typed, "https://", strlen("https://")) == 0;
+}
+
+int value_text(const char *typed, char *ret_text, size_t size, struct error *err)
+{
+    if (strlen(typed) >= size)
+        return error_set(err, -E2BIG,
+                         "the value is longer than %zu bytes; put a long URL or command in a file",
+                         size - 1);
+    text_copy(ret_text, size, typed);
+    return 0;
+}

@@ -16,3 +16,9 @@ MUST_CHECK int value_duration(const char *typed, int64_t least_ms, int64_t most_
 
 /* "512MB", "2 GiB", "0" */
 MUST_CHECK int value_size(const char *typed, int64_t *ret_bytes, struct error *err);
+
+/* Whether it starts with http:// or https://. */
+bool value_is_url(const char *typed);
+
+/* Copy a text that must fit. The error does not show it. */
+MUST_CHECK int value_text(const char *typed, char *ret_text, size_t size, struct error *err);

@@ -1,5 +1,6 @@
 #include "judge/judge.h"
 
+#include "base/memory.h"
 #include "judge/families.h"
 
 #define AFFECTED_JOBS_MAX 4
@@ -117,11 +118,13 @@ void judge_apply_override(const struct policy *policy, struct finding *finding)
 static void name_jobs_on(const struct gpu *gpu, struct buffer *names, size_t *count)
 {
     FOR_EACH_OF(tenant, gpu->tenants, gpu->tenant_count) {
-        const struct phrase name = phrase_format("%s, ", owner_text(&tenant->work.owner).text);
+        const struct work *work = &tenant->work;
+        AUTO_FREE char *name = work->pod_name[0]
+                                   ? xasprintf("pod %s/%s, ", work->account, work->pod_name)
+                                   : xasprintf("%s, ", owner_text(&work->owner).text);
 
-        if (name.text[0] != ',' && !strstr(buffer_text(names), name.text) &&
-            (*count)++ < AFFECTED_JOBS_MAX)
-            buffer_add(names, name.text);
+        if (name[0] != ',' && !strstr(buffer_text(names), name) && (*count)++ < AFFECTED_JOBS_MAX)
+            buffer_add(names, name);
     }
 }
 

@@ -115,6 +115,26 @@ static void judge_store(struct judgement *judgement)
                   node->store_error[0] ? node->store_error : "no agent has run here");
 }
 
+static void judge_routes(struct judgement *judgement)
+{
+    const struct node *node = judgement->node;
+    AUTO_BUFFER struct buffer names = {0};
+
+    FOR_EACH_OF(delivery, node->deliveries, node->delivery_count)
+        if (delivery->error[0]) {
+            buffer_separate(&names, ", ");
+            buffer_add(&names, delivery->name);
+        }
+    if (names.length == 0)
+        return;
+    struct finding *finding =
+        rule_raise(judgement, NULL, SEVERITY_INFO, BLAME_CONFIGURATION, ACTION_NONE,
+                   "gpukeel cannot get through to %s", names.data);
+    FOR_EACH_OF(delivery, node->deliveries, node->delivery_count)
+        if (delivery->error[0])
+            finding_cite(finding, "%s: %s", delivery->name, delivery->error);
+}
+
 static void judge_incomplete(struct judgement *judgement)
 {
     const struct node *node = judgement->node;
@@ -174,6 +194,17 @@ const struct rule telemetry_rules[] = {
         .clears = "When a write succeeds.",
         .fleeting = true,
         .judge_node = judge_store,
+    },
+    {
+        .name = "route",
+        .meaning = "The last try to reach a receiver of notifications, the Kubernetes API or the "
+                   "kubelet failed. For information only: it says nothing of the GPUs.",
+        .source = "the courier",
+        .next = "`gpukeel notify` says why, and `gpukeel notify test` tries at once.",
+        .runbook = "Messages wait in the store, and are tried again after up to five minutes.",
+        .clears = "When a try succeeds.",
+        .fleeting = true,
+        .judge_node = judge_routes,
     },
     {
         .name = "incomplete",

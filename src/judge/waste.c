@@ -30,6 +30,9 @@ static void judge_idle(struct judgement *judgement, const struct gpu *gpu)
                    "%s is allocated but idle: %s held, and no work for %s", gpu_name(gpu).text,
                    bytes_text(minute_mean(&gpu->recent.minutes[1], FIGURE_MEMORY_USED)).text,
                    duration_text(span_ms).text);
+    const struct claim *claim = claim_of_sole_pod(judgement->node, gpu);
+    if (claim)
+        finding_cite(finding, "given to pod %s/%s", claim->namespace, claim->pod);
     cite_processes(finding, gpu);
 }
 
@@ -53,8 +56,9 @@ static void judge_frozen(struct judgement *judgement, const struct gpu *gpu)
 const struct rule waste_rules[] = {
     {
         .name = "allocated-idle",
-        .meaning = "Processes hold at least 1 GiB of a GPU's memory and run nothing on it. For "
-                   "information only.",
+        .meaning =
+            "Processes hold at least 1 GiB of a GPU's memory, or a pod has been given the GPU, "
+            "and nothing runs on it. For information only.",
         .source = "gpukeel's choice",
         .next = "Ask its owner whether the GPU is still needed.",
         .runbook = "A forgotten notebook looks like this, and so does a model server at night.",

@@ -68,6 +68,8 @@ static struct usage_key key_in(enum grouping grouping, const struct usage_key *f
         key.work.uid = work->uid;
     else if (grouping == GROUPING_JOB)
         TEXT_COPY(key.work.owner.job, work->owner.job);
+    else if (grouping == GROUPING_POD && work->pod_name[0])
+        key.work = *work;
     else if (grouping == GROUPING_POD)
         TEXT_COPY(key.work.owner.pod, work->owner.pod);
     else if (grouping == GROUPING_CONTAINER)
@@ -160,6 +162,7 @@ static json_t *row_json(const struct bill *bill, const struct usage *row)
     json_put(object, "kind", json_text(kind_names[row->key.kind]));
     json_put(object, "uid", figure_if(work->uid >= 0, work->uid));
     owner_put_json(object, &work->owner);
+    json_put(object, "pod_name", json_text(work->pod_name));
     json_put(object, "program", json_text(work->program));
     json_put(object, "account", json_text(work->account));
     json_put(object, "uuid", json_text(row->key.uuid));

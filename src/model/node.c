@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 
+#include <assert.h>
 #include <strings.h>
 
 void node_free(struct node *node)
@@ -11,6 +12,7 @@ void node_free(struct node *node)
         free(gpu->tenants);
     }
     free(node->allocations);
+    free(node->claims);
     free(node->gpus);
     free(node->holdings);
     free(node->telemetry.costs);
@@ -87,6 +89,16 @@ void node_remove_gpu(struct node *node, struct gpu *gpu)
     free(gpu->tenants);
     memmove(gpu, gpu + 1, (--node->gpu_count - position) * sizeof(*gpu));
     renumber_from(node, position);
+}
+
+struct delivery *node_add_delivery(struct node *node, const char *name)
+{
+    assert(node->delivery_count < DELIVERIES_MAX);
+    struct delivery *delivery = &node->deliveries[node->delivery_count++];
+
+    *delivery = (struct delivery){0};
+    TEXT_COPY(delivery->name, name);
+    return delivery;
 }
 
 void node_note_sample(struct node *node)

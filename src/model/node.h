@@ -1,6 +1,8 @@
 /* node.h - all that is known of one machine at one moment. Sources fill it in; rules read it. */
 #pragma once
 
+#include "model/claim.h"
+#include "model/delivery.h"
 #include "model/event.h"
 #include "model/gpu.h"
 #include "model/holding.h"
@@ -129,7 +131,11 @@ struct node {
     struct telemetry telemetry;
     struct allocation *allocations; /* owned; oldest first */
     size_t allocation_count;
+    struct claim *claims; /* owned */
+    size_t claim_count;
     struct release_state release;
+    struct delivery deliveries[DELIVERIES_MAX];
+    size_t delivery_count;
 
     struct holding *holdings; /* owned: the settings that have a target */
     size_t holding_count;
@@ -163,6 +169,8 @@ void node_remove_gpu(struct node *node, struct gpu *gpu);
 
 /* Let a GPU change places with the one before it. */
 void node_move_gpu_up(struct node *node, struct gpu *gpu);
+
+struct delivery *node_add_delivery(struct node *node, const char *name);
 
 /* Fold the fresh readings of the GPUs that answer into their past. Called once for each sample. */
 void node_note_sample(struct node *node);

@@ -1,6 +1,6 @@
 #include "model/recent.h"
 
-#include "model/gpu.h"
+#include "model/tenant.h"
 
 #include <math.h>
 
@@ -97,11 +97,21 @@ static bool is_busy(const struct gpu *gpu)
     return gpu_value(gpu, SIGNAL_POWER) >= BUSY_SHARE_OF_LIMIT * gpu_rated_watts(gpu);
 }
 
+static bool is_given_to_pod(const struct gpu *gpu)
+{
+    FOR_EACH_OF(tenant, gpu->tenants, gpu->tenant_count)
+        if (tenant->work.pod_name[0])
+            return true;
+    return false;
+}
+
 static bool was_idle(const struct gpu *gpu, const struct minute *minute)
 {
+    const bool holds_memory = minute_mean(minute, FIGURE_MEMORY_USED) >= HELD_BYTES &&
+                              !reading_clear(gpu->readings[SIGNAL_PROCESSES]);
+
     return minute_mean(minute, FIGURE_UTILIZATION) < IDLE_UTILIZATION &&
-           minute_mean(minute, FIGURE_MEMORY_USED) >= HELD_BYTES &&
-           !reading_clear(gpu->readings[SIGNAL_PROCESSES]);
+           (holds_memory || is_given_to_pod(gpu));
 }
 
 static bool was_spinning(const struct gpu *gpu, const struct minute *minute)

@@ -41,6 +41,15 @@ static struct work work_of_job(const char *job, int32_t uid, const char *account
     return work;
 }
 
+static struct work work_of_pod(const struct claim *claim)
+{
+    struct work work = {.uid = -1};
+
+    TEXT_COPY(work.account, claim->namespace);
+    TEXT_COPY(work.pod_name, claim->pod);
+    return work;
+}
+
 /* A program chooses its own name, which goes on to be a label and a key. */
 static void name_program(struct work *work, const char *name)
 {
@@ -49,7 +58,9 @@ static void name_program(struct work *work, const char *name)
         *rest = '?';
 }
 
-static struct work work_of(const struct process *process, const struct allocation *allocation)
+/* The kubelet gives no UIDs, so only the name of a GPU's sole pod can be put to its processes. */
+static struct work work_of(const struct process *process, const struct allocation *allocation,
+                           const struct claim *claim)
 {
     const struct owner *owner = &process->owner;
     struct work work = {.uid = process->uid};
@@ -58,6 +69,8 @@ static struct work work_of(const struct process *process, const struct allocatio
         return work_of_job(allocation->job, allocation->uid, allocation->account);
     if (owner->job[0])
         return work_of_job(owner->job, process->uid, "");
+    if (claim && (owner->pod[0] || process->uid < 0))
+        return work_of_pod(claim);
     TEXT_COPY(work.owner.pod, owner->pod);
     TEXT_COPY(work.owner.container, owner->container);
     if (!owner->pod[0] && !owner->container[0] && process->uid >= 0)
@@ -89,6 +102,8 @@ static void add_process(struct tenant *tenant, const struct process *process)
 
 void tenants_update(const struct node *node, struct gpu *gpu)
 {
+    const struct claim *claim = claim_of_sole_pod(node, gpu);
+
     gpu->tenant_count = 0;
     gpu->tenants_ms = gpu->readings[SIGNAL_PROCESSES].taken_ms;
     FOR_EACH_OF(given, node->allocations, node->allocation_count)
@@ -96,9 +111,13 @@ void tenants_update(const struct node *node, struct gpu *gpu)
             const struct work work = work_of_job(given->job, given->uid, given->account);
             (void)tenant_for(gpu, &work);
         }
+    if (claim) {
+        const struct work work = work_of_pod(claim);
+        (void)tenant_for(gpu, &work);
+    }
     FOR_EACH_OF(process, gpu->processes, gpu->process_count) {
         const struct allocation *allocation = allocation_of(node, gpu, process);
-        const struct work work = work_of(process, allocation);
+        const struct work work = work_of(process, allocation, claim);
 
         if (allocation && text_equal(process->owner.job, allocation->sluid) && allocation->sluid[0])
             TEXT_COPY(process->owner.job, allocation->job);

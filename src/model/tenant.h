@@ -1,7 +1,7 @@
 /* tenant.h - who uses a GPU: its processes gathered by owner, and the jobs that were given it. */
 #pragma once
 
-#include "model/gpu.h"
+#include "model/claim.h"
 
 #define ACCOUNT_MAX 64
 
@@ -14,6 +14,7 @@ struct work {
     int32_t uid;      /* -1 if unknown */
     char program[16]; /* only where there is no owner */
     char account[ACCOUNT_MAX];
+    char pod_name[POD_NAME_MAX]; /* where one pod has the GPU; its namespace is the account */
 };
 
 struct tenant {

@@ -56,6 +56,9 @@ static struct phrase work_of(const json_t *row)
 
     if (*job)
         return phrase_format("job %s", job);
+    if (*json_get_text(row, "pod_name"))
+        return phrase_format("pod %s/%s", json_get_text(row, "account"),
+                             json_get_text(row, "pod_name"));
     if (*pod)
         return phrase_format("pod %.8s%s%.6s", pod, *container ? "/" : "", container);
     if (*container)
@@ -280,6 +283,7 @@ void report_bill_csv(struct buffer *out, const json_t *bill)
                                        "account",
                                        "job",
                                        "pod",
+                                       "pod_name",
                                        "container",
                                        "program",
                                        "gpus",

@@ -104,6 +104,8 @@ static json_t *gpu_json(const struct node *node, const struct assessment *assess
         json_put(object, "sample_age_seconds",
                  json_figure((double)(node->now.steady_ms - gpu->sampled_ms) / SECOND_MS));
     put_details(object, gpu);
+    if (node->claim_count > 0)
+        json_put(object, "pods", claims_to_json(node, gpu));
     return object;
 }
 

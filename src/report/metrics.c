@@ -128,8 +128,8 @@ static void write_tenants(const struct scrape *scrape, struct metric *metric,
                        LABELS("uid",
                               work->uid < 0 ? "unknown" : phrase_format("%d", work->uid).text,
                               "slurm_job", work->owner.job, "account", work->account, "pod_uid",
-                              work->owner.pod, "container_id", work->owner.container, "program",
-                              work->program),
+                              work->owner.pod, "pod_name", work->pod_name, "container_id",
+                              work->owner.container, "program", work->program),
                        figure(tenant));
         }
 }
@@ -288,7 +288,44 @@ static void write_stuck_probes(const struct scrape *scrape, struct metric *metri
     metric_sample(metric, "", (double)scrape->node->telemetry.stuck_probes);
 }
 
-#define OWNER_LABELS "gpu, uuid, uid, slurm_job, account, pod_uid, container_id, program"
+static void write_pods(const struct scrape *scrape, struct metric *metric)
+{
+    FOR_EACH_GPU(gpu, scrape)
+        FOR_EACH_OF(claim, scrape->node->claims, scrape->node->claim_count) {
+            const struct instance *instance = claim_instance(claim, gpu);
+
+            /* GKE names an instance that is unknown while its GPU does not answer. */
+            if (claim_is_on(claim, gpu) && (instance || !strchr(claim->device, '/')))
+                sample(scrape, metric, gpu,
+                       LABELS("mig_uuid", instance ? instance->uuid : "", "pod_namespace",
+                              claim->namespace, "pod_name", claim->pod, "container_name",
+                              claim->container),
+                       1);
+        }
+}
+
+#define FOR_EACH_DELIVERY(delivery, scrape) \
+    FOR_EACH_OF(delivery, (scrape)->node->deliveries, (scrape)->node->delivery_count)
+
+static void write_routes_failing(const struct scrape *scrape, struct metric *metric)
+{
+    FOR_EACH_DELIVERY(delivery, scrape)
+    sample(scrape, metric, NULL, LABELS("route", delivery->name), delivery->error[0] != '\0');
+}
+
+static void write_routes_queued(const struct scrape *scrape, struct metric *metric)
+{
+    FOR_EACH_DELIVERY(delivery, scrape)
+    sample(scrape, metric, NULL, LABELS("route", delivery->name), (double)delivery->queued);
+}
+
+static void write_routes_dropped(const struct scrape *scrape, struct metric *metric)
+{
+    FOR_EACH_DELIVERY(delivery, scrape)
+    sample(scrape, metric, NULL, LABELS("route", delivery->name), (double)delivery->dropped);
+}
+
+#define OWNER_LABELS "gpu, uuid, uid, slurm_job, account, pod_uid, pod_name, container_id, program"
 
 const struct metric_row metric_rows[] = {
     {"build_info", "version", "The version of gpukeel.", write_build},
@@ -313,6 +350,9 @@ const struct metric_row metric_rows[] = {
      write_drift},
     {"gpu_setting_repairs_total", "gpu, uuid, setting",
      "Times that a setting had to be put back to its target.", write_repairs},
+    {"pod_info", "gpu, uuid, mig_uuid, pod_namespace, pod_name, container_name",
+     "1 for each container that the kubelet has given the GPU, even if it runs nothing.",
+     write_pods},
     {"driver_up", "", "1 while the driver answers; absent while all GPUs are released.",
      write_driver_up},
     {"driver_info", "state, version, disk_version, library_version, fabric_manager_version",
@@ -334,6 +374,12 @@ const struct metric_row metric_rows[] = {
     {"nvml_call_seconds_total", "call", "Time spent inside each NVML function.", write_call_times},
     {"probe_starts_total", "", "Probe processes started.", write_probe_starts},
     {"probes_stuck", "", "Probe processes stuck inside the driver.", write_stuck_probes},
+    {"route_failing", "route", "1 if the last try to reach a receiver or Kubernetes failed.",
+     write_routes_failing},
+    {"route_queued_messages", "route", "Notifications that wait to be delivered.",
+     write_routes_queued},
+    {"route_dropped_messages_total", "route", "Notifications that were given up.",
+     write_routes_dropped},
     {0},
 };
 

@@ -25,8 +25,8 @@ static void redact_line(json_t *line)
 
 void ticket_redact(json_t *value) /* NOLINT(misc-no-recursion): jansson limits the depth */
 {
-    static const char *const personal[] = {"affected", "closed_by", "note",
-                                           "silenced", "owners",    "jobs"};
+    static const char *const personal[] = {"affected", "closed_by", "note", "silenced",
+                                           "owners",   "jobs",      "pods"};
     const char *key;
     json_t *member;
     size_t i;

@@ -214,6 +214,11 @@ bool documents_have_changes(const struct documents *documents)
     return json_object_size(documents->noted) > 0;
 }
 
+bool documents_are_settled(const struct documents *documents)
+{
+    return !documents->writing && !documents_have_changes(documents);
+}
+
 const char *documents_trouble(const struct documents *documents)
 {
     return documents->trouble.message;

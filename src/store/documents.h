@@ -28,6 +28,9 @@ void documents_put(struct documents *documents, const char *collection, const ch
 void documents_commit(struct documents *documents, store_done_fn *done, void *context);
 bool documents_have_changes(const struct documents *documents);
 
+/* Whether all that was noted is on the disk. */
+bool documents_are_settled(const struct documents *documents);
+
 /* Why the last commit failed, or "". */
 const char *documents_trouble(const struct documents *documents);
 

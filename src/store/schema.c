@@ -15,11 +15,13 @@ const char *const schema_steps[] = {
     "CREATE TABLE history_subjects (id INTEGER PRIMARY KEY, kind INT, gpu INT, uuid TEXT,"
     "  pci TEXT, model TEXT, instance_uuid TEXT, profile TEXT);"
     "CREATE TABLE usage (tier INT, start_ms INT, kind INT, uid INT, job TEXT, pod TEXT,"
-    "  container TEXT, program TEXT, account TEXT, uuid TEXT, gpu INT, first_ms INT, last_ms INT,"
+    "  container TEXT, program TEXT, account TEXT, pod_name TEXT, uuid TEXT, gpu INT,"
+    "  first_ms INT, last_ms INT,"
     "  peak_memory_bytes INT, seconds REAL, busy_seconds REAL, load_read_seconds REAL,"
     "  shared_seconds REAL, throttled_seconds REAL, power_capped_seconds REAL,"
     "  metered_seconds REAL, counted_joules REAL, integrated_joules REAL, xids REAL,"
-    "  PRIMARY KEY (tier, start_ms, kind, uid, job, pod, container, program, account, uuid))"
+    "  PRIMARY KEY (tier, start_ms, kind, uid, job, pod, container, program, account, pod_name, "
+    "uuid))"
     "  WITHOUT ROWID;",
 };
 const size_t schema_version = ARRAY_LEN(schema_steps);

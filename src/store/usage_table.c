@@ -6,16 +6,17 @@
 const int64_t usage_tier_rows[USAGE_TIERS] = {12000, 30000, 60000, 20000};
 static const int64_t tier_span_ms[USAGE_TIERS] = {MINUTE_MS, HOUR_MS, DAY_MS, DAY_MS};
 
-#define NAMES "kind, uid, job, pod, container, program, account"
-#define NO_NAMES "iif(kind = 0, 2, kind), -1, '', '', '', '', ''"
+#define NAMES "kind, uid, job, pod, container, program, account, pod_name"
+#define NO_NAMES "iif(kind = 0, 2, kind), -1, '', '', '', '', '', ''"
 _Static_assert(USAGE_WORK == 0 && USAGE_OTHER == 2, "NO_NAMES turns the one into the other");
 
 /* In the order of enum amount. */
-#define EACH_AMOUNT(F)                                                                  \
-    F(seconds)                                                                          \
-    F(busy_seconds)                                                                     \
-    F(load_read_seconds) F(shared_seconds) F(throttled_seconds) F(power_capped_seconds) \
-        F(metered_seconds) F(counted_joules) F(integrated_joules) F(xids)
+#define EACH_AMOUNT(F)                                                                \
+    F(seconds)                                                                        \
+    F(busy_seconds)                                                                   \
+    F(load_read_seconds)                                                              \
+    F(shared_seconds) F(throttled_seconds) F(power_capped_seconds) F(metered_seconds) \
+        F(counted_joules) F(integrated_joules) F(xids)
 #define LISTED(amount) ", " #amount
 #define BOUND(amount) ", ?"
 #define SUMMED(amount) ", " #amount " = " #amount " + excluded." #amount
@@ -36,7 +37,8 @@ static void bind_row(sqlite3_stmt *row, const struct usage *usage)
     const int64_t head[] = {usage->last_wall_ms - usage->last_wall_ms % MINUTE_MS, usage->key.kind,
                             work->uid};
     const char *const texts[] = {work->owner.job, work->owner.pod, work->owner.container,
-                                 work->program,   work->account,   usage->key.uuid};
+                                 work->program,   work->account,   work->pod_name,
+                                 usage->key.uuid};
     const int64_t tail[] = {usage->gpu_index, usage->first_wall_ms, usage->last_wall_ms,
                             usage->peak_memory_bytes};
     int place = 1;
@@ -56,7 +58,8 @@ int usage_table_write(sqlite3 *db, const struct usage_book *book, struct error *
     AUTO_STATEMENT sqlite3_stmt *row = NULL;
 
     int r = sql_prepare(
-        db, INSERT "VALUES (0, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?" EACH_AMOUNT(BOUND) ")" OR_ADD,
+        db,
+        INSERT "VALUES (0, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?" EACH_AMOUNT(BOUND) ")" OR_ADD,
         &row, err);
     for (size_t i = 0; r == 0 && i < book->count; i++) {
         bind_row(row, &book->entries[i]);
@@ -126,6 +129,7 @@ static struct usage usage_at(sqlite3_stmt *row)
     TEXT_COPY(work->owner.container, text_at(row, column++));
     TEXT_COPY(work->program, text_at(row, column++));
     TEXT_COPY(work->account, text_at(row, column++));
+    TEXT_COPY(work->pod_name, text_at(row, column++));
     TEXT_COPY(usage.key.uuid, text_at(row, column++));
     usage.gpu_index = sqlite3_column_int(row, column++);
     usage.first_wall_ms = sqlite3_column_int64(row, column++);

@@ -61,7 +61,8 @@ static int start_probe(void *context, int *ret_beacon_fd, struct error *err)
     AUTO_FD int beacon_fd = claim_beacon(look);
     if (beacon_fd < 0)
         return error_set(err, beacon_fd, "create the probe's beacon: %m");
-    int fd = probe_spawn(look->places->nvml, beacon_fd, &pid, err);
+    AUTO_FREE char *library = places_find_nvml(look->places);
+    int fd = probe_spawn(library, beacon_fd, &pid, err);
     if (fd >= 0)
         *ret_beacon_fd = TAKE_FD(beacon_fd);
     return fd;

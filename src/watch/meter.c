@@ -110,7 +110,7 @@ static void book(struct meter *meter, struct usage usage, enum usage_kind kind)
 
 static void charge(struct meter *meter, struct usage usage, const struct tenant *tenant)
 {
-    bool known = tenant->work.uid >= 0 || tenant->work.owner.job[0];
+    bool known = tenant->work.uid >= 0 || tenant->work.owner.job[0] || tenant->work.pod_name[0];
 
     usage.key.work = tenant->work;
     usage.peak_memory_bytes = tenant->memory_bytes;

@@ -4,7 +4,7 @@
 #include "base/memory.h"
 #include "report/series_json.h"
 
-struct delivery {
+struct shipment {
     struct recording *recording;
     struct recorded_minutes minutes;
     int64_t size_max_bytes;
@@ -12,30 +12,30 @@ struct delivery {
 
 static int write_minutes(sqlite3 *db, void *context, struct error *err)
 {
-    const struct delivery *delivery = context;
-    return history_write(db, &delivery->minutes, delivery->size_max_bytes, err);
+    const struct shipment *shipment = context;
+    return history_write(db, &shipment->minutes, shipment->size_max_bytes, err);
 }
 
 static void on_written(void *context, int result, const struct error *err)
 {
-    AUTO_FREE struct delivery *delivery = context;
-    bool was_failing = TAKE_AS(delivery->recording->failing, result < 0);
+    AUTO_FREE struct shipment *shipment = context;
+    bool was_failing = TAKE_AS(shipment->recording->failing, result < 0);
 
     if (result < 0 && !was_failing)
         log_line("history will have a gap until it can be written again: %s", err->message);
     if (result == 0 && was_failing)
         log_line("history is being written again");
-    recorded_minutes_free(&delivery->minutes);
+    recorded_minutes_free(&shipment->minutes);
 }
 
 static void deliver(struct recording *recording)
 {
-    struct delivery *delivery = NEW(struct delivery);
+    struct shipment *shipment = NEW(struct shipment);
 
-    *delivery =
-        (struct delivery){recording, recording->recorder.finished, recording->size_max_bytes};
+    *shipment =
+        (struct shipment){recording, recording->recorder.finished, recording->size_max_bytes};
     recording->recorder.finished = (struct recorded_minutes){0};
-    store_submit(recording->store, write_minutes, on_written, delivery);
+    store_submit(recording->store, write_minutes, on_written, shipment);
 }
 
 void recording_note(struct recording *recording, const struct node *node)

@@ -169,12 +169,53 @@ static void reply(struct request *request, json_t *answer)
         request_reply(request, answer);
 }
 
-static void add_release(struct request *request, const struct gpu_set *set, int64_t duration_ms)
+/* Returns a new reference. */
+static json_t *add_release(struct watch *watch, const char *id, const struct gpu_set *set,
+                           const char *by, int64_t duration_ms, bool stops_persistenced)
 {
-    struct watch *watch = request->watch;
     const struct instant now = clock_now();
     struct node *node = &watch->node;
-    int64_t number = now.wall_ms;
+    json_t *release = json_pack(
+        "{ss so sb so so so sI sI sb}", "id", id, "gpus", gpu_entries(node, set), "all",
+        gpu_set_count(set) == node->gpu_count, "by", json_text(by), "boot",
+        json_text(node->host.boot_id), "until", json_time(now.wall_ms + duration_ms), "duration_ms",
+        (json_int_t)duration_ms, "deadline_ms", (json_int_t)now.steady_ms + duration_ms,
+        "stops_persistenced", stops_persistenced);
+
+    AUTO_BUFFER struct buffer names = {0};
+    gpu_set_describe(set, node, &names);
+    log_line("%s released %s for at most %s", by, names.length ? names.data : "the driver",
+             duration_text(duration_ms).text);
+    put(watch, id, release);
+    node->release.let_go = false;
+    return release;
+}
+
+void releases_begin(struct watch *watch, const char *id, const char *by, int64_t duration_ms)
+{
+    const json_t *running = json_object_get(watch->releases, id);
+    struct gpu_set all = {0};
+
+    for (size_t position = 0; position < watch->node.gpu_count; position++)
+        gpu_set_add(&all, position);
+    if (!running || is_over(running, &watch->node))
+        json_decref(add_release(watch, id, &all, by, duration_ms, false));
+}
+
+void releases_end(struct watch *watch, const char *id)
+{
+    const json_t *release = json_object_get(watch->releases, id);
+
+    if (!release)
+        return;
+    log_line("%s ended a release", json_get_text(release, "by"));
+    put(watch, id, NULL);
+}
+
+static void grant(struct request *request, const struct gpu_set *set, int64_t duration_ms)
+{
+    struct watch *watch = request->watch;
+    int64_t number = clock_now().wall_ms;
 
     /* It is started again only if it ran, now or before another release stopped it. */
     bool stops = json_get_flag(request->body, "stop_persistenced") &&
@@ -182,21 +223,8 @@ static void add_release(struct request *request, const struct gpu_set *set, int6
                   keeps_daemon_stopped(watch->releases));
     while (json_object_get(watch->releases, phrase_format("%" PRId64, number).text))
         number++;
-    const struct phrase id = phrase_format("%" PRId64, number);
-    json_t *release = json_pack(
-        "{ss so sb so so so sI sI sb}", "id", id.text, "gpus", gpu_entries(node, set), "all",
-        gpu_set_count(set) == node->gpu_count, "by", json_text(request->caller.name), "boot",
-        json_text(node->host.boot_id), "until", json_time(now.wall_ms + duration_ms), "duration_ms",
-        (json_int_t)duration_ms, "deadline_ms", (json_int_t)now.steady_ms + duration_ms,
-        "stops_persistenced", stops);
-
-    AUTO_BUFFER struct buffer names = {0};
-    gpu_set_describe(set, node, &names);
-    log_line("%s released %s for at most %s", request->caller.name,
-             names.length ? names.data : "the driver", duration_text(duration_ms).text);
-    put(watch, id.text, release);
-    node->release.let_go = false;
-    reply(request, release);
+    reply(request, add_release(watch, phrase_format("%" PRId64, number).text, set,
+                               request->caller.name, duration_ms, stops));
 }
 
 static void begin(struct request *request)
@@ -215,7 +243,7 @@ static void begin(struct request *request)
     else if (json_get_flag(request->body, "stop_persistenced") && has_coherent_memory(&watch->node))
         request_refuse(request, -EINVAL, "%s", PERSISTENCE_NEEDED_ON_GRACE);
     else if (select_gpus(request, &set))
-        add_release(request, &set, duration_ms);
+        grant(request, &set, duration_ms);
 }
 
 /* Move these GPUs' entries from a release to `taken`, by their positions. */

@@ -15,4 +15,9 @@ MUST_CHECK int releases_load(struct watch *watch, struct error *err);
  * next, before they can report on a plan that no longer holds. */
 void releases_apply(struct watch *watch);
 
+/* The agent's own release of all GPUs, under an id of its choosing. Both do nothing if it is so
+ * already. */
+void releases_begin(struct watch *watch, const char *id, const char *by, int64_t duration_ms);
+void releases_end(struct watch *watch, const char *id);
+
 extern const struct request_route release_routes[];

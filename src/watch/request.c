@@ -1,6 +1,7 @@
 #include "watch/request.h"
 
 #include "base/memory.h"
+#include "watch/dispatch.h"
 #include "watch/history_requests.h"
 #include "watch/incident_requests.h"
 #include "watch/job_requests.h"
@@ -16,7 +17,7 @@
 /* Each table ends with a zeroed row. */
 static const struct request_route *const route_tables[] = {
     history_routes, incident_routes, recovery_routes, setting_routes,  job_routes,
-    release_routes, slow_routes,     overview_routes, timeline_routes,
+    release_routes, slow_routes,     overview_routes, timeline_routes, dispatch_routes,
 };
 
 const struct request_route *request_find_route(const char *path)

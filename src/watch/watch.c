@@ -4,6 +4,7 @@
 #include "judge/causes.h"
 #include "judge/judge.h"
 #include "watch/job_requests.h"
+#include "watch/outbox.h"
 #include "watch/releases.h"
 #include "watch/snapshot.h"
 
@@ -59,6 +60,7 @@ static void attach(struct watch *watch, struct store *store)
     watch->cards = (struct cards){&watch->node, watch->documents, json_object()};
     watch->silences = (struct silences){watch->documents};
     watch->releases = json_object();
+    watch->outboxes = json_object();
     reconciler_init(&watch->reconciler, watch);
     watch->recording = (struct recording){store, watch->config.history_bytes};
 }
@@ -70,6 +72,7 @@ static void detach(struct watch *watch)
     store_close(watch->store);
     json_decref(watch->releases);
     timeline_free(&watch->timeline);
+    json_decref(watch->outboxes);
     reconciler_free(&watch->reconciler);
     silences_free(&watch->silences);
     cards_free(&watch->cards);
@@ -128,8 +131,9 @@ static int load(struct watch *watch, struct error *err)
 
     if ((r = ledger_load(&watch->ledger, err)) < 0 || (r = cards_load(&watch->cards, err)) < 0 ||
         (r = silences_load(&watch->silences, err)) < 0 || (r = releases_load(watch, err)) < 0 ||
-        (r = load_first_start(watch, err)) < 0 || (r = allocations_load(watch, err)) < 0 ||
-        (r = timeline_load(watch, err)) < 0 || (r = reconciler_load(&watch->reconciler, err)) < 0)
+        (r = outboxes_load(watch, err)) < 0 || (r = load_first_start(watch, err)) < 0 ||
+        (r = allocations_load(watch, err)) < 0 || (r = timeline_load(watch, err)) < 0 ||
+        (r = reconciler_load(&watch->reconciler, err)) < 0)
         return error_wrap(err, r, STORE_FILE);
     return 0;
 }

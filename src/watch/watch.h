@@ -28,7 +28,9 @@ struct watch {
     struct recording recording;
     struct accounts accounts;
     struct timeline timeline;
-    json_t *releases; /* see releases.h */
+    json_t *releases;          /* see releases.h */
+    json_t *outboxes;          /* see outbox.h */
+    struct dispatch *dispatch; /* NULL but in the agent */
     int64_t committed_ms;
 };
 

@@ -7,6 +7,7 @@ enum launch_request {
     LAUNCH_PROBE,           /* its socket and its beacon */
     LAUNCH_OPEN_KERNEL_LOG, /* the log */
     LAUNCH_CONFIG,          /* the config files as read at the last SIGHUP, or why they are bad */
+    LAUNCH_COURIER,         /* its socket */
     LAUNCH_REQUEST_COUNT,
 };
 

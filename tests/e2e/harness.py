@@ -35,8 +35,12 @@ def wait_for(condition, what="", timeout=PATIENCE):
 
 
 def clean_environment():
-    """Ours, less whatever points at a real agent."""
-    ours = {name: value for name, value in os.environ.items() if not name.startswith("GPUKEEL_")}
+    """Ours, less whatever points at a real agent, cluster or proxy."""
+    ours = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(("GPUKEEL_", "KUBERNETES_")) and not name.lower().endswith("_proxy")
+    }
     return ours | {"GPUKEEL_CONFIG": os.devnull}
 
 

@@ -137,6 +137,25 @@ static void test_an_allocated_idle_gpu_is_reported_and_not_drained(void **state)
     assert_int_equal(fixture->assessment.finding_count, 1);
 }
 
+static void test_a_pod_that_never_opens_its_gpu_is_idle_too(void **state)
+{
+    struct fixture *fixture = *state;
+    AUTO_JSON json_t *claims = json_pack("[{ss ss ss}]", "namespace", "lab", "pod", "notebook",
+                                         "device", fixture->node.gpus[2].id.uuid);
+
+    fixture_set(fixture, ALL_GPUS, SIGNAL_PROCESSES, 0);
+    claims_from_json(&fixture->node, claims);
+    fixture_run(fixture, 32 * MINUTE_MS);
+    assert_contains(
+        assert_finding(fixture, "allocated-idle", 2, SEVERITY_INFO, ACTION_NONE)->evidence[0],
+        "pod lab/notebook");
+    assert_int_equal(fixture->assessment.finding_count, 1);
+
+    claims_from_json(&fixture->node, NULL);
+    fixture_run(fixture, 2 * MINUTE_MS);
+    assert_no_findings(fixture);
+}
+
 static void test_j2_full_utilisation_on_idle_power_is_no_progress(void **state)
 {
     struct fixture *fixture = *state;
@@ -161,6 +180,7 @@ int main(void)
         FIXTURE_TEST(test_only_busy_gpus_of_one_model_and_job_are_compared),
         FIXTURE_TEST(test_heat_is_compared_at_equal_power),
         FIXTURE_TEST(test_an_allocated_idle_gpu_is_reported_and_not_drained),
+        FIXTURE_TEST(test_a_pod_that_never_opens_its_gpu_is_idle_too),
         FIXTURE_TEST(test_j2_full_utilisation_on_idle_power_is_no_progress),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -407,7 +407,7 @@ static void test_csv_is_safe_in_a_spreadsheet(void **state)
     draw(site, "", "");
     report_bill_csv(&csv, site->bill);
     assert_contains(csv.data, ",\"' =1+\"\"2\"\",??\",0,");
-    assert_contains(csv.data, ",\"'@SUM(A1)\",\"1\",,,,1 2,");
+    assert_contains(csv.data, ",\"'@SUM(A1)\",\"1\",,,,,1 2,");
 }
 
 #define SITE_TEST(test) cmocka_unit_test_setup_teardown(test, open_site, close_site)

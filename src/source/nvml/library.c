@@ -24,13 +24,10 @@ static const struct result {
 #undef RESULT
 };
 
-/* Beyond the loader's search: WSL, and the GPU Operator's driver container. */
+/* Beyond the loader's search: WSL. */
 static const char *const usual_places[] = {
     SONAME,
     "/usr/lib/wsl/lib/" SONAME,
-    "/run/nvidia/driver/usr/lib/x86_64-linux-gnu/" SONAME,
-    "/run/nvidia/driver/usr/lib/aarch64-linux-gnu/" SONAME,
-    "/run/nvidia/driver/usr/lib64/" SONAME,
 };
 
 static void announce(struct nv_library *library, struct nv_call call)

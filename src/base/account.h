@@ -1,0 +1,20 @@
+/* account.h - become another user. */
+#pragma once
+
+#include "base/error.h"
+
+#include <sys/types.h>
+
+struct account {
+    uid_t uid;
+    gid_t gid;
+};
+
+/* That user if we are root and it exists; otherwise ourselves. */
+struct account account_choose(const char *user);
+
+/* Become the account, and give up every capability for good, even as root. */
+MUST_CHECK int account_confine(const struct account *account, struct error *err);
+
+/* Become that user as a login would: with their groups, their home, and all that they may do. */
+MUST_CHECK int account_log_in(const char *user, struct error *err);

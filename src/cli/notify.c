@@ -1,0 +1,241 @@
+/* notify.c - gpukeel notify: how the routes are doing, and a test of each. */
+#include "base/log.h"
+#include "cli/ask.h"
+#include "cli/command.h"
+#include "report/page.h"
+#include "watch/errand.h"
+#include "watch/news.h"
+
+#include <signal.h>
+#include <sys/utsname.h>
+
+#define NAME_WIDTH 25
+#define NO_ROUTES "No routes. Add a [notify NAME] section to the config file, and reload the agent."
+
+static void add_status(struct page *page, const json_t *route)
+{
+    const char *error = json_get_text(route, "error"), *last = json_get_text(route, "succeeded");
+
+    page_cell(page, TONE_STRONG, -NAME_WIDTH, json_get_text(route, "route"));
+    page_cell(page, *error ? TONE_BAD : TONE_GOOD, -9,
+              *error  ? "failing"
+              : *last ? "ok"
+                      : "untried");
+    page_cell(page, TONE_PLAIN, 6,
+              phrase_format("%d", (int)json_get_integer(route, "queued")).text);
+    page_cell(page, TONE_PLAIN, 9,
+              phrase_format("%d", (int)json_get_integer(route, "dropped")).text);
+    page_cell(page, TONE_PLAIN, 0, phrase_format("  %s", *last ? last : "-").text);
+    page_end_line(page);
+    page_field(page, "Error", error);
+}
+
+static int run_status(const struct command *command, char **argv)
+{
+    AUTO_JSON json_t *listing = NULL;
+    struct invocation invocation;
+    struct error err;
+
+    command_parse(command, argv, NULL, &invocation);
+    int r = ask_agent(&invocation.places, "/api/v1/notify", NULL, &listing, &err);
+    if (r < 0) {
+        log_line("%s", ask_found_no_agent(r) ? "no agent is running, so nobody is notified"
+                                             : err.message);
+        return VERDICT_UNKNOWN;
+    }
+
+    const json_t *routes = json_object_get(listing, "routes"), *route;
+    struct page page = page_for(stdout);
+    bool failing = false;
+    size_t i;
+
+    page_wrap(&page, TONE_FAINT, 0,
+              json_array_size(routes)
+                  ? "ROUTE                    STATE    QUEUED  DROPPED  LAST SUCCESS"
+                  : NO_ROUTES);
+    json_array_foreach(routes, i, route) {
+        add_status(&page, route);
+        failing |= *json_get_text(route, "error") != '\0';
+    }
+    if (invocation.json) {
+        command_print_json(listing);
+        buffer_truncate(&page.text, 0);
+    }
+    page_print(&page, stdout);
+    return failing ? VERDICT_WARN : VERDICT_OK;
+}
+
+/* Tests go through the agent, whose rights, sandbox and proxy are the ones that count. */
+struct tester {
+    const struct places *places;
+    json_t *names;       /* of all routes */
+    struct buffer files; /* with no agent: the configuration */
+    struct config config;
+};
+
+static void tester_free(struct tester *tester)
+{
+    json_decref(tester->names);
+    buffer_free(&tester->files);
+}
+
+static int find_routes(struct tester *tester, struct error *err)
+{
+    AUTO_JSON json_t *listing = NULL;
+    const json_t *entry;
+    size_t i;
+
+    int r = ask_agent(tester->places, "/api/v1/notify", NULL, &listing, err);
+    json_array_foreach(json_object_get(listing, "routes"), i, entry)
+        if (!strchr(json_get_text(entry, "route"), '/'))
+            (void)json_array_append(tester->names, json_object_get(entry, "route"));
+    if (!ask_found_no_agent(r))
+        return r;
+
+    if ((r = config_files_read(tester->places->config, &tester->files, err)) < 0 ||
+        (r = watch_parse_config(&tester->files, &tester->config, err)) < 0)
+        return r;
+    FOR_EACH_OF(route, tester->config.routes.items, tester->config.routes.count)
+        json_push(tester->names, json_text(route->name));
+    return 0;
+}
+
+static int start_courier(void *files, struct error *err)
+{
+    pid_t pid;
+
+    return courier_spawn(files, &pid, err);
+}
+
+static void keep_line(void *kept, const json_t *line)
+{
+    json_decref(*(json_t **)kept);
+    *(json_t **)kept = json_deep_copy(line);
+}
+
+static int test_alone(struct tester *tester, const char *name, json_t **ret_outcome,
+                      struct error *err)
+{
+    const struct privileges privileges = {.context = &tester->files,
+                                          .start_courier = start_courier};
+    const struct notify_route *route;
+    struct utsname host = {0};
+
+    int r = notify_routes_find(&tester->config.routes, name, &route, err);
+    if (r < 0)
+        return r;
+    struct errand errand = {event_base_new(), &privileges, keep_line, ret_outcome};
+    if (!errand.base)
+        return error_set(err, -ENOMEM, "cannot create the event loop");
+
+    (void)uname(&host);
+    (void)signal(SIGPIPE, SIG_IGN);
+    AUTO_JSON json_t *message = news_test(host.nodename, route, clock_now().wall_ms);
+    errand_start(&errand, ERRAND_NOTIFY, route->name, message, route->timeout_ms);
+    (void)event_base_dispatch(errand.base);
+    event_base_free(errand.base);
+    return 0;
+}
+
+static json_t *test_route(struct tester *tester, const char *name)
+{
+    AUTO_JSON json_t *body = json_pack("{so}", "route", json_text(name)), *outcome = NULL;
+    struct error err;
+
+    int r = tester->files.length
+                ? test_alone(tester, name, &outcome, &err)
+                : ask_agent_within(tester->places, "/api/v1/notify/test", body,
+                                   ROUTE_TIMEOUT_MAX_MS + MINUTE_MS, &outcome, &err);
+    const char *failure = r < 0 ? err.message : errand_failure(outcome);
+    return json_pack("{so sb so ss}", "route", json_text(name), "delivered", !failure, "error",
+                     json_text(failure), "answer", json_get_text(outcome, "detail"));
+}
+
+static void print_result(const json_t *result)
+{
+    const bool delivered = json_get_flag(result, "delivered");
+    struct page page = page_for(stdout);
+
+    page_cell(&page, TONE_STRONG, 0, json_get_text(result, "route"));
+    page_cell(&page, delivered ? TONE_GOOD : TONE_BAD, 0, delivered ? ": delivered" : ": failed");
+    page_end_line(&page);
+    page_field(&page, "Error", json_get_text(result, "error"));
+    page_field(&page, "It said", json_get_text(result, "answer"));
+    page_print(&page, stdout);
+    (void)fflush(stdout);
+}
+
+static int run_test(const struct command *command, char **argv)
+{
+    struct invocation invocation;
+    struct error err;
+
+    command_parse(command, argv, NULL, &invocation);
+    AUTO(tester_free) struct tester tester = {&invocation.places, json_array()};
+    int r = find_routes(&tester, &err);
+    if (r < 0 || json_array_size(tester.names) == 0) {
+        log_line("%s", r < 0 ? err.message : NO_ROUTES);
+        return OUTCOME_NOT_DONE;
+    }
+    if (invocation.operands.count > 0)
+        (void)json_array_clear(tester.names);
+    FOR_EACH_OF(word, invocation.operands.words, invocation.operands.count)
+        json_push(tester.names, json_text(*word));
+
+    AUTO_JSON json_t *results = json_array();
+    const json_t *name;
+    size_t i, delivered = 0;
+    json_array_foreach(tester.names, i, name) {
+        json_push(results, test_route(&tester, json_string_value(name) ?: ""));
+        delivered += json_get_flag(json_array_get(results, i), "delivered");
+        if (!invocation.json)
+            print_result(json_array_get(results, i));
+    }
+
+    AUTO_JSON json_t *all = json_pack("{sb sO}", "agent", !tester.files.length, "routes", results);
+    if (invocation.json)
+        command_print_json(all);
+    else if (tester.files.length)
+        (void)puts("No agent is running, so this test was sent by the command itself.");
+    return delivered == i ? OUTCOME_DONE : delivered ? OUTCOME_PARTLY_DONE : OUTCOME_NOT_DONE;
+}
+
+static const struct command status_member = {
+    "notify status",
+    "",
+    "Say whether each route works, and what waits for it",
+    "Exits 0, 1 if a route is failing, or 3 if there is no agent.\n"
+    "\nExamples:\n"
+    "  gpukeel notify status\n",
+    run_status,
+};
+
+static const struct command test_member = {
+    "notify test",
+    "[ROUTE]...",
+    "Send a test message by each route, or by those named",
+    "It goes the way that an incident would, and a command is really run, with\n"
+    "GPUKEEL_EVENT=test. Exits 0 if all were delivered, 1 if some, and 2 if none.\n"
+    "\nExamples:\n"
+    "  sudo gpukeel notify test\n"
+    "  sudo gpukeel notify test oncall\n",
+    run_test,
+};
+
+static int run_notify(const struct command *command, char **argv)
+{
+    static const struct command *const members[] = {&status_member, &test_member, NULL};
+
+    return command_dispatch(command, members, argv);
+}
+
+const struct command notify_command = {
+    "notify",
+    "[COMMAND]",
+    "Check and test the routes that tell people of incidents",
+    "A route is a [notify NAME] section of the config file.\n"
+    "\nExamples:\n"
+    "  gpukeel notify\n"
+    "  sudo gpukeel notify test\n",
+    run_notify,
+};

@@ -1,0 +1,155 @@
+#include "courier/http.h"
+
+#include "base/memory.h"
+#include "wire/courier.h"
+
+#include <curl/curl.h>
+#include <poll.h>
+
+#define CONNECT_TIMEOUT_MS (10 * SECOND_MS)
+#define SET(option, value) (void)curl_easy_setopt(curl, CURLOPT_##option, value)
+
+void exchange_free(struct exchange *exchange)
+{
+    buffer_free(&exchange->body);
+    buffer_free(&exchange->reply);
+    buffer_free(&exchange->headers);
+}
+
+void exchange_set_json(struct exchange *exchange, json_t *body)
+{
+    AUTO_JSON json_t *owned = body;
+    AUTO_FREE char *text = json_dumps(owned, JSON_COMPACT | JSON_STYLE);
+
+    buffer_add(&exchange->body, text ?: "");
+    exchange->content_type = exchange->content_type ?: "application/json";
+}
+
+bool http_refused_content(const struct exchange *exchange)
+{
+    return exchange->status == 400 || exchange->status == 413 || exchange->status == 422;
+}
+
+struct transfer {
+    CURL *curl;
+    struct exchange *exchange;
+};
+
+static size_t collect(char *bytes, size_t one, size_t length, void *context)
+{
+    struct buffer *buffer = context;
+
+    if (buffer->length + length > HTTP_REPLY_MAX)
+        return 0;
+    buffer_add_bytes(buffer, bytes, length);
+    return length;
+}
+
+static size_t take_body(char *bytes, size_t one, size_t length, void *context)
+{
+    const struct transfer *transfer = context;
+    struct exchange *exchange = transfer->exchange;
+    struct buffer *reply = &exchange->reply;
+
+    (void)curl_easy_getinfo(transfer->curl, CURLINFO_RESPONSE_CODE, &exchange->status);
+    length = collect(bytes, one, length, reply);
+    for (char *end; exchange->on_line && http_succeeded(exchange) &&
+                    (end = strchr(buffer_text(reply), '\n'));) {
+        *end = '\0';
+        exchange->on_line(exchange->context, reply->data);
+        buffer_consume(reply, (size_t)(end + 1 - reply->data));
+    }
+    return length;
+}
+
+static int agent_has_hung_up(void *context, curl_off_t a, curl_off_t b, curl_off_t c, curl_off_t d)
+{
+    return poll(&(struct pollfd){COURIER_SOCKET_FD, POLLRDHUP}, 1, 0) > 0;
+}
+
+static void choose_connection(CURL *curl, const struct trip *trip, const struct exchange *exchange)
+{
+    if (exchange->direct)
+        SET(PROXY, "");
+    if (*trip->ca_file) {
+        SET(CAINFO, trip->ca_file);
+        SET(CAPATH, (char *)NULL);
+    }
+    if (exchange->grpc_socket) {
+        SET(UNIX_SOCKET_PATH, exchange->grpc_socket);
+        SET(HTTP_VERSION, (long)CURL_HTTP_VERSION_2_PRIOR_KNOWLEDGE);
+    }
+    SET(CONNECTTIMEOUT_MS, (long)MIN(exchange->timeout_ms, CONNECT_TIMEOUT_MS));
+    SET(TIMEOUT_MS, (long)exchange->timeout_ms);
+    SET(TCP_KEEPALIVE, 1L);
+    SET(NOSIGNAL, 1L); /* the alarm is the courier's own */
+}
+
+static struct curl_slist *add_header(struct curl_slist *list, const char *start, const char *value)
+{
+    AUTO_FREE char *line = value ? xasprintf("%s%s", start, value) : NULL;
+
+    return line ? curl_slist_append(list, line) : list;
+}
+
+static struct curl_slist *headers_of(const struct trip *trip, const struct exchange *exchange)
+{
+    struct curl_slist *list = add_header(NULL, "Expect:", "");
+
+    list = add_header(list, "User-Agent: gpukeel/", GPUKEEL_VERSION);
+    list = add_header(list, "Content-Type: ", exchange->content_type);
+    list = add_header(list, "TE: ", exchange->grpc_socket ? "trailers" : NULL);
+    return add_header(list, "Authorization: Bearer ", trip->token.data);
+}
+
+static void describe_request(CURL *curl, struct transfer *transfer)
+{
+    struct exchange *exchange = transfer->exchange;
+
+    SET(CUSTOMREQUEST, exchange->method);
+    if (exchange->body.length > 0) {
+        SET(POSTFIELDS, exchange->body.data);
+        SET(POSTFIELDSIZE, (long)exchange->body.length);
+    }
+    SET(WRITEFUNCTION, take_body);
+    SET(WRITEDATA, transfer);
+    SET(HEADERFUNCTION, collect);
+    SET(HEADERDATA, &exchange->headers);
+    SET(XFERINFOFUNCTION, agent_has_hung_up);
+    SET(NOPROGRESS, (long)!exchange->on_line);
+}
+
+static int explain(CURLcode code, const struct exchange *exchange, struct error *err)
+{
+    if (code == CURLE_OPERATION_TIMEDOUT)
+        return error_set(err, -ETIMEDOUT, "no answer within %s",
+                         duration_text(exchange->timeout_ms).text);
+    if (code == CURLE_PEER_FAILED_VERIFICATION)
+        return error_set(err, -EKEYREJECTED,
+                         "the server's certificate is not trusted, or is for another name; "
+                         "ca-file names a private authority");
+    if (code == CURLE_WRITE_ERROR)
+        return error_set(err, -EFBIG, "the reply is larger than %d MiB", HTTP_REPLY_MAX >> 20);
+    return error_set(err, -EIO, "%s", curl_easy_strerror(code));
+}
+
+int http_exchange(const struct trip *trip, struct exchange *exchange, struct error *err)
+{
+    AUTO_FREE char *url = xasprintf("%s%s", trip->url.data, exchange->path ?: "");
+    CURL *curl = curl_easy_init();
+
+    if (!curl)
+        return error_set(err, -ENOMEM, "libcurl cannot start");
+    struct transfer transfer = {curl, exchange};
+    struct curl_slist *headers = headers_of(trip, exchange);
+
+    SET(URL, url);
+    SET(HTTPHEADER, headers);
+    choose_connection(curl, trip, exchange);
+    describe_request(curl, &transfer);
+    CURLcode code = curl_easy_perform(curl);
+    (void)curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &exchange->status);
+    curl_easy_cleanup(curl);
+    curl_slist_free_all(headers);
+    return code == CURLE_OK ? 0 : explain(code, exchange, err);
+}

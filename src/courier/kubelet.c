@@ -1,0 +1,89 @@
+/* kubelet.c - ask the kubelet, by gRPC, which devices it has given to which pods. */
+#include "courier/http.h"
+#include "podresources.pb-c.h"
+#include "wire/courier.h"
+
+#include <arpa/inet.h>
+
+#define DEFAULT_SOCKET "/var/lib/kubelet/pod-resources/kubelet.sock"
+
+/* A gRPC message starts with a flag for compression, and its length in four bytes. */
+#define FRAME_HEADER 5
+
+/* Sites rename the resource, so a GPU is known by its ID. */
+static bool is_gpu(const char *device)
+{
+    return text_after(device, "GPU-") || text_after(device, "MIG-") || text_after(device, "nvidia");
+}
+
+static void add_container(json_t *claims, const Kubelet__Pod *pod,
+                          const Kubelet__Container *container)
+{
+    FOR_EACH_OF(resource, container->resources, container->n_resources)
+        FOR_EACH_OF(device, (*resource)->devices, (*resource)->n_devices)
+            if (is_gpu(*device))
+                json_push(claims,
+                          json_pack("{so so so so}", "namespace", json_text(pod->space), "pod",
+                                    json_text(pod->name), "container", json_text(container->name),
+                                    "device", json_text(*device)));
+}
+
+static Kubelet__Listing *unpack(const struct buffer *reply)
+{
+    uint32_t length;
+
+    if (reply->length < FRAME_HEADER || reply->data[0] != 0)
+        return NULL;
+    memcpy(&length, reply->data + 1, sizeof(length));
+    if (ntohl(length) != reply->length - FRAME_HEADER)
+        return NULL;
+    return kubelet__listing__unpack(NULL, ntohl(length), (uint8_t *)reply->data + FRAME_HEADER);
+}
+
+static struct phrase header_value(const struct exchange *exchange, const char *start)
+{
+    const char *line = strstr(buffer_text(&exchange->headers), start);
+    const char *value = line ? line + strlen(start) : "";
+
+    return phrase_format("%.*s", (int)strcspn(value, "\r\n"), value);
+}
+
+int kubelet_prepare(struct trip *trip, struct error *err)
+{
+    const char *chosen = trip->config->kubernetes.pod_resources;
+    AUTO_EXCHANGE struct exchange list = {"POST",
+                                          "/v1.PodResourcesLister/List",
+                                          "application/grpc",
+                                          .timeout_ms = KUBERNETES_TIMEOUT_MS,
+                                          .direct = true,
+                                          .grpc_socket = *chosen ? chosen : DEFAULT_SOCKET};
+
+    if (access(list.grpc_socket, W_OK) < 0)
+        return error_set(err, -errno, "the kubelet's socket %s: %m", list.grpc_socket);
+    buffer_add(&trip->url, "http://localhost");
+    buffer_add_bytes(&list.body, (char[FRAME_HEADER]){0}, FRAME_HEADER);
+    int r = http_exchange(trip, &list, err);
+    if (r < 0)
+        return error_wrap(err, r, "the kubelet");
+    const struct phrase status = header_value(&list, "\ngrpc-status: ");
+    if (!text_equal(status.text, "0"))
+        return error_set(err, -EREMOTEIO, "the kubelet answered with gRPC status \"%s\": %s",
+                         status.text, header_value(&list, "\ngrpc-message: ").text);
+    trip->listing = TAKE_AS(list.reply, (struct buffer){0});
+    return 0;
+}
+
+int kubelet_list_pods(struct trip *trip, struct error *err)
+{
+    Kubelet__Listing *listing = unpack(&trip->listing);
+
+    if (!listing)
+        return error_set(err, -EBADMSG, "the kubelet's reply is not a list of pods");
+    json_t *claims = json_array();
+    FOR_EACH_OF(pod, listing->pods, listing->n_pods)
+        FOR_EACH_OF(container, (*pod)->containers, (*pod)->n_containers)
+            add_container(claims, *pod, *container);
+    kubelet__listing__free_unpacked(listing, NULL);
+    trip_tell(json_pack("{so}", "claims", claims));
+    return 0;
+}

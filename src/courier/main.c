@@ -1,0 +1,135 @@
+/* main.c - gpukeel-courier: run one errand to the outside world, and end. */
+#include "base/account.h"
+#include "base/file.h"
+#include "base/log.h"
+#include "base/memory.h"
+#include "courier/trip.h"
+#include "wire/courier.h"
+
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sysexits.h>
+
+struct way {
+    int (*prepare)(struct trip *trip, struct error *err); /* may be NULL */
+    int (*run)(struct trip *trip, struct error *err);
+};
+
+static const struct way errands[ERRAND_KIND_COUNT] = {
+    [ERRAND_MARK_NODE] = {kubernetes_prepare, kubernetes_mark_node},
+    [ERRAND_WATCH_NODE] = {kubernetes_prepare, kubernetes_watch_node},
+    [ERRAND_LIST_PODS] = {kubelet_prepare, kubelet_list_pods},
+};
+
+static const struct way formats[] = {
+    [FORMAT_JSON] = {webhook_prepare, webhook_send},
+    [FORMAT_SLACK] = {webhook_prepare, webhook_send},
+    [FORMAT_ALERTMANAGER] = {webhook_prepare, webhook_send},
+    [FORMAT_COMMAND] = {NULL, hook_run},
+    [FORMAT_KUBERNETES] = {kubernetes_prepare, kubernetes_send_event},
+};
+
+static bool receive(void *bytes, size_t length)
+{
+    return recv(COURIER_SOCKET_FD, bytes, length, MSG_WAITALL) == (ssize_t)length;
+}
+
+static int read_config(struct config *ret_config, struct error *err)
+{
+    AUTO_BUFFER struct buffer files = {0};
+    AUTO_FD int fd = COURIER_CONFIG_FD;
+
+    int r = fd_read_all(fd, "the configuration", CONFIG_FILES_MAX, &files, err);
+    return r < 0 ? r : config_parse(&files, ret_config, err);
+}
+
+/* The agent runs no errand that the configuration has not asked for. */
+static int choose_way(struct trip *trip, struct courier_order *order, const struct way **ret_way,
+                      struct error *err)
+{
+    const struct kubernetes_config *kubernetes = &trip->config->kubernetes;
+    const bool wanted[ERRAND_KIND_COUNT] = {true, kubernetes->condition || kubernetes->taint,
+                                            kubernetes->gpu_operator, kubernetes->pods};
+
+    if (order->kind >= ERRAND_KIND_COUNT || !wanted[order->kind])
+        return error_set(err, -EPERM, "the configuration asks for no such errand");
+    order->route[sizeof(order->route) - 1] = '\0';
+    int r = order->kind == ERRAND_NOTIFY
+                ? notify_routes_find(&trip->config->routes, order->route, &trip->route, err)
+                : 0;
+    if (r < 0)
+        return r;
+    *ret_way = trip->route ? &formats[trip->route->format] : &errands[order->kind];
+    return 0;
+}
+
+static int step_down(const struct trip *trip, struct error *err)
+{
+    const struct account agents = account_choose(trip->config->user);
+    const pid_t parent = getppid();
+
+    int r = trip->route && *trip->route->user ? account_log_in(trip->route->user, err)
+                                              : account_confine(&agents, err);
+    /* Changing the user has cleared this. */
+    if (r == 0 && (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent))
+        return error_set(err, -ESRCH, "the launcher has gone");
+    return r;
+}
+
+static int read_message(struct trip *trip, size_t length, struct error *err)
+{
+    AUTO_FREE char *text = length <= COURIER_MESSAGE_MAX ? xcalloc(length + 1, 1) : NULL;
+
+    trip->message = text && receive(text, length) ? json_loads(text, 0, NULL) : NULL;
+    return trip->message ? 0 : error_set(err, -EBADMSG, "the courier cannot read its order");
+}
+
+static int run(struct trip *trip, struct courier_order *order, struct error *err)
+{
+    const struct way *way = NULL;
+    int r;
+
+    if ((r = choose_way(trip, order, &way, err)) < 0 ||
+        (way->prepare && (r = way->prepare(trip, err)) < 0) || (r = step_down(trip, err)) < 0 ||
+        (r = read_message(trip, order->length, err)) < 0)
+        return r;
+    return way->run(trip, err);
+}
+
+static const char *one_line(struct buffer *text)
+{
+    for (char *c = text->data; c && (c = strpbrk(c, "\r\n\t"));)
+        *c = ' ';
+    return text->data ? text_trim(text->data) : NULL;
+}
+
+int main(void)
+{
+    AUTO_FREE struct config *config = NEW(struct config);
+    struct trip trip = {config, .ca_file = ""};
+    struct courier_order order;
+    struct error err;
+
+    if (!receive(&order, sizeof(order))) {
+        log_line("only gpukeeld and gpukeel run this program; try `gpukeel notify test`");
+        return EX_USAGE;
+    }
+    (void)signal(SIGPIPE, SIG_IGN);
+    (void)alarm((unsigned)(MIN(MAX(order.timeout_ms, 0), HOUR_MS) / SECOND_MS) + 1);
+
+    int r = read_config(config, &err);
+    if (r == 0)
+        r = run(&trip, &order, &err);
+    trip_tell(json_pack("{sb so so sb}", "done", true, "error",
+                        json_text(r < 0 ? err.message : NULL), "detail",
+                        json_text(one_line(&trip.detail)), "final", trip.final));
+
+    json_decref(trip.message);
+    buffer_free(&trip.url);
+    buffer_free(&trip.token);
+    buffer_free(&trip.node);
+    buffer_free(&trip.listing);
+    buffer_free(&trip.detail);
+    return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}

@@ -1,0 +1,115 @@
+#include "watch/dispatch.h"
+
+#include "base/memory.h"
+#include "watch/cluster.h"
+#include "watch/news.h"
+#include "watch/outbox.h"
+
+struct dispatch {
+    struct watch *watch;
+    struct event *beat;
+    struct outbox outboxes[ROUTES_MAX + 1];
+    size_t outbox_count;
+    struct cluster cluster;
+    struct errand test;
+    struct request *tester; /* who waits for it */
+};
+
+static void on_beat(evutil_socket_t fd, short what, void *context)
+{
+    struct dispatch *dispatch = context;
+
+    cluster_tend(&dispatch->cluster);
+    FOR_EACH_OF(outbox, dispatch->outboxes, dispatch->outbox_count)
+        outbox_tend(outbox);
+}
+
+void dispatch_hurry(struct watch *watch)
+{
+    if (watch->dispatch)
+        event_active(watch->dispatch->beat, EV_TIMEOUT, 0);
+}
+
+static void on_tested(void *context, const json_t *line)
+{
+    struct dispatch *dispatch = context;
+
+    if (json_get_flag(line, "done"))
+        request_reply(TAKE(dispatch->tester), json_deep_copy(line));
+}
+
+void dispatch_start(struct watch *watch, struct event_base *base, const struct places *places,
+                    const struct privileges *privileges)
+{
+    const int64_t beat_ms = MIN(watch->config.interval_ms, SECOND_MS);
+    struct dispatch *dispatch = watch->dispatch = NEW(struct dispatch);
+
+    dispatch->watch = watch;
+    dispatch->test = (struct errand){base, privileges, on_tested, dispatch};
+    outboxes_prune(watch);
+    FOR_EACH_OF(route, watch->config.routes.items, watch->config.routes.count)
+        outbox_open(&dispatch->outboxes[dispatch->outbox_count++], watch, route,
+                    (struct errand){base, privileges,
+                                    .delivery = node_add_delivery(&watch->node, route->name)});
+    cluster_open(&dispatch->cluster, watch, places, (struct errand){base, privileges});
+
+    dispatch->beat = event_new(base, -1, EV_PERSIST, on_beat, dispatch);
+    if (watch->node.delivery_count > 0)
+        (void)event_add(dispatch->beat, &(struct timeval){beat_ms / 1000, beat_ms % 1000 * 1000});
+    dispatch_hurry(watch);
+}
+
+void dispatch_stop(struct watch *watch)
+{
+    AUTO_FREE struct dispatch *dispatch = TAKE(watch->dispatch);
+
+    if (!dispatch)
+        return;
+    errand_stop(&dispatch->test);
+    if (dispatch->tester)
+        request_refuse(dispatch->tester, -EINTR, "the agent was stopped or reloaded meanwhile");
+    FOR_EACH_OF(outbox, dispatch->outboxes, dispatch->outbox_count)
+        outbox_close(outbox);
+    cluster_close(&dispatch->cluster);
+    event_free(dispatch->beat);
+    watch->node.delivery_count = 0;
+}
+
+static void list(struct request *request)
+{
+    const struct node *node = &request->watch->node;
+    json_t *routes = json_array();
+
+    FOR_EACH_OF(delivery, node->deliveries, node->delivery_count)
+        json_push(routes,
+                  json_pack("{ss sI sI so so}", "route", delivery->name, "queued",
+                            (json_int_t)delivery->queued, "dropped", (json_int_t)delivery->dropped,
+                            "succeeded", json_time(delivery->succeeded_wall_ms), "error",
+                            json_text(delivery->error)));
+    request_reply(request, json_pack("{so}", "routes", routes));
+}
+
+static void test(struct request *request)
+{
+    const struct watch *watch = request->watch;
+    const char *name = json_get_text(request->body, "route");
+    struct dispatch *dispatch = watch->dispatch;
+    const struct notify_route *route;
+    struct error err;
+
+    if (notify_routes_find(&watch->config.routes, name, &route, &err) < 0) {
+        request_refuse(request, -ENOENT, "%s", err.message);
+    } else if (!dispatch || dispatch->tester) {
+        request_refuse(request, -EBUSY, "another test is under way");
+    } else {
+        AUTO_JSON json_t *message = news_test(watch->node.name, route, watch->node.now.wall_ms);
+        dispatch->tester = request;
+        errand_start(&dispatch->test, ERRAND_NOTIFY, route->name, message, route->timeout_ms);
+    }
+}
+
+const struct request_route dispatch_routes[] = {
+    {"/api/v1/notify", false, list},
+    {"/api/v1/notify/test", true, test},
+    {0},
+};

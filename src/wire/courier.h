@@ -1,0 +1,45 @@
+/* courier.h - what passes between the agent and a courier, which runs one errand and ends.
+ *
+ * The agent sends an order and its JSON. The courier answers with lines of JSON, the last of which
+ * has "done": true, and after a failure also:
+ *   "error"   why, in words that hold no secret
+ *   "detail"  what the other side said, which may; it is for `gpukeel notify test` alone
+ *   "final"   true if trying again cannot help
+ *
+ * Addresses, commands and files come from the configuration that the launcher hands over. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/clock.h"
+#include "base/error.h"
+#include "model/delivery.h"
+
+#include <sys/types.h>
+
+#define COURIER_SOCKET_FD 3
+#define COURIER_CONFIG_FD 4
+#define COURIER_MESSAGE_MAX (4 << 20)
+#define COURIERS_MAX 24
+
+/* The API server ends a watch after this time, and the next courier reads the token anew. */
+#define NODE_WATCH_MS (5 * MINUTE_MS)
+#define KUBERNETES_TIMEOUT_MS (10 * SECOND_MS)
+
+enum errand_kind {
+    ERRAND_NOTIFY,     /* a message of watch/news.h, by a route */
+    ERRAND_MARK_NODE,  /* {status, reason, message, taint}; with no "taint", it is left as it is */
+    ERRAND_WATCH_NODE, /* gives {labels} now and at each change */
+    ERRAND_LIST_PODS,  /* gives {claims}, as in model/claim.h */
+    ERRAND_KIND_COUNT,
+};
+
+/* Read before the courier has dropped its privileges; the JSON is read after. */
+struct courier_order {
+    uint32_t kind;
+    uint32_t length;
+    int64_t timeout_ms; /* after which the agent stops listening, and the courier ends */
+    char route[DELIVERY_NAME_MAX];
+};
+
+/* Start a courier with these config files (config/files.h). Returns its socket. */
+MUST_CHECK int courier_spawn(const struct buffer *files, pid_t *ret_pid, struct error *err);
