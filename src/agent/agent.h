@@ -1,8 +1,8 @@
 /* agent.h - the unprivileged part of gpukeeld: one event loop that never blocks. */
 #pragma once
 
-#include "agent/errand.h"
 #include "agent/exporter.h"
+#include "agent/scout.h"
 #include "config/places.h"
 #include "watch/configure.h"
 #include "watch/live.h"
@@ -23,7 +23,7 @@ struct agent {
     struct watch *watch;
     struct live *live;
     struct privileges privileges;
-    struct errand *errands[ERRANDS_MAX]; /* those that are being read */
+    struct scout *scouts[SCOUTS_MAX]; /* those that are being read */
 };
 
 /* Run until SIGTERM or SIGINT. */

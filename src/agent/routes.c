@@ -43,8 +43,8 @@ static const struct route {
     {"/metrics", REACH_NETWORK, serve_metrics},
     {"/healthz", REACH_NETWORK, serve_health},
     {"/api/v1/report", REACH_LOOPBACK, serve_report},
-    {"/api/v1/topology", REACH_LOOPBACK, errand_serve_topology},
-    {"/api/v1/audit", REACH_LOOPBACK, errand_serve_audit},
+    {"/api/v1/topology", REACH_LOOPBACK, scout_serve_topology},
+    {"/api/v1/audit", REACH_LOOPBACK, scout_serve_audit},
 };
 
 void routes_serve(struct evhttp_request *request, enum reach reach, void *context)

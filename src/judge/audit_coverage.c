@@ -82,10 +82,12 @@ static struct gap gap_in_watching(const struct dossier *dossier, unsigned needs)
     if (needs & NEEDS_PIDS && !json_is_true(json_object_get(monitor, "host_pids")))
         return (struct gap){"the host's processes cannot be seen",
                             "Give gpukeel the host's PID namespace and a /proc without hidepid."};
-    if (needs & NEEDS_LISTENER &&
+    if (needs & NEEDS_LISTENER && json_get_integer(monitor, "working_routes") == 0 &&
         dossier->node.now.wall_ms - json_get_time(monitor, "scraped") > SCRAPE_RECENT_MS)
-        return (struct gap){"nothing has scraped the agent lately",
-                            "Have Prometheus scrape /metrics and alert on gpukeel_node_verdict."};
+        return (struct gap){
+            "no alert route works, and nothing has scraped the agent lately",
+            "Add a [notify NAME] section to the config file and run `gpukeel notify test`, "
+            "or have Prometheus scrape /metrics."};
     return (struct gap){0};
 }
 

@@ -162,11 +162,22 @@ static json_t *driver_json(const struct node *node)
                      driver->init_ns ? json_figure((double)driver->init_ns / 1e9) : json_null());
 }
 
+/* Routes whose last try did not fail. The parts of Kubernetes that are no route have a slash. */
+static int working_routes(const struct node *node)
+{
+    int count = 0;
+
+    FOR_EACH_OF(delivery, node->deliveries, node->delivery_count)
+        count += !strchr(delivery->name, '/') && !delivery->error[0];
+    return count;
+}
+
 /* How well the node is being watched. */
 static json_t *monitor_json(const struct node *node)
 {
-    return json_pack("{sb sb so}", "kernel_log", node->log_read, "host_pids",
-                     node->host.shares_pids, "scraped", json_time(node->telemetry.scraped_wall_ms));
+    return json_pack("{si sb sb so}", "working_routes", working_routes(node), "kernel_log",
+                     node->log_read, "host_pids", node->host.shares_pids, "scraped",
+                     json_time(node->telemetry.scraped_wall_ms));
 }
 
 json_t *report_json(const struct node *node, const struct assessment *assessment,

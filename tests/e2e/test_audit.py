@@ -242,6 +242,15 @@ def test_coverage_rises_with_an_agent_and_a_listener(node):
     assert served()["items"] == audit(node)["items"]
 
 
+def test_an_alert_route_counts_while_it_works(node):
+    node.configure("[notify pager]\ncommand = /bin/false")
+    node.start().wait_verdict("ok")
+    assert audit(node)["coverage"]["level"] > 0
+
+    node.sim("fault", "remap-failed")
+    wait_for(lambda: "no alert route works" in audit(node)["level-1"]["detail"], "a failed try")
+
+
 def test_coverage_says_when_the_gpu_is_too_old(make_node):
     node = make_node("--profile", "l40s", "--gpus", 1)
     agent = node.start()
