@@ -18,7 +18,7 @@ struct parts {
 
 static size_t short_length(const char *name)
 {
-    return name[strspn(name, DIGITS ".")] ? strcspn(name, ".") : strlen(name);
+    return name[strspn(name, DIGITS ".:")] ? strcspn(name, ".") : strlen(name);
 }
 
 struct phrase host_short_name(const char *name)

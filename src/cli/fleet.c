@@ -3,15 +3,21 @@
 
 #include "base/log.h"
 #include "cli/command.h"
+#include "cli/prometheus.h"
 #include "config/value.h"
 #include "report/fleet_text.h"
 #include "source/saved/fleet_files.h"
+#include "source/saved/fleet_metrics.h"
 #include "watch/replay.h"
 #include "watch/watch.h"
 
+#define LONGEST_MS (3650 * DAY_MS)
+
 struct choices {
-    const char *expect, *max_age;
+    const char *expect, *max_age, *past;
     bool replay;
+    struct prometheus server;
+    struct fleet_survey survey;
 };
 
 /* Takes over the result. */
@@ -43,21 +49,54 @@ static int audit(const struct invocation *invocation, const struct choices *choi
 
     if (choices->expect && fleet_read_expected(&fleet, choices->expect, &err) < 0)
         return could_not_judge(&err);
+    if (choices->server.url && fleet_read_metrics(&fleet, &choices->survey, &err) < 0) {
+        error_prefix(&err, "Prometheus");
+        return could_not_judge(&err);
+    }
     FOR_EACH_OF(path, invocation->operands.words, invocation->operands.count)
         fleet_read_reports(&fleet, *path);
     return show(invocation, fleet_judge(&fleet, terms), fleet_text);
 }
 
+static void check_choices(const struct command *command, struct choices *choices, size_t file_count,
+                          struct fleet_terms *terms)
+{
+    const char *url = choices->server.url;
+    struct error err;
+
+    if (value_duration(choices->max_age, 0, LONGEST_MS, &terms->max_age_ms, &err) < 0)
+        command_misused(command, "--max-age: %s", err.message);
+    if (value_duration(choices->past, 1, LONGEST_MS, &choices->survey.past_ms, &err) < 0)
+        command_misused(command, "--past: %s", err.message);
+    if (choices->replay && (choices->expect || url || file_count == 0))
+        command_misused(command, "--replay takes logs, and neither --expect nor --prometheus");
+    if (file_count == 0 && !url)
+        command_misused(command, "name some reports, or --prometheus");
+    if (url && !value_is_url(url))
+        command_misused(command, "--prometheus takes a URL that starts with http:// or https://");
+}
+
 static int run_fleet(const struct command *command, char **argv)
 {
-    struct choices choices = {.max_age = "1h"};
+    struct choices choices = {
+        .max_age = "1h",
+        .past = "7d",
+        .survey = {"instance", "", .query = prometheus_query, .context = &choices.server},
+    };
     const struct flag flags[] = {
         {"expect", "HOSTS", "who must report: a file, or a list such as node[01-16]",
          &choices.expect},
-        {"max-age", "DURATION", "how much older than the newest a report may be (1h; 0 for any)",
+        {"max-age", "DURATION", "by which a report may trail the newest (1h; 0: any)",
          &choices.max_age},
-        {"replay", NULL, "the files are logs: list the drains that they would have caused",
+        {"replay", NULL, "the files are logs: list the drains that they would cause",
          .enabled = &choices.replay},
+        {"prometheus", "URL", "ask this server for the nodes' state", &choices.server.url},
+        {"select", "MATCHERS", "only its series that match, as in 'cluster=\"a\"'",
+         &choices.survey.matchers},
+        {"label", "NAME", "its label that names a node (instance)", &choices.survey.node_label},
+        {"past", "DURATION", "how far back to follow cards in it (7d)", &choices.past},
+        {"token-file", "FILE", "its bearer token", &choices.server.token_file},
+        {"ca-file", "FILE", "the authority of its certificate", &choices.server.ca_file},
         {0},
     };
     struct invocation invocation;
@@ -69,15 +108,11 @@ static int run_fleet(const struct command *command, char **argv)
     struct operands *files = &invocation.operands;
     for (char **word = files->command; word && *word; word++)
         files->words[files->count++] = *word;
-    if (value_duration(choices.max_age, 0, 3650 * DAY_MS, &terms.max_age_ms, &err) < 0)
-        command_misused(command, "--max-age: %s", err.message);
-    if (files->count == 0)
-        command_misused(command, "name the %s", choices.replay ? "logs" : "reports");
-    if (choices.replay && choices.expect)
-        command_misused(command, "--replay takes logs alone");
+    check_choices(command, &choices, files->count, &terms);
 
     if (watch_load_config(invocation.places.config, &config, &err) < 0)
         return could_not_judge(&err);
+    choices.survey.mean_ms = MAX(policy_ms(&config.policy, THRESHOLD_STRAGGLER_LASTS), SECOND_MS);
     if (choices.replay)
         return show(&invocation, replay_logs(files->words, files->count, &config.policy),
                     replay_text);
@@ -94,6 +129,7 @@ const struct command fleet_command = {
     "Exit status: 0 ok, 1 warn, 2 fail, 3 unknown (a missing node too).\n"
     "\nExamples:\n"
     "  gpukeel fleet reports/ --expect hosts.txt\n"
+    "  gpukeel fleet --prometheus http://prometheus:9090\n"
     "  gpukeel fleet --replay /var/log/central/syslog*\n",
     run_fleet,
 };

@@ -104,7 +104,7 @@ static const char *one_line(struct buffer *text)
     return text->data ? text_trim(text->data) : NULL;
 }
 
-int main(void)
+static int serve_order(void)
 {
     AUTO_FREE struct config *config = NEW(struct config);
     struct trip trip = {config, .ca_file = ""};
@@ -132,4 +132,9 @@ int main(void)
     buffer_free(&trip.listing);
     buffer_free(&trip.detail);
     return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+int main(int argc, char **argv)
+{
+    return argc == 2 && text_equal(argv[1], COURIER_QUERY) ? query_main() : serve_order();
 }

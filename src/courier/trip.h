@@ -38,3 +38,6 @@ MUST_CHECK int kubernetes_watch_node(struct trip *trip, struct error *err);
 
 MUST_CHECK int kubelet_prepare(struct trip *trip, struct error *err);
 MUST_CHECK int kubelet_list_pods(struct trip *trip, struct error *err);
+
+/* The whole of courier_query() on this side. Returns the exit status. */
+int query_main(void);

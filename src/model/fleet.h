@@ -73,6 +73,7 @@ void fleet_free(struct fleet *fleet);
 /* The keys that fleet_add() looks at, at any depth, and the signals among them. */
 extern const char *const fleet_keys[]; /* ends with NULL */
 #define FLEET_SIGNAL_COUNT 13
+#define FLEET_SETTING_COUNT 6 /* they come first */
 extern const enum signal fleet_signals[FLEET_SIGNAL_COUNT];
 
 /* Take in one report. Of a node's reports, all but the newest count as its past. */

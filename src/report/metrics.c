@@ -57,7 +57,7 @@ static bool concerns(const struct finding *finding, const struct node *node, con
 }
 
 static void write_findings_of(const struct scrape *scrape, struct metric *metric,
-                              const struct gpu *gpu)
+                              const struct gpu *gpu, bool onsets)
 {
     const struct finding *all = scrape->assessment->findings;
 
@@ -66,21 +66,34 @@ static void write_findings_of(const struct scrape *scrape, struct metric *metric
 
         for (const struct finding *earlier = all; write && earlier < finding; earlier++)
             write = !same_labels(earlier, finding) || !concerns(earlier, scrape->node, gpu);
-        if (write)
+        if (write && (!onsets || finding->first_wall_ms))
             sample(scrape, metric, gpu,
                    LABELS("rule", finding->rule, "code",
                           finding->code ? phrase_format("%d", finding->code).text : "", "severity",
                           severity_names[finding->severity], "action",
                           action_names[finding->action]),
-                   1);
+                   onsets ? (double)finding->first_wall_ms / SECOND_MS : 1);
     }
 }
 
 static void write_findings(const struct scrape *scrape, struct metric *metric)
 {
-    write_findings_of(scrape, metric, NULL);
+    write_findings_of(scrape, metric, NULL, false);
     FOR_EACH_GPU(gpu, scrape)
-        write_findings_of(scrape, metric, gpu);
+        write_findings_of(scrape, metric, gpu, false);
+}
+
+static void write_onsets(const struct scrape *scrape, struct metric *metric)
+{
+    write_findings_of(scrape, metric, NULL, true);
+    FOR_EACH_GPU(gpu, scrape)
+        write_findings_of(scrape, metric, gpu, true);
+}
+
+static void write_boot(const struct scrape *scrape, struct metric *metric)
+{
+    if (scrape->node->host.boot_wall_ms)
+        metric_sample(metric, "", (double)scrape->node->host.boot_wall_ms / SECOND_MS);
 }
 
 static void write_gpu_info(const struct scrape *scrape, struct metric *metric)
@@ -333,6 +346,9 @@ const struct metric_row metric_rows[] = {
     {"gpu_verdict", "gpu, uuid", "0 ok, 1 warn, 2 fail, 3 unknown.", write_gpu_verdicts},
     {"finding_active", "gpu, uuid, rule, code, severity, action",
      "1 for each finding, while it stands.", write_findings},
+    {"finding_since_timestamp_seconds", "gpu, uuid, rule, code, severity, action",
+     "When it began, where that is known.", write_onsets},
+    {"boot_timestamp_seconds", "", "When the node last started.", write_boot},
     {"gpu_info", "gpu, uuid, pci, model, serial, vbios", "The identity of each GPU, lost ones too.",
      write_gpu_info},
     {"mig_info", "gpu, uuid, mig_uuid, profile, gpu_instance, compute_instance",

@@ -12,6 +12,7 @@
 #include "base/buffer.h"
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/json.h"
 #include "model/delivery.h"
 
 #include <sys/types.h>
@@ -43,3 +44,11 @@ struct courier_order {
 
 /* Start a courier with these config files (config/files.h). Returns its socket. */
 MUST_CHECK int courier_spawn(const struct buffer *files, pid_t *ret_pid, struct error *err);
+
+/* The CLI chooses the address of a query. So that is no errand, but an argument to the program,
+ * which the launcher never gives. */
+#define COURIER_QUERY "query"
+#define QUERY_TIMEOUT_MS MINUTE_MS
+
+/* Send {url, query, token_file, ca_file}, and wait for Prometheus's reply or an {"error"}. */
+MUST_CHECK int courier_query(const json_t *order, struct buffer *reply, struct error *err);
