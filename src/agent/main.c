@@ -112,7 +112,7 @@ static int run(const struct places *places, struct exporter *exporter, struct er
 int main(int argc, char **argv)
 {
     struct places places;
-    struct operands operands;
+    struct operands operands = {0};
     struct error err;
     bool version = false;
     const char *exporter_version = NULL;
@@ -120,8 +120,8 @@ int main(int argc, char **argv)
 
     places_init(&places);
     const struct flag own[] = {
-        {"dcgm-exporter", "VERSION", "also serve its metrics, and take its flags",
-         &exporter_version, .variable = "GPUKEEL_DCGM_EXPORTER"},
+        {"dcgm-exporter", "X.Y.Z", "stand in for this version of it", &exporter_version,
+         .variable = "GPUKEEL_DCGM_EXPORTER"},
         {"version", NULL, "print the version", .enabled = &version},
         {0},
     };
@@ -152,6 +152,8 @@ int main(int argc, char **argv)
     (void)sigprocmask(SIG_BLOCK, &signals_handled, NULL);
     (void)signal(SIGPIPE, SIG_IGN);
 
+    AUTO_FREE char *implied_config = dcgm_options_config(&exporter.options);
+    places.implied_config = implied_config;
     places_complete(&places);
     if (run(&places, &exporter, &err) == 0)
         return EXIT_SUCCESS;

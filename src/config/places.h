@@ -14,7 +14,8 @@ struct places {
     const char *socket;
     const char *listen;
     const char *root;
-    const char *nvml; /* "" for the loader's search */
+    const char *nvml;           /* "" for the loader's search */
+    const char *implied_config; /* what other flags add to the config file, or NULL */
 
     bool default_socket;
     char own_state_dir[PATH_MAX], own_socket[PATH_MAX]; /* an ordinary user's defaults */

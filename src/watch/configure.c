@@ -14,6 +14,8 @@ int configuration_read(struct configuration *configuration, const struct places 
     struct error ignored;
 
     int r = config_files_read(places->config, &files, err);
+    if (r == 0 && places->implied_config)
+        buffer_printf(&files, "the command line%c%s%c", 0, places->implied_config, 0);
     if (r == 0)
         r = watch_parse_config(&files, ret_config, err);
     if (r == 0) {

@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 from harness import PATIENCE, SHARED, Metrics, neighbour, run, wait_for
+from test_pods import kubelet  # noqa: F401
 
 JOB = "/system.slice/slurmstepd.scope/job_{}/step_0"
 MIB = 1 << 20
@@ -190,6 +191,27 @@ def test_h3_job_files_are_named_by_number_or_uuid_and_not_needed(node, scratch):
     assert scrape.label("hpc_job") == ["100", "101", r"a\"b\\\\xff", "102", "9", None]
 
 
+@pytest.mark.parametrize("shared", ["false", "true"])
+def test_the_operators_variables_name_the_pods(make_node, scratch, kubelet, shared):  # noqa: F811
+    node = make_node("--gpus", 3)
+    node.sim("slice", "3g,2g", "--gpu", 2)
+    exporter = Exporter(
+        node,
+        "4.8.2",
+        DCGM_EXPORTER_KUBERNETES="true",
+        DCGM_EXPORTER_COLLECTORS="/etc/dcgm-exporter/dcp-metrics-included.csv",
+        DCGM_POD_RESOURCES_KUBELET_SOCKET=f"{scratch}/kubelet.sock",
+        KUBERNETES_VIRTUAL_GPUS=shared,
+    )
+    uuid = exporter.wait_field("DEV_GPU_TEMP", gpu=2).label("UUID", gpu=1)[0]
+    mig_uuid = exporter.agent.metrics().select("mig_info", profile="2g.20gb")[0][0]["mig_uuid"]
+    kubelet.pods = {"lab/a": [f"{uuid}::0"], "lab/b": [f"{uuid}::1"], "ml/idle": [mig_uuid]}
+
+    scrape = exporter.wait_field("DEV_FB_USED", pod="idle", namespace="ml", container="main")
+    sharers = ["a", "b"] if shared == "true" else ["a"]
+    assert scrape.label("pod") == [None, *sharers, None, "idle"]
+
+
 def test_a_counters_file_is_followed_and_what_it_lacks_is_named_once(make_node, scratch):
     node, counters = make_node("--profile", "l40s"), scratch / "counters.csv"
     counters.write_bytes(
@@ -251,7 +273,7 @@ def test_what_cannot_be_served_stops_the_start_and_says_why(node, scratch):
     for name, text in {"a.csv": "# none\nname,type\n", "b.csv": "", "c.yaml": "a: [\n"}.items():
         (scratch / name).write_text(text)
     for arguments, complaint in [
-        ("-k", "needs --dcgm-exporter VERSION"),
+        ("-k", "needs --dcgm-exporter X.Y.Z"),
         ("--dcgm-exporter latest", "such as 4.8.2 or 4.9"),
         ("--dcgm-exporter 4.9 -f", "--collectors needs a value"),
         ("--dcgm-exporter 4.9 -f a.csv", 'a.csv:2: "name" is no field of DCGM'),

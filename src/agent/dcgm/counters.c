@@ -66,9 +66,9 @@ static int read_line(struct dcgm_counters *counters, const char *line, int versi
 {
     AUTO(cells_free) struct cells cells = {0};
     char values[3][256] = {""};
-    const char *first = strpbrk(line, ",;"); /* the help may hold either */
+    const char *separator = strpbrk(line, ",;") ?: "\t"; /* the first: the help may hold either */
 
-    cells_split(&cells, line, first ? *first : '\t');
+    cells_split(&cells, line, *separator);
     for (size_t i = 0; i < MIN(cells.count, ARRAY_LEN(values)); i++)
         TEXT_COPY(values[i], cells.values[i]);
 

@@ -8,7 +8,7 @@
 #include <fcntl.h>
 
 #define JOB_FILE_MAX (16 * 1024)
-#define JOBS_MAX 64 /* on one GPU or instance, as in dcgm-exporter */
+#define COPIES_MAX 64 /* jobs, or pods, on one GPU or instance */
 
 struct listing {
     const struct node *node;
@@ -80,7 +80,7 @@ static void add_label_rows(struct buffer *labels, const struct listing *listing,
     FOR_EACH_OF(row, listing->counters->rows, listing->counters->count) {
         if (row->type)
             continue;
-        struct reading reading = dcgm_value(row->field, entity->gpu, entity->instance, NULL);
+        struct reading reading = dcgm_value(row->field, entity->gpu, entity->instance);
         if (reading_valid(reading))
             labels_add(labels, row->name, phrase_format("%.15g", reading.value).text);
         else
@@ -155,7 +155,7 @@ static void add_for_each_job(struct listing *listing, const struct dcgm_entity *
 
     if (dcgm_option_on(listing->options, DCGM_JOB_DIRECTORY))
         list_jobs(listing, entity, &lines);
-    for (char *rest = lines.data; rest && jobs < JOBS_MAX;) {
+    for (char *rest = lines.data; rest && jobs < COPIES_MAX;) {
         const char *job = text_trim(strsep(&rest, "\n"));
         if (*job) {
             add_copy(listing, *entity, job);
@@ -167,27 +167,37 @@ static void add_for_each_job(struct listing *listing, const struct dcgm_entity *
 }
 
 static void add_for_pod(struct listing *listing, struct dcgm_entity entity,
-                        const struct tenant *tenant)
+                        const struct claim *claim)
 {
+    const bool old = dcgm_option_on(listing->options, DCGM_OLD_NAMESPACE);
     AUTO_BUFFER struct buffer labels = {0};
 
     buffer_add(&labels, entity.labels.data);
-    if (dcgm_option_on(listing->options, DCGM_POD_UID))
-        labels_add(&labels, "pod_uid", tenant->work.owner.pod);
+    labels_add(&labels, old ? "container_name" : "container", claim->container);
+    labels_add(&labels, old ? "pod_namespace" : "namespace", claim->namespace);
+    labels_add(&labels, old ? "pod_name" : "pod", claim->pod);
     entity.labels = labels;
-    entity.share = dcgm_option_on(listing->options, DCGM_VIRTUAL_GPUS) ? tenant : NULL;
     add_for_each_job(listing, &entity);
+}
+
+static bool is_claim_on(const struct claim *claim, const struct dcgm_entity *entity)
+{
+    const struct instance *claimed = claim_instance(claim, entity->gpu);
+
+    if (entity->instance)
+        return claimed && claimed->id.gpu_instance == entity->instance->id.gpu_instance;
+    return !claimed && claim_is_on(claim, entity->gpu);
 }
 
 /* Unless GPUs are said to be shared, one pod stands for all, so that sums stay right. */
 static void add_for_each_pod(struct listing *listing, const struct dcgm_entity *entity)
 {
-    size_t room = dcgm_option_on(listing->options, DCGM_VIRTUAL_GPUS) ? JOBS_MAX : 1, pods = 0;
+    size_t room = dcgm_option_on(listing->options, DCGM_VIRTUAL_GPUS) ? COPIES_MAX : 1, pods = 0;
 
     if (dcgm_option_on(listing->options, DCGM_KUBERNETES))
-        FOR_EACH_OF(tenant, entity->gpu->tenants, entity->gpu->tenant_count)
-            if (pods < room && tenant->work.owner.pod[0] && is_tenant_of(tenant, entity)) {
-                add_for_pod(listing, *entity, tenant);
+        FOR_EACH_OF(claim, listing->node->claims, listing->node->claim_count)
+            if (pods < room && is_claim_on(claim, entity)) {
+                add_for_pod(listing, *entity, claim);
                 pods++;
             }
     if (pods == 0)

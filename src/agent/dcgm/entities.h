@@ -9,7 +9,6 @@
 struct dcgm_entity {
     const struct gpu *gpu;
     const struct instance *instance; /* NULL for the whole GPU */
-    const struct tenant *share;      /* the pod whose part of a shared GPU this is, or NULL */
     struct buffer labels;
 };
 

@@ -192,7 +192,7 @@ int dcgm_options_complete(struct dcgm_options *options, const char *version, str
     for (int i = 0; !version && i < DCGM_OPTION_COUNT; i++)
         if (options->values[i])
             return error_set(err, -EINVAL,
-                             "--%s is dcgm-exporter's flag, and needs --dcgm-exporter VERSION",
+                             "--%s is dcgm-exporter's flag, and needs --dcgm-exporter X.Y.Z",
                              rows[i].flag);
     if (!version)
         return 0;
@@ -206,6 +206,16 @@ int dcgm_options_complete(struct dcgm_options *options, const char *version, str
     if (r == 0)
         r = read_devices(options, err);
     return r < 0 ? r : read_xid_window(options, err);
+}
+
+char *dcgm_options_config(const struct dcgm_options *options)
+{
+    const char *socket = options->values[DCGM_KUBELET_SOCKET];
+
+    if (!dcgm_option_on(options, DCGM_KUBERNETES))
+        return NULL;
+    return xasprintf("[kubernetes]\npods = on\n%s%s\n", socket ? "pod-resources = " : "",
+                     socket ?: "");
 }
 
 void dcgm_options_list_idle(const struct dcgm_options *options, struct buffer *out)

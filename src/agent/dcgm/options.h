@@ -36,6 +36,9 @@ MUST_CHECK int dcgm_options_complete(struct dcgm_options *options, const char *v
 
 bool dcgm_option_on(const struct dcgm_options *options, enum dcgm_option option);
 
+/* What the options stand for in gpukeel.conf, or NULL. The caller frees it. */
+char *dcgm_options_config(const struct dcgm_options *options);
+
 /* Add the flags that were given and have no effect here, as a list. */
 void dcgm_options_list_idle(const struct dcgm_options *options, struct buffer *out);
 

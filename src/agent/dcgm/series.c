@@ -77,7 +77,7 @@ static void write_entity(struct metric *metric, const struct dcgm_field *field,
                          const struct node *node, const struct dcgm_options *options,
                          const struct dcgm_entity *entity)
 {
-    struct reading reading = dcgm_value(field, entity->gpu, entity->instance, entity->share);
+    struct reading reading = dcgm_value(field, entity->gpu, entity->instance);
 
     if (field->source == SOURCE_LAST_XID)
         write_last_xid(metric, node, options, entity);
@@ -107,7 +107,7 @@ void dcgm_write_series(struct buffer *out, const struct node *node,
 static bool may_supply(const struct dcgm_field *field, const struct dcgm_entities *entities)
 {
     FOR_EACH_OF(entity, entities->all, entities->count) {
-        enum reading_state state = dcgm_value(field, entity->gpu, entity->instance, NULL).state;
+        enum reading_state state = dcgm_value(field, entity->gpu, entity->instance).state;
         if (entity->gpu->state == GPU_ANSWERING && state != READING_UNSUPPORTED &&
             state != READING_DENIED)
             return true;

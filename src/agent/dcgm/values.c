@@ -1,7 +1,5 @@
 #include "agent/dcgm/values.h"
 
-#include "model/node.h"
-
 #include <math.h>
 
 static struct reading known(double value)
@@ -59,23 +57,11 @@ static struct reading licence(const struct gpu *gpu)
     return licensed.state == READING_UNSUPPORTED ? known(0) : licensed;
 }
 
-static struct reading signal_of(const struct gpu *gpu, enum signal signal,
-                                const struct tenant *share)
-{
-    if (!share || !gpu_has(gpu, signal) ||
-        (signal != SIGNAL_UTILIZATION && signal != SIGNAL_MEMORY_USED))
-        return gpu->readings[signal];
-
-    double part = signal == SIGNAL_UTILIZATION ? share->utilization : (double)share->memory_bytes;
-    return part >= 0 ? known(part) : (struct reading){0};
-}
-
-static struct reading value_of_gpu(const struct dcgm_field *field, const struct gpu *gpu,
-                                   const struct tenant *share)
+static struct reading value_of_gpu(const struct dcgm_field *field, const struct gpu *gpu)
 {
     switch (field->source) {
     case SOURCE_SIGNAL:
-        return signal_of(gpu, (enum signal)field->signal, share);
+        return gpu->readings[field->signal];
     case SOURCE_LINK_SUM:
         return link_sum(gpu, (enum link_signal)field->signal);
     case SOURCE_NVLINK_RATE:
@@ -90,12 +76,12 @@ static struct reading value_of_gpu(const struct dcgm_field *field, const struct 
 }
 
 struct reading dcgm_value(const struct dcgm_field *field, const struct gpu *gpu,
-                          const struct instance *instance, const struct tenant *share)
+                          const struct instance *instance)
 {
     struct reading reading = {.state = READING_UNSUPPORTED};
 
     if (!instance || field->slicing == SLICING_SAME)
-        reading = value_of_gpu(field, gpu, share);
+        reading = value_of_gpu(field, gpu);
     else if (field->slicing == SLICING_OWN)
         reading = instance->readings[field->instance_signal];
 
