@@ -1,0 +1,1 @@
+../../../prometheus/gpukeel-alerts.yml

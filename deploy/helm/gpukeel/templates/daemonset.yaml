@@ -1,0 +1,86 @@
+{{- $dcgm := .Values.dcgmExporter -}}
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: {{ include "gpukeel.name" . }}
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "gpukeel.labels" . | nindent 4 }}
+spec:
+  selector:
+    matchLabels: {{- include "gpukeel.selector" . | nindent 6 }}
+  updateStrategy:
+    rollingUpdate:
+      maxUnavailable: {{ .Values.maxUnavailable }}
+  template:
+    metadata:
+      labels: {{- include "gpukeel.labels" . | nindent 8 }}
+      annotations:
+        checksum/config: {{ include (print .Template.BasePath "/configmap.yaml") . | sha256sum }}
+        {{- with .Values.podAnnotations }}{{ toYaml . | nindent 8 }}{{ end }}
+    spec:
+      serviceAccountName: {{ include "gpukeel.name" . }}
+      hostPID: true # the driver names processes by their PIDs on the host
+      enableServiceLinks: false
+      priorityClassName: {{ quote .Values.priorityClassName }}
+      nodeSelector: {{ toJson .Values.nodeSelector }}
+      affinity: {{ toJson .Values.affinity }}
+      tolerations: {{ toJson .Values.tolerations }}
+      imagePullSecrets: {{ toJson .Values.image.pullSecrets }}
+      containers:
+        - name: gpukeel
+          image: {{ required "set image.repository to where you pushed the image" .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          # Variables rather than arguments, so that `kubectl exec … gpukeel` has them too.
+          env:
+            - name: NODE_NAME
+              valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+            - {name: GPUKEEL_ROOT, value: /host}
+            - {name: GPUKEEL_LISTEN, value: "{{ .Values.listen.host }}:{{ int .Values.listen.port }}"}
+            {{- if $dcgm.version }}
+            - {name: GPUKEEL_DCGM_EXPORTER, value: {{ quote $dcgm.version }}}
+            - {name: DCGM_EXPORTER_LISTEN, value: "{{ .Values.listen.host }}:{{ int $dcgm.port }}"}
+            - {name: DCGM_EXPORTER_KUBERNETES, value: {{ quote .Values.kubernetes.pods }}}
+            {{- if $dcgm.counters }}
+            - {name: DCGM_EXPORTER_COLLECTORS, value: /etc/gpukeel/counters.csv}
+            {{- end }}
+            {{- end }}
+          ports:
+            - {name: metrics, containerPort: {{ int .Values.listen.port }}}
+            {{- if $dcgm.version }}
+            - {name: dcgm, containerPort: {{ int $dcgm.port }}}
+            {{- end }}
+          # /healthz asks only whether the agent's loop turns. A restart mends no GPU, and a pod
+          # that is not ready would hold up a rollout.
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            periodSeconds: 30
+            timeoutSeconds: 10
+            failureThreshold: 4
+          readinessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            timeoutSeconds: 10
+          securityContext:
+            # No list of capabilities opens /dev/kmsg, or GPUs that the pod was not given. The
+            # process that serves the port drops all privileges.
+            privileged: true
+            readOnlyRootFilesystem: true
+          resources: {{ toJson .Values.resources }}
+          volumeMounts:
+            # The Operator mounts its driver under /run/nvidia after this pod has started.
+            - {name: host, mountPath: /host, readOnly: true, mountPropagation: HostToContainer}
+            - {name: state, mountPath: /var/lib/gpukeel}
+            - {name: run, mountPath: /run/gpukeel}
+            - {name: config, mountPath: /etc/gpukeel, readOnly: true}
+            {{- if .Values.kubernetes.pods }}
+            - {name: pod-resources, mountPath: /var/lib/kubelet/pod-resources, readOnly: true}
+            {{- end }}
+            {{- with .Values.extraVolumeMounts }}{{ toYaml . | nindent 12 }}{{ end }}
+      volumes:
+        - {name: host, hostPath: {path: /, type: Directory}}
+        - {name: state, hostPath: {path: {{ quote .Values.host.stateDirectory }}, type: DirectoryOrCreate}}
+        - {name: run, emptyDir: {}}
+        - {name: config, configMap: {name: {{ include "gpukeel.name" . }}}}
+        {{- if .Values.kubernetes.pods }}
+        - {name: pod-resources, hostPath: {path: "{{ .Values.host.kubeletDirectory }}/pod-resources"}}
+        {{- end }}
+        {{- with .Values.extraVolumes }}{{ toYaml . | nindent 8 }}{{ end }}
