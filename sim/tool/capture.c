@@ -266,6 +266,9 @@ static void complete(const struct state *state, struct gpu *gpu)
         invent_uuid(gpu->uuid, sizeof gpu->uuid, "GPU-");
     if (!gpu_has(gpu, ENFORCED_POWER_LIMIT))
         gpu->now[ENFORCED_POWER_LIMIT] = gpu->now[POWER_LIMIT];
+    /* GA100 and older have no average, and nvmlDeviceGetPowerUsage gives the instant's power. */
+    if (!gpu_has(gpu, POWER) && gpu_has(gpu, INSTANT_POWER))
+        gpu_set(gpu, POWER, gpu_get(gpu, INSTANT_POWER));
     if (gpu_has(gpu, POWER) && gpu_get(gpu, ARCHITECTURE) >= NVML_DEVICE_ARCH_VOLTA)
         gpu_set(gpu, ENERGY, 0);
     for (enum property lock = LOCKED_MIN_CLOCK; lock <= LOCKED_MEMORY_CLOCK; lock++)
