@@ -53,6 +53,16 @@ static bool firmware_names_a_hypervisor(int root)
     return false;
 }
 
+/* Firecracker has no DMI. This lists an x86's features by number, without the interrupts that
+ * reading /proc/cpuinfo sends to every CPU; 9F is X86_FEATURE_HYPERVISOR. */
+static bool cpu_names_a_hypervisor(int root)
+{
+    char alias[4096];
+
+    return file_read_at(root, "sys/devices/system/cpu/modalias", alias, sizeof(alias)) == 0 &&
+           text_after(alias, "cpu:type:x86,") && strstr(alias, ",009F");
+}
+
 void host_read_machine(int root, struct node *node)
 {
     struct host *host = &node->host;
@@ -69,7 +79,7 @@ void host_read_machine(int root, struct node *node)
 
     host->wsl = strcasestr(host->kernel, "microsoft") != NULL;
     host->tegra = strstr(host->kernel, "tegra") || exists(root, "etc/nv_tegra_release");
-    host->virtual_machine = firmware_names_a_hypervisor(root);
+    host->virtual_machine = firmware_names_a_hypervisor(root) || cpu_names_a_hypervisor(root);
     host->container = exists(root, ".dockerenv") || exists(root, "run/.containerenv") ||
                       exists(root, "run/secrets/kubernetes.io");
 }

@@ -6,6 +6,7 @@
 
 #include <ctype.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <limits.h>
 #include <sys/stat.h>
 
@@ -23,11 +24,32 @@ static void copy_version(char version[VERSION_MAX], const char *text, size_t len
     version[used] = '\0';
 }
 
-/* Distributions rename the module: nvidia-current.ko on Debian. */
-static bool is_driver_module(const char *name)
+/* Distributions rename the module and its DKMS tree, but "nvidia-uvm" or "nvidia-fs" is another. */
+static bool is_driver_name(const char *name)
 {
-    return text_after(name, "nvidia.ko") || text_after(name, "nvidia-current.ko") ||
-           text_after(name, "nvidia-current-open.ko");
+    static const char *const patterns[] = {
+        "nvidia",
+        "nvidia-open",
+        "nvidia-srv",
+        "nvidia-srv-open",
+        "nvidia-current",
+        "nvidia-current-open",
+        "nvidia-tesla",
+        "nvidia-tesla-[0-9][0-9][0-9]",
+        "nvidia-legacy-[0-9][0-9][0-9]xx",
+    };
+
+    FOR_EACH(pattern, patterns)
+        if (fnmatch(*pattern, name, 0) == 0)
+            return true;
+    return false;
+}
+
+static bool is_driver_module(const char *file)
+{
+    const char *suffix = text_after(file, "nvidia") ? strstr(file, ".ko") : NULL;
+
+    return suffix && is_driver_name(phrase_format("%.*s", (int)(suffix - file), file).text);
 }
 
 /* Look for the module in a kernel's modules.dep. */
@@ -80,13 +102,14 @@ static void read_module_version(int root, const char *path, char version[VERSION
 /* For a compressed one, ask DKMS: its link kernel-RELEASE-ARCH leads to VERSION/RELEASE/ARCH. */
 static void read_dkms_version(int root, const char *kernel, char version[VERSION_MAX])
 {
-    static const char *const trees[] = {"var/lib/dkms/nvidia", "var/lib/dkms/nvidia-open",
-                                        "var/lib/dkms/nvidia-current"};
+    AUTO_DIR DIR *trees = directory_open_at(root, "var/lib/dkms");
     AUTO_FREE char *prefix = xasprintf("kernel-%s-", kernel);
     char target[PATH_MAX];
 
-    FOR_EACH(tree, trees) {
-        AUTO_DIR DIR *builds = directory_open_at(root, *tree);
+    for (const struct dirent *tree; trees && (tree = readdir(trees));) {
+        if (!is_driver_name(tree->d_name))
+            continue;
+        AUTO_DIR DIR *builds = directory_open_at(dirfd(trees), tree->d_name);
         for (const struct dirent *entry; builds && (entry = readdir(builds));) {
             ssize_t length = readlinkat(dirfd(builds), entry->d_name, target, sizeof(target));
             if (length > 0 && text_after(entry->d_name, prefix))
