@@ -85,6 +85,9 @@ test-arm64: ## cross-build for arm64, and run the unit tests under qemu (needs r
 	@$(MAKE) unit BUILD=$(BUILD)-arm64 \
 	    OPTIONS="$(OPTIONS) --toolchain deploy/packages/arm64.cmake -DCMAKE_SYSROOT=$(CURDIR)/.tools/arm64"
 
+test-gpu: all ## compare readings with nvidia-smi on a real GPU; read-only, under a minute
+	@$(BUILD)/bin/gpukeel selftest --output $(BUILD)/selftest.json
+
 test-sanitized: ## run the tests in a build with ASan and UBSan
 	@$(MAKE) BUILD=$(BUILD)-sanitized OPTIONS="$(OPTIONS) -DGPUKEEL_SANITIZE=ON"
 	@scripts/with-sanitizers $(MAKE) test BUILD=$(BUILD)-sanitized OPTIONS= \

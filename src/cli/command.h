@@ -64,4 +64,4 @@ extern const struct command config_command, group_command;
 extern const struct command dcgmi_command;
 extern const struct command fleet_command, slurm_command;
 extern const struct command notify_command;
-extern const struct command demo_command;
+extern const struct command demo_command, selftest_command;

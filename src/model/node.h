@@ -36,7 +36,7 @@ enum driver_state {
 struct call_cost {
     char name[56];
     uint64_t calls;
-    uint64_t spent_ns;
+    uint64_t spent_ns, longest_ns;
 };
 
 /* Versions are "" where unknown. */

@@ -43,7 +43,7 @@ static void add_costs(struct buffer *out, const struct nv_library *library)
         const struct nv_entry *entry = &library->entries[function];
         if (entry->calls == 0)
             continue;
-        costs[count] = (struct call_cost){.calls = entry->calls, .spent_ns = entry->spent_ns};
+        costs[count] = (struct call_cost){"", entry->calls, entry->spent_ns, entry->longest_ns};
         TEXT_COPY(costs[count].name, nv_function_name(function));
         count++;
     }

@@ -21,6 +21,7 @@ struct look {
     int root_fd;
     int directory_fd;       /* negative if there is nowhere to keep the files */
     bool taken[PROBES_MAX]; /* by a probe that is ours, or that we have adopted */
+    pid_t probe_pid;
 };
 
 static int open_beacon(const struct look *look, size_t slot)
@@ -56,13 +57,12 @@ static int claim_beacon(struct look *look)
 static int start_probe(void *context, int *ret_beacon_fd, struct error *err)
 {
     struct look *look = context;
-    pid_t pid;
 
     AUTO_FD int beacon_fd = claim_beacon(look);
     if (beacon_fd < 0)
         return error_set(err, beacon_fd, "create the probe's beacon: %m");
     AUTO_FREE char *library = places_find_nvml(look->places);
-    int fd = probe_spawn(library, beacon_fd, &pid, err);
+    int fd = probe_spawn(library, beacon_fd, &look->probe_pid, err);
     if (fd >= 0)
         *ret_beacon_fd = TAKE_FD(beacon_fd);
     return fd;
@@ -101,22 +101,35 @@ int watch_glance(struct watch *watch, const struct places *places, struct error 
     return 0;
 }
 
+static int open_state_directory(const struct places *places)
+{
+    struct error ignored;
+
+    if (!places->state_dir)
+        return -1;
+    (void)!directory_create(places->state_dir, 0755, &ignored);
+    return open(places->state_dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
+}
+
 int look_start(struct event_base *base, struct watch *watch, const struct places *places,
                struct look **ret_look, struct error *err)
 {
     int root_fd = open_root(places, err);
     if (root_fd < 0)
         return root_fd;
-    (void)!directory_create(places->state_dir, 0755, err);
 
     struct look *look = NEW(struct look);
-    *look = (struct look){places, NULL, root_fd,
-                          open(places->state_dir, O_PATH | O_DIRECTORY | O_CLOEXEC)};
+    *look = (struct look){places, NULL, root_fd, open_state_directory(places)};
     look->live = live_new(&(struct live_options){
         base, watch, places->root, root_fd, {start_probe, open_kernel_log, look}});
     adopt_stuck_probes(look, live_probes(look->live));
     *ret_look = look;
     return 0;
+}
+
+pid_t look_probe_pid(const struct look *look)
+{
+    return look->probe_pid;
 }
 
 void look_stop(struct look *look)

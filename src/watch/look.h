@@ -8,10 +8,14 @@
 
 struct look;
 
-/* Feed `watch` from the event loop until the look is stopped. The arguments must outlive it. */
+/* Feed `watch` from the event loop until the look is stopped. The arguments must outlive it.
+ * With a `state_dir` of NULL it writes no file, and knows nothing of earlier stuck probes. */
 MUST_CHECK int look_start(struct event_base *base, struct watch *watch, const struct places *places,
                           struct look **ret_look, struct error *err);
 void look_stop(struct look *look);
+
+/* Of the probe that it started last, or 0. */
+pid_t look_probe_pid(const struct look *look);
 
 struct look_options {
     int64_t timeout_ms; /* for the GPUs to answer, or to be known not to */

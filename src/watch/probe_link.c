@@ -152,6 +152,7 @@ int probe_link_take_costs(struct probe_link *link, const struct frame *frame,
             return -EBADMSG;
         total->calls += now.calls - before->calls;
         total->spent_ns += now.spent_ns - before->spent_ns;
+        total->longest_ns = MAX(total->longest_ns, now.longest_ns);
         *before = now;
     }
     return 0;

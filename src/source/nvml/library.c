@@ -94,9 +94,11 @@ nv_return nv_leave(struct nv_library *library, nv_return result)
     struct nv_entry *entry = &library->entries[library->last];
     bool driver_gone = result == NV_ERROR_UNINITIALIZED || result == NV_ERROR_DRIVER_NOT_LOADED ||
                        result == NV_ERROR_LIB_RM_VERSION_MISMATCH;
+    uint64_t spent_ns = (uint64_t)conclude(library);
 
     entry->calls++;
-    entry->spent_ns += (uint64_t)conclude(library);
+    entry->spent_ns += spent_ns;
+    entry->longest_ns = MAX(entry->longest_ns, spent_ns);
     if (driver_gone && library->settled)
         library->halted = true;
     return result;

@@ -38,7 +38,7 @@ struct nv_observer {
 struct nv_entry {
     void (*address)(void); /* NULL if the library lacks it */
     uint64_t calls;
-    uint64_t spent_ns;
+    uint64_t spent_ns, longest_ns;
 };
 
 struct nv_library {

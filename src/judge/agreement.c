@@ -1,0 +1,200 @@
+#include "judge/agreement.h"
+
+#include "base/memory.h"
+
+#include <math.h>
+
+#define MEBIBYTE 0x1p20
+
+/* nvidia-smi rounds, and some readings wander while all that is seen of them stands still. */
+static const struct slack {
+    double amount, share;
+} slacks[SIGNAL_FIRST_FROM_HOST] = {
+    [SIGNAL_TEMPERATURE] = {2},
+    [SIGNAL_MARGIN] = {2},
+    [SIGNAL_MEMORY_TEMPERATURE] = {2},
+    [SIGNAL_FAN_SPEED] = {0.03},
+    [SIGNAL_POWER] = {3, 0.1}, /* one may be an instant's and the other a second's average */
+    [SIGNAL_MEMORY_TOTAL] = {MEBIBYTE},
+    [SIGNAL_MEMORY_RESERVED] = {MEBIBYTE},
+    [SIGNAL_MEMORY_USED] = {16 * MEBIBYTE},
+    [SIGNAL_MEMORY_FREE] = {16 * MEBIBYTE},
+    [SIGNAL_UTILIZATION] = {0.05},
+    [SIGNAL_MEMORY_UTILIZATION] = {0.05},
+    [SIGNAL_SM_CLOCK] = {30e6},
+};
+#define ROUNDING 0.01 /* of watts and seconds; too little to blur a count */
+
+/* What nvidia-smi shows on drivers whose NVML has no public way to ask for it. */
+static const struct {
+    enum signal signal;
+    long first_driver;
+} latecomers[] = {
+    {SIGNAL_SRAM_THRESHOLD_EXCEEDED, 550},
+    {SIGNAL_RECOVERY_ACTION, 565},
+    {SIGNAL_MARGIN, 570},
+    {SIGNAL_FABRIC_DEGRADED, 570},
+    {SIGNAL_FABRIC_UNHEALTHY, 570},
+    {SIGNAL_THROTTLE_HW_THERMAL_TIME, 575},
+    {SIGNAL_THROTTLE_POWER_BRAKE_TIME, 575},
+    {SIGNAL_REPAIR_PENDING, 580},
+    {SIGNAL_UNREPAIRABLE_MEMORY, 590},
+};
+
+static struct seen_gpu *find(const struct testimony *testimony, const struct gpu_identity *id)
+{
+    FOR_EACH_OF(gpu, testimony->gpus, testimony->gpu_count)
+        if (id->uuid[0] && text_equal(gpu->id.uuid, id->uuid))
+            return gpu;
+    FOR_EACH_OF(gpu, testimony->gpus, testimony->gpu_count)
+        if (id->pci.known && pci_equal(gpu->id.pci, id->pci))
+            return gpu;
+    return NULL;
+}
+
+static void widen(struct span *span, struct reading reading)
+{
+    if (reading_valid(reading)) {
+        span->least = span->seen ? MIN(span->least, reading.value) : reading.value;
+        span->most = span->seen ? MAX(span->most, reading.value) : reading.value;
+        span->seen = true;
+    } else if (reading.state != READING_UNREAD) {
+        span->absence = reading.state;
+    }
+}
+
+void testimony_add(struct testimony *testimony, const struct node *node)
+{
+    FOR_EACH_OF(gpu, node->gpus, node->gpu_count) {
+        if (gpu->state != GPU_ANSWERING || (!gpu->id.uuid[0] && !gpu->id.pci.known))
+            continue;
+        struct seen_gpu *seen = find(testimony, &gpu->id);
+        if (!seen) {
+            seen = APPEND(testimony->gpus, testimony->gpu_count);
+            *seen = (struct seen_gpu){gpu->index, gpu->id};
+        }
+        for (int signal = SIGNAL_PRESENT + 1; signal < SIGNAL_FIRST_FROM_HOST; signal++)
+            widen(&seen->spans[signal], gpu->readings[signal]);
+    }
+}
+
+void testimony_free(struct testimony *testimony)
+{
+    free(testimony->gpus);
+    *testimony = (struct testimony){0};
+}
+
+/* A gap that is no wider than the reading was seen to move proves nothing either way. */
+static const char *compare_spans(enum signal signal, struct span ours, struct span theirs)
+{
+    double gap = MAX(ours.least, theirs.least) - MIN(ours.most, theirs.most);
+    double slack = ROUNDING + slacks[signal].amount + slacks[signal].share * fabs(theirs.most);
+    double movement = ours.most - ours.least + theirs.most - theirs.least;
+
+    return gap <= slack ? "agrees" : gap <= slack + movement ? "moving" : "differs";
+}
+
+static bool is_out_of_reach(const struct node *node, enum signal signal, struct span theirs)
+{
+    /* nvidia-smi calls all links inactive on a GPU that has none. */
+    if (signal == SIGNAL_NVLINKS_UP)
+        return theirs.most == 0;
+    FOR_EACH(latecomer, latecomers)
+        if (latecomer->signal == signal)
+            return strtol(node->driver.version, NULL, 10) < latecomer->first_driver;
+    return false;
+}
+
+/* NULL if neither side has anything to say. */
+static const char *outcome_of(const struct node *node, enum signal signal, struct span ours,
+                              struct span theirs)
+{
+    if (ours.seen)
+        return theirs.seen ? compare_spans(signal, ours, theirs) : "gpukeel-only";
+    if (theirs.seen)
+        return is_out_of_reach(node, signal, theirs) ? "nvidia-smi-only" : "missing";
+    return ours.absence == READING_UNSUPPORTED || ours.absence == READING_UNREAD ? NULL : "unread";
+}
+
+/* nvidia-smi lists only some of the links, and only processes that it can find by their PIDs. */
+static bool is_counted_alike(const struct node *node, enum signal signal, struct span theirs)
+{
+    if (signal == SIGNAL_PROCESSES)
+        return node->host.shares_pids && theirs.most > 0;
+    return signal != SIGNAL_NVLINKS;
+}
+
+static json_t *span_json(struct span span)
+{
+    if (!span.seen)
+        return json_text(reading_absence(span.absence));
+    return json_pack("[oo]", json_figure(span.least), json_figure(span.most));
+}
+
+static void add_row(json_t *rows, const struct seen_gpu *gpu, const char *reading,
+                    const char *outcome, json_t *ours, json_t *theirs)
+{
+    json_push(rows, json_pack("{si ss ss so so}", "gpu", gpu->index, "reading", reading, "outcome",
+                              outcome, "gpukeel", ours, "nvidia_smi", theirs));
+}
+
+static void add_text(json_t *rows, const struct seen_gpu *gpu, const char *name, const char *ours,
+                     const char *theirs, bool withheld)
+{
+    const char *outcome = text_equal(ours, theirs) ? "agrees" : *ours ? "differs" : "missing";
+
+    if (*theirs)
+        add_row(rows, gpu, name, outcome, json_text(withheld && *ours ? "(withheld)" : ours),
+                json_text(withheld ? "(withheld)" : theirs));
+}
+
+static void add_gpu(json_t *rows, const struct node *node, const struct seen_gpu *ours,
+                    const struct seen_gpu *theirs)
+{
+    add_text(rows, ours, "pci", pci_text(ours->id.pci).text, pci_text(theirs->id.pci).text, false);
+    add_text(rows, ours, "uuid", ours->id.uuid, theirs->id.uuid, true);
+    add_text(rows, ours, "serial", ours->id.serial, theirs->id.serial, true);
+    add_text(rows, ours, "model", ours->id.model, theirs->id.model, false);
+    add_text(rows, ours, "vbios", ours->id.vbios, theirs->id.vbios, false);
+
+    for (enum signal signal = SIGNAL_PRESENT + 1; signal < SIGNAL_FIRST_FROM_HOST; signal++) {
+        struct span our_span = ours->spans[signal], their_span = theirs->spans[signal];
+        if (!is_counted_alike(node, signal, their_span))
+            their_span = (struct span){0};
+
+        const char *outcome = outcome_of(node, signal, our_span, their_span);
+
+        if (outcome)
+            add_row(rows, ours, signals[signal].name, outcome, span_json(our_span),
+                    span_json(their_span));
+    }
+}
+
+json_t *agreement_judge(const struct node *node, const struct testimony *ours,
+                        const struct testimony *theirs)
+{
+    const char *present = signals[SIGNAL_PRESENT].name;
+    json_t *rows = json_array();
+
+    FOR_EACH_OF(gpu, ours->gpus, ours->gpu_count) {
+        const struct seen_gpu *same = find(theirs, &gpu->id);
+        if (same)
+            add_gpu(rows, node, gpu, same);
+        else
+            add_row(rows, gpu, present, "differs", json_text("answers"), json_text("not listed"));
+    }
+    FOR_EACH_OF(gpu, theirs->gpus, theirs->gpu_count)
+        if (!find(ours, &gpu->id))
+            add_row(rows, gpu, present, "missing", json_text("not listed"), json_text("answers"));
+    return rows;
+}
+
+size_t agreement_count(const json_t *rows, const char *outcome)
+{
+    size_t count = 0, i;
+    const json_t *row;
+
+    json_array_foreach(rows, i, row)
+        count += text_equal(json_get_text(row, "outcome"), outcome);
+    return count;
+}
