@@ -106,8 +106,8 @@ static const char *one_line(struct buffer *text)
 
 static int serve_order(void)
 {
-    AUTO_FREE struct config *config = NEW(struct config);
-    struct trip trip = {config, .ca_file = ""};
+    struct config config;
+    struct trip trip = {&config, .ca_file = ""};
     struct courier_order order;
     struct error err;
 
@@ -118,20 +118,14 @@ static int serve_order(void)
     (void)signal(SIGPIPE, SIG_IGN);
     (void)alarm((unsigned)(MIN(MAX(order.timeout_ms, 0), HOUR_MS) / SECOND_MS) + 1);
 
-    int r = read_config(config, &err);
+    int r = read_config(&config, &err);
     if (r == 0)
         r = run(&trip, &order, &err);
     trip_tell(json_pack("{sb so so sb}", "done", true, "error",
                         json_text(r < 0 ? err.message : NULL), "detail",
                         json_text(one_line(&trip.detail)), "final", trip.final));
 
-    json_decref(trip.message);
-    buffer_free(&trip.url);
-    buffer_free(&trip.token);
-    buffer_free(&trip.node);
-    buffer_free(&trip.listing);
-    buffer_free(&trip.detail);
-    return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+    _exit(r < 0 ? EXIT_FAILURE : EXIT_SUCCESS); /* nobody waits for libraries to tidy up */
 }
 
 int main(int argc, char **argv)

@@ -8,6 +8,7 @@
 #define PODS_BEATS 10
 #define CLAIMS_STALE_BEATS 60
 #define MESSAGE_MAX 900
+#define RETRY_LONGEST_MS (30 * SECOND_MS) /* the scheduler and the Operator do not wait for us */
 
 /* Two requests and a condition, tried three times if others change the node meanwhile. */
 #define MARK_TIMEOUT_MS (9 * KUBERNETES_TIMEOUT_MS)
@@ -230,6 +231,7 @@ static struct errand errand_for(struct cluster *cluster, struct errand errand, c
 {
     errand.heard = heard;
     errand.context = cluster;
+    errand.longest_pause_ms = RETRY_LONGEST_MS;
     errand.delivery = node_add_delivery(&cluster->watch->node, name);
     return errand;
 }

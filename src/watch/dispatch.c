@@ -34,8 +34,15 @@ static void on_tested(void *context, const json_t *line)
 {
     struct dispatch *dispatch = context;
 
-    if (json_get_flag(line, "done"))
-        request_reply(TAKE(dispatch->tester), json_deep_copy(line));
+    if (!json_get_flag(line, "done"))
+        return;
+
+    /* The receiver is back, so what waits for it need wait no longer. */
+    const char *name = json_get_text(dispatch->tester->body, "route");
+    FOR_EACH_OF(outbox, dispatch->outboxes, errand_failure(line) ? 0 : dispatch->outbox_count)
+        if (strcasecmp(outbox->route.name, name) == 0)
+            errand_note_outcome(&outbox->errand, NULL);
+    request_reply(TAKE(dispatch->tester), json_deep_copy(line));
 }
 
 void dispatch_start(struct watch *watch, struct event_base *base, const struct places *places,

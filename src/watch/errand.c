@@ -30,19 +30,20 @@ void errand_stop(struct errand *errand)
 }
 
 /* Cut by up to a quarter, so that a fleet does not return to a recovered receiver in step. */
-static int64_t pause_after(unsigned failures)
+static int64_t pause_of(const struct errand *errand)
 {
-    int64_t pause_ms = MIN(RETRY_FIRST_MS << MIN(failures - 1, 16U), RETRY_LONGEST_MS);
+    const int64_t longest_ms = errand->longest_pause_ms ?: RETRY_LONGEST_MS;
+    int64_t pause_ms = MIN(RETRY_FIRST_MS << MIN(errand->failures - 1, 16U), longest_ms);
 
     return pause_ms - clock_steady_ns() / 1000 % (pause_ms / 4);
 }
 
-static void note_outcome(struct errand *errand, const char *failure)
+void errand_note_outcome(struct errand *errand, const char *failure)
 {
     struct delivery *delivery = errand->delivery;
 
     errand->failures = failure ? errand->failures + 1 : 0;
-    errand->retry_ms = failure ? clock_steady_ms() + pause_after(errand->failures) : 0;
+    errand->retry_ms = failure ? clock_steady_ms() + pause_of(errand) : 0;
     if (!delivery)
         return;
     if (strncmp(delivery->error, failure ?: "", sizeof(delivery->error) - 1) != 0)
@@ -55,7 +56,7 @@ static void note_outcome(struct errand *errand, const char *failure)
 static void finish(struct errand *errand, const json_t *line)
 {
     errand_stop(errand);
-    note_outcome(errand, errand_failure(line));
+    errand_note_outcome(errand, errand_failure(line));
     errand->heard(errand->context, line);
 }
 
@@ -79,7 +80,7 @@ static void on_readable(struct bufferevent *link, void *context)
             finish(errand, line);
             return;
         }
-        note_outcome(errand, NULL);
+        errand_note_outcome(errand, NULL);
         errand->heard(errand->context, line);
     }
     if (evbuffer_get_length(input) > COURIER_MESSAGE_MAX)

@@ -7,7 +7,7 @@
 
 #include <event2/event.h>
 
-/* Fill in the first five members. It runs one errand at a time, and must not move. */
+/* Fill in the members down to the gap. It runs one errand at a time, and must not move. */
 struct errand {
     struct event_base *base;
     const struct privileges *privileges;
@@ -18,6 +18,7 @@ struct errand {
     void (*heard)(void *context, const json_t *line);
     void *context;
     struct delivery *delivery; /* follows how it goes, which is also logged; may be NULL */
+    int64_t longest_pause_ms;  /* after failures; 0 for five minutes */
 
     struct bufferevent *link;
     struct event *deadline; /* NULL while idle */
@@ -35,6 +36,9 @@ void errand_stop(struct errand *errand);
 
 /* Idle, and not waiting after a failure. */
 bool errand_is_ready(const struct errand *errand);
+
+/* Count a try, which succeeded if `failure` is NULL. The errand does this for its own. */
+void errand_note_outcome(struct errand *errand, const char *failure);
 
 /* Why the errand failed, from its last line, or NULL. */
 const char *errand_failure(const json_t *line);

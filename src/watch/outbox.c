@@ -1,6 +1,7 @@
 #include "watch/outbox.h"
 
 #include "base/log.h"
+#include "watch/dispatch.h"
 #include "watch/news.h"
 
 /* A state is {told, queue, dropped}, and for a command also "begun" and "tries" of the first
@@ -60,6 +61,11 @@ static void show(const struct outbox *outbox)
     outbox->errand.delivery->dropped = (uint64_t)json_get_integer(outbox->state, "dropped");
 }
 
+static void on_saved(void *watch, int result, const struct error *err)
+{
+    dispatch_hurry(watch);
+}
+
 static void save(const struct outbox *outbox)
 {
     struct watch *watch = outbox->watch;
@@ -67,7 +73,7 @@ static void save(const struct outbox *outbox)
     show(outbox);
     documents_put(watch->documents, COLLECTION, outbox->route.name, json_incref(outbox->state));
     if (!watch->node.store_error[0])
-        documents_commit(watch->documents, NULL, NULL);
+        documents_commit(watch->documents, on_saved, watch);
 }
 
 /* With a reason, the message counts as lost. */
@@ -135,6 +141,8 @@ void outbox_open(struct outbox *outbox, struct watch *watch, const struct notify
 void outbox_close(struct outbox *outbox)
 {
     errand_stop(&outbox->errand);
+    if (!outbox->under_way && json_object_del(outbox->state, "begun") == 0)
+        save(outbox);
 }
 
 /* A command acts, and must not act on a fault that is over. */

@@ -213,8 +213,10 @@ def test_a_message_that_the_receiver_rejects_does_not_block_the_next(node, hook)
     node.sim("fault", "remap-pending", "--gpu", 1)
     wait_for(lambda: route(agent)["dropped"] == 1, agent.log)
     hook.status = 200
+    assert node.cli("notify").returncode == 1
+    assert node.cli("notify", "test").returncode == 0 and node.cli("notify").returncode == 0
     node.sim("fault", "lost", "--gpu", 3)
-    assert hook.wait(1)["incident"]["rule"] == "off-bus"
+    assert hook.wait(2)["incident"]["rule"] == "off-bus"
 
 
 def test_a_route_hears_of_escalation_and_of_silences_by_its_severity(node, hook):
