@@ -176,15 +176,23 @@ def test_the_queue_outlives_kill_9_and_keeps_its_order(node, hook):
     assert not findings(agent.report(), "route") and node.cli("notify").returncode == 0
 
 
-def test_a_full_queue_drops_the_oldest_and_counts_them(make_node, hook):
-    node = make_node("--gpus", 56)
+def test_a_full_queue_drops_the_oldest_and_counts_them(node, hook):
     hook.status = 503
     agent = start(node, f"url = {hook.url}")
+
+    def wait_messages(count):
+        wait_for(lambda: (now := route(agent))["queued"] + now["dropped"] == count, agent.log)
+
     node.sim("fault", "remap-pending", "--gpu", "all")
-    wait_for(lambda: route(agent)["queued"] == 56, agent.log)
-    assert node.cli("incident", "silence", "--model", "*H100*").returncode == 0
-    agent.wait_metrics(lambda m: m.value("route_dropped_messages_total") == 12)
+    wait_messages(8)
+    for turn in range(1, 7):
+        silence = node.cli("incident", "silence", "--model", "*H100*", "--json")
+        wait_messages(16 * turn)
+        node.cli("incident", "silence", "--end", json.loads(silence.stdout)["silence"])
+        wait_messages(16 * turn + 8)
     assert route(agent)["queued"] == 100
+    assert agent.metrics().value("route_dropped_messages_total") == 4
+    assert agent.log().count("-opened-") == 4
 
 
 def test_a_receiver_that_hangs_holds_up_neither_the_agent_nor_another_route(node, hook):
