@@ -94,8 +94,11 @@ static const char *compare_spans(enum signal signal, struct span ours, struct sp
     return gap <= slack ? "agrees" : gap <= slack + movement ? "moving" : "differs";
 }
 
-static bool is_out_of_reach(const struct node *node, enum signal signal, struct span theirs)
+static bool is_out_of_reach(const struct node *node, enum signal signal, struct span ours,
+                            struct span theirs)
 {
+    if (signal == SIGNAL_SRAM_THRESHOLD_EXCEEDED && ours.absence == READING_DENIED)
+        return true; /* nvml.h says that it takes root */
     /* nvidia-smi calls all links inactive on a GPU that has none. */
     if (signal == SIGNAL_NVLINKS_UP)
         return theirs.most == 0;
@@ -112,7 +115,7 @@ static const char *outcome_of(const struct node *node, enum signal signal, struc
     if (ours.seen)
         return theirs.seen ? compare_spans(signal, ours, theirs) : "gpukeel-only";
     if (theirs.seen)
-        return is_out_of_reach(node, signal, theirs) ? "nvidia-smi-only" : "missing";
+        return is_out_of_reach(node, signal, ours, theirs) ? "nvidia-smi-only" : "missing";
     return ours.absence == READING_UNSUPPORTED || ours.absence == READING_UNREAD ? NULL : "unread";
 }
 

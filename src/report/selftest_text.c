@@ -14,7 +14,7 @@ static const struct outcome {
     {"missing", "missing from gpukeel", true},
     {"moving", "moved too much to tell", true},
     {"unread", "read by neither", true},
-    {"nvidia-smi-only", "not offered by this driver's NVML"},
+    {"nvidia-smi-only", "not offered by NVML here"},
     {"gpukeel-only", "not shown by nvidia-smi"},
 };
 

@@ -136,6 +136,23 @@ def test_without_a_gpu_to_read_it_says_so_and_does_not_pass(twin, fault):
     assert str(node.directory) not in selftest(node, "--json").stdout
 
 
+def test_a_hung_gpu_ends_the_test_before_nvidia_smi_can_hang_too(twin):
+    node = twin()
+    node.sim("fault", "hang", "--gpu", "1")
+    report = as_report(selftest(node, "--json"))
+    assert report["verdict"] == "unknown" and "nvidia_smi_looks" not in report
+    assert [gpu["state"] for gpu in report["machine"]["gpus"]] == ["answering", "hung"]
+
+
+def test_a_reading_that_takes_root_does_not_fail_other_users(twin):
+    flag = "<aggregate><sram_threshold_exceeded>No</sram_threshold_exceeded></aggregate>"
+    node = twin(CAPTURE.replace("</ecc_errors>", flag + "</ecc_errors>"))
+    node.sim("fault", "error", "4", "--call", "GetSramEccErrorStatus")
+    report = as_report(selftest(node, "--json"))
+    assert report["verdict"] == "ok"
+    assert (0, "sram_threshold_exceeded") in having(report, "nvidia-smi-only")
+
+
 def test_without_a_whole_answer_from_nvidia_smi_it_does_not_pass(twin):
     node = twin()
     for output in ["", CAPTURE[: len(CAPTURE) * 3 // 4]]:

@@ -2,27 +2,29 @@
 
 #include "judge/agreement.h"
 
-#include <math.h>
+/* One side's looks at one signal. */
+struct looks {
+    double values[4];
+    size_t count;
+};
+#define LOOKS(...) ((struct looks){{__VA_ARGS__}, ARRAY_LEN(((double[]){__VA_ARGS__}))})
+#define NONE ((struct looks){0})
 
-/* Each side's looks at one signal, which end with NAN. */
-#define LOOKS(...) ((const double[]){__VA_ARGS__, NAN})
-#define NONE ((const double[]){NAN})
-
-static void testify(struct testimony *testimony, enum signal signal, const double *values)
+static void testify(struct testimony *testimony, enum signal signal, struct looks looks)
 {
     AUTO(node_free) struct node node = {0};
     struct gpu *gpu = node_add_gpu(&node, (struct pci_address){.bus = 0x19, .known = true});
 
     gpu->state = GPU_ANSWERING;
     testimony_add(testimony, &node);
-    for (; !isnan(*values); values++) {
-        gpu_record(gpu, signal, *values, 1);
+    FOR_EACH_OF(value, looks.values, looks.count) {
+        gpu_record(gpu, signal, *value, 1);
         testimony_add(testimony, &node);
     }
 }
 
-static struct phrase judge_under(const char *driver, enum signal signal, const double *our_looks,
-                                 const double *their_looks)
+static struct phrase judge_under(const char *driver, enum signal signal, struct looks our_looks,
+                                 struct looks their_looks)
 {
     AUTO(testimony_free) struct testimony ours = {0};
     AUTO(testimony_free) struct testimony theirs = {0};
