@@ -1,6 +1,7 @@
 /* view.c - the screens, and how they share out the rows. */
 #include "cli/top/view.h"
 
+#include "base/memory.h"
 #include "model/incident.h"
 #include "report/text.h"
 
@@ -152,12 +153,17 @@ static enum tone tone_of_line(const char *line)
                                        : TONE_PLAIN;
 }
 
-/* Lines that are too long, such as the kernel's, go on in the next row. */
+/* Lines that are too long, such as the kernel's, go on in the next row, after a space if any. */
 static const char *next_row(const char *text, int columns)
 {
-    for (; *text && *text != '\n'; text++)
+    const char *word = NULL;
+
+    for (; *text && *text != '\n'; text++) {
         if ((*text & 0xc0) != 0x80 && columns-- == 0)
-            return text;
+            return word ?: text;
+        if (*text == ' ')
+            word = text + 1;
+    }
     return text + (*text != '\0');
 }
 
@@ -171,9 +177,12 @@ static void draw_text(struct view *view, struct rows rows, const char *text)
     clamp_scroll(view, count, rows.count);
     for (int row = -view->scroll; *text && row < rows.count; row++) {
         struct pen pen = pen_at(&view->terminal, rows.first + row, 0);
+        const char *next = next_row(text, columns);
+        AUTO_FREE char *line = xasprintf("%.*s", (int)(next - text), text);
+
         if (row >= 0)
-            pen_write(&pen, tone_of_line(text), 0, text);
-        text = next_row(text, columns);
+            pen_write(&pen, tone_of_line(line), 0, line);
+        text = next;
     }
 }
 
