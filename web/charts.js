@@ -215,7 +215,7 @@ function drawLanes(scene) {
   const height = Math.min(Math.max(count * 14, 56), 360) + 14;
   const every = Math.ceil((count * 13) / height);
   const ticks = [...scene.lanes.keys()]
-    .filter((gpu) => gpu % every === 0)
+    .filter((gpu) => gpu % every === every >> 1)
     .map((gpu) => ({ v: -gpu - 0.25, label: `GPU ${gpu}` }));
 
   lanes.frame.style.height = `${height + 17}px`;

@@ -128,7 +128,7 @@ function readings({ figures, held_by: reason, drift }) {
     gauge("Power", power, cap, " W"),
     gauge("Clock", speed, topSpeed, " MHz", alarming),
     lanes !== null && fact("PCIe", `Gen${generation ?? "?"} ×${lanes}`),
-    Boolean(links) && fact("NVLinks", `${linksUp ?? "?"}/${links} up`),
+    Boolean(links) && linksUp !== null && fact("NVLinks", `${linksUp}/${links} up`),
     reason && fact("Held by", reason, alarming ? "alarm" : ""),
     drift && fact("Drift", drift, "alarm"),
   ];
