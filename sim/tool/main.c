@@ -111,7 +111,8 @@ static void choose_flags(const struct command *command, struct request *request,
 static void print_overview(FILE *out)
 {
     fputs("Usage: gpukeel-sim COMMAND [OPTION...]\n\n"
-          "A simulated NVIDIA GPU node: an NVML library, and a /sys, /proc and kernel log.\n\nCommands:\n",
+          "A simulated NVIDIA GPU node: an NVML library, and a /sys, /proc and kernel "
+          "log.\n\nCommands:\n",
           out);
     FOR_EACH(command, commands)
         fprintf(out, "  %-23s%s\n", phrase_format("%s %s", command->name, command->operands).text,

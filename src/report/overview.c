@@ -78,7 +78,8 @@ static struct phrase drift_of(const struct node *node, const struct gpu *gpu)
 
 static json_t *process_json(const struct process *process)
 {
-    return json_pack("[i o o o o]", process->pid, whole(process->uid < 0 ? NAN : (double)process->uid),
+    return json_pack("[i o o o o]", process->pid,
+                     whole(process->uid < 0 ? NAN : (double)process->uid),
                      whole(process->memory_bytes < 0 ? NAN : (double)process->memory_bytes / MIB),
                      json_text(process->name), json_text(owner_text(&process->owner).text));
 }

@@ -11,12 +11,13 @@ static const int64_t tier_span_ms[USAGE_TIERS] = {MINUTE_MS, HOUR_MS, DAY_MS, DA
 _Static_assert(USAGE_WORK == 0 && USAGE_OTHER == 2, "NO_NAMES turns the one into the other");
 
 /* In the order of enum amount. */
-#define EACH_AMOUNT(F)                                                                \
-    F(seconds)                                                                        \
-    F(busy_seconds)                                                                   \
-    F(load_read_seconds)                                                              \
-    F(shared_seconds) F(throttled_seconds) F(power_capped_seconds) F(metered_seconds) \
-        F(counted_joules) F(integrated_joules) F(xids)
+#define EACH_AMOUNT(F)   \
+    F(seconds)           \
+    F(busy_seconds)      \
+    F(load_read_seconds) \
+    F(shared_seconds)    \
+    F(throttled_seconds) \
+    F(power_capped_seconds) F(metered_seconds) F(counted_joules) F(integrated_joules) F(xids)
 #define LISTED(amount) ", " #amount
 #define BOUND(amount) ", ?"
 #define SUMMED(amount) ", " #amount " = " #amount " + excluded." #amount
