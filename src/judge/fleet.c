@@ -13,7 +13,7 @@ static int by_time(const void *left, const void *right)
 /* One node's clock that runs ahead must not make all the others look old. */
 static int64_t oldest_fresh_ms(const struct fleet *fleet, const struct fleet_terms *terms)
 {
-    if (fleet->report_count == 0 || terms->max_age_ms == 0)
+    if (!fleet->reports || terms->max_age_ms == 0)
         return 0;
     return MIN(fleet->reports[fleet->report_count - 1].wall_ms, terms->now_wall_ms) -
            terms->max_age_ms;
@@ -25,7 +25,7 @@ static json_t *set_aside_earlier(struct fleet *fleet, const struct fleet_terms *
     AUTO_JSON json_t *seen = json_object();
     json_t *stale = json_object();
 
-    for (size_t i = fleet->report_count; i-- > 0;) {
+    for (size_t i = fleet->report_count; fleet->reports && i-- > 0;) {
         struct fleet_report *report = &fleet->reports[i];
 
         if (report->earlier || (report->earlier = json_object_get(seen, report->node)))

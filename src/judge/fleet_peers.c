@@ -151,7 +151,7 @@ static void judge_team(struct fleet_audit *audit, const struct worker *team, siz
             json_push(stragglers, entry = straggler_json(worker, pace));
         listed = worker->report;
         json_push(json_object_get(entry, "gpus"), json_integer(worker->gpu->index));
-        json_put(audit->odd, listed->node, json_true());
+        json_put(audit->odd, json_get_text(entry, "node"), json_true());
     }
 }
 

@@ -56,7 +56,9 @@ static struct host_log *host_named(struct central *central, const char *name)
     }
     (void)json_object_set_new_nocheck(central->places, name,
                                       json_integer((json_int_t)central->host_count));
-    struct host_log *host = *APPEND(central->hosts, central->host_count) = NEW(struct host_log);
+    struct host_log *host = NEW(struct host_log);
+    /* NOLINTNEXTLINE(bugprone-sizeof-expression): it is an array of pointers */
+    *APPEND(central->hosts, central->host_count) = host;
     TEXT_COPY(host->boot.node.name, name);
     return host;
 }
