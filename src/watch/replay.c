@@ -4,7 +4,10 @@
 #include "judge/causes.h"
 #include "judge/fleet_audit.h"
 #include "judge/judge.h"
+#include "model/catalogue.h"
 #include "source/saved/central_log.h"
+
+#define ALWAYS_JUDGED 8
 
 struct replay {
     const struct policy *policy;
@@ -52,12 +55,26 @@ static void drain_if_failing(struct replay *replay, struct logged_boot *boot,
     (void)json_object_update_missing(drain, facts);
 }
 
-/* In a storm, a line that only repeats the last is judged ever more rarely. */
+static uint64_t times_in_boot(const struct event_log *log, const struct event *event)
+{
+    FOR_EACH_OF(total, log->totals, log->total_count)
+        if (total->kind == event->kind && total->code == event->code &&
+            pci_compare(total->pci, event->pci) == 0)
+            return total->count;
+    return 0;
+}
+
+/* Repeats are judged ever more rarely: those of a storm, and those of a program's fault, of which a
+ * long boot has hundreds. */
 static bool is_news(const struct event_log *log)
 {
-    FOR_EACH_OF(tally, log->tallies, log->tally_count)
-        if (tally->last_order == log->order)
-            return tally->count < 16 || (tally->count & (tally->count - 1)) == 0;
+    FOR_EACH_OF(tally, log->tallies, log->tally_count) {
+        if (tally->last_order != log->order)
+            continue;
+        const bool programs = catalogue_event(&tally->first).blame == BLAME_APPLICATION;
+        const uint64_t count = programs ? times_in_boot(log, &tally->first) : tally->count;
+        return count < ALWAYS_JUDGED || (count & (count - 1)) == 0;
+    }
     return false;
 }
 

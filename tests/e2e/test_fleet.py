@@ -112,6 +112,15 @@ def test_models_are_compared_among_themselves_and_a_tie_blames_nobody(make):
     }
 
 
+def test_agents_know_when_a_power_brake_began(make_node):
+    agents = [make_node("--gpus", 2).start() for _ in range(2)]
+    for agent in agents:
+        agent.node.sim("fault", "throttle", "power-brake", "--gpu", "all")
+    reports = [a.wait_verdict("fail") | {"node": f"n{i}"} for i, a in enumerate(agents)]
+    [group] = audit(reports)["together"]
+    assert (group["hosts"], group["faults"]) == ("n[0-1]", ["power-brake"])
+
+
 def test_faults_minutes_apart_or_two_unlike_ones_are_no_coincidence(make):
     assert not audit([make(n, "brake", at(seconds=-61 * n)) for n in range(4)])["together"]
     assert not audit([make(1, "brake", at()), make(2, "lost", at())])["together"]
