@@ -25,6 +25,9 @@ install(DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/ DESTINATION share/gpukeel USE_SOU
   REGEX "/deploy/(CMakeLists.txt|completion|man|packages|systemd)$" EXCLUDE)
 install(DIRECTORY ../docs ../examples DESTINATION share/doc/gpukeel)
 install(FILES ../README.md DESTINATION share/doc/gpukeel)
+# dygraphs is embedded in the agent, so its terms travel with it.
+install(FILES /usr/share/doc/libjs-dygraphs/copyright DESTINATION share/doc/gpukeel
+  RENAME dygraphs.copyright OPTIONAL)
 
 install(CODE "set(example ${CMAKE_CURRENT_SOURCE_DIR}/gpukeel.conf)")
 install(CODE [[

@@ -34,7 +34,8 @@ function(follow_debian_policy)
   file(WRITE ${doc}/changelog "gpukeel (${CPACK_PACKAGE_VERSION}) unstable; urgency=medium\n\n"
     "  * The changes are in the git history.\n\n -- ${CPACK_PACKAGE_CONTACT}  ${date}\n")
   string(TIMESTAMP year "%Y" UTC)
-  file(WRITE ${doc}/copyright "Copyright ${year} the gpukeel authors.\n")
+  file(WRITE ${doc}/copyright "Copyright ${year} the gpukeel authors.\n\n"
+    "gpukeeld embeds dygraphs, whose terms are in dygraphs.copyright.\n")
 
   file(GLOB pages ${root}/usr/share/man/*/*)
   execute_process(COMMAND gzip -9n ${doc}/changelog ${pages} COMMAND_ERROR_IS_FATAL ANY)

@@ -108,17 +108,28 @@ static bool host_is_local(struct evhttp_request *request)
            inet_pton(AF_INET, host, &address) == 1;
 }
 
+static bool host_is_this_machine(struct evhttp_request *request)
+{
+    char name[HOST_NAME_MAX + 1];
+
+    return gethostname(name, sizeof(name)) == 0 &&
+           strcasecmp(evhttp_request_get_host(request), name) == 0;
+}
+
 static void on_request(struct evhttp_request *request, void *context)
 {
     const struct http_server *server = context;
     struct evhttp_connection *connection = evhttp_request_get_connection(request);
-    enum reach reach = server->reach;
 
     (void)bufferevent_set_max_single_write(evhttp_connection_get_bufferevent(connection),
                                            WRITE_MAX);
-    if (reach == REACH_LOOPBACK && !host_is_local(request))
-        reach = REACH_NETWORK;
-    server->handler(request, reach, server->context);
+    if (server->reach != REACH_LOOPBACK || host_is_local(request))
+        server->handler(request, server->reach, server->context);
+    else if (host_is_this_machine(request))
+        server->handler(request, REACH_NETWORK, server->context);
+    else
+        http_refuse(request, HTTP_FORBIDDEN_STATUS,
+                    "this listener is on loopback; ask for localhost or 127.0.0.1");
 }
 
 struct http_server *http_server_new(struct event_base *base, int fd, enum reach reach,

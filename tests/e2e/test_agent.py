@@ -5,6 +5,7 @@ import os
 import pwd
 import shutil
 import signal
+import socket
 import subprocess
 from pathlib import Path
 
@@ -119,9 +120,11 @@ def test_tcp_is_read_only(agent):
 def test_the_report_is_for_localhost_unless_remote_api_is_on(node, remote_api, status):
     node.configure(f"remote-api = {remote_api}")
     agent = node.start()
-    by_name = {"headers": {"Host": "node117.example"}}
+    by_name = {"headers": {"Host": socket.gethostname()}}
     assert agent.request("/api/v1/report", **by_name)[0] == status
     assert [agent.request(path, **by_name)[0] for path in ("/metrics", "/healthz")] == [200, 200]
+    for path in ("/metrics", "/healthz", "/api/v1/report"):
+        assert agent.request(path, headers={"Host": "foreign.example"})[0] == 403
 
 
 @pytest.mark.parametrize(
