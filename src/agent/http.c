@@ -1,5 +1,6 @@
 #include "agent/http.h"
 
+#include "agent/connections.h"
 #include "base/memory.h"
 #include "base/text.h"
 
@@ -22,6 +23,7 @@ struct http_server {
     enum reach reach;
     http_handler *handler;
     void *context;
+    struct connections *connections;
 };
 
 void http_reply(struct evhttp_request *request, int status, const char *content_type,
@@ -121,6 +123,7 @@ static void on_request(struct evhttp_request *request, void *context)
     const struct http_server *server = context;
     struct evhttp_connection *connection = evhttp_request_get_connection(request);
 
+    connections_note_request(server->connections, request);
     (void)bufferevent_set_max_single_write(evhttp_connection_get_bufferevent(connection),
                                            WRITE_MAX);
     if (server->reach != REACH_LOOPBACK || host_is_local(request))
@@ -144,13 +147,15 @@ struct http_server *http_server_new(struct event_base *base, int fd, enum reach 
     evhttp_set_max_body_size(server->http, reach == REACH_SOCKET ? BODY_MAX : 0);
     evhttp_set_timeout(server->http, IDLE_SECONDS);
     evhttp_set_gencb(server->http, on_request, server);
-    (void)evhttp_accept_socket(server->http, fd);
+    server->connections = connections_new(server->http, base, fd);
     return server;
 }
 
 void http_server_free(struct http_server *server)
 {
-    if (server)
-        evhttp_free(server->http);
+    if (!server)
+        return;
+    evhttp_free(server->http);
+    connections_free(server->connections);
     free(server);
 }

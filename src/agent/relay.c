@@ -76,6 +76,8 @@ static int status_of(int result)
         return HTTP_NOTFOUND;
     case -EIO:
         return HTTP_INTERNAL;
+    case -EAGAIN:
+        return HTTP_SERVUNAVAIL;
     default:
         return HTTP_BADREQUEST;
     }

@@ -116,7 +116,7 @@ static void serve_history(struct request *request)
                        *watch->node.store_error ? watch->node.store_error
                                                 : "gpukeeld records it, and has not run here yet");
     } else if (watch->recording.queries == QUERIES_MAX) {
-        request_refuse(request, -EIO, "%d queries are waiting already; try again", QUERIES_MAX);
+        request_refuse(request, -EAGAIN, "%d queries are waiting already; try again", QUERIES_MAX);
     } else {
         recording_ask(&watch->recording, &query, on_answer, request);
     }

@@ -14,6 +14,9 @@
 
 #include <stdarg.h>
 
+/* Anyone may ask, and the store's queue is needed for changes and incidents too. */
+#define WAITING_QUESTIONS_MAX 64
+
 /* Each table ends with a zeroed row. */
 static const struct request_route *const route_tables[] = {
     history_routes, incident_routes, recovery_routes, setting_routes,  job_routes,
@@ -41,6 +44,7 @@ struct caller caller_of(uid_t uid, pid_t pid, bool may_change)
 
 static void finish(struct request *request, int result, json_t *reply)
 {
+    request->watch->waiting_questions -= !request->caller.may_change;
     request->finished(request->context, result, reply);
     json_decref(reply);
     json_decref(request->body);
@@ -107,6 +111,7 @@ void request_start(const struct request_route *route, const struct request *requ
     const char *group = request->watch->config.admin_group;
 
     *copy = *request;
+    request->watch->waiting_questions += !request->caller.may_change;
     if (route->changes && !request->caller.may_change)
         request_refuse(copy, -EPERM,
                        "%s may not change anything: that takes root, the agent's own user, or %s%s",
@@ -114,6 +119,10 @@ void request_start(const struct request_route *route, const struct request *requ
                        *group ? "the group "
                               : "a group that is named as admin-group in the config file",
                        group);
+    else if (!request->caller.may_change &&
+             request->watch->waiting_questions > WAITING_QUESTIONS_MAX)
+        request_refuse(copy, -EAGAIN, "%d questions are waiting already; try again",
+                       WAITING_QUESTIONS_MAX);
     else
         route->handle(copy);
 }

@@ -32,6 +32,7 @@ struct watch {
     json_t *outboxes;          /* see outbox.h */
     struct dispatch *dispatch; /* NULL but in the agent */
     int64_t committed_ms;
+    size_t waiting_questions; /* of callers who may not change anything */
 };
 
 /* As config_parse(), and check the rules that it names; and the same for the files at `path`. */
