@@ -5,6 +5,7 @@
 #include <errno.h>
 
 #define REFUSALS_MAX 7 /* the wait doubles each time, to about an hour */
+#define PROCESS_BYTES_MAX (INT64_C(1) << 50)
 
 static bool driven_by_nvidia(const struct gpu *gpu)
 {
@@ -147,8 +148,22 @@ static void identify(struct node *node, struct gpu *gpu, const struct probe_gpu 
     gpu->nvml_index_plus_one = report->nvml_index + 1;
 }
 
-/* The probe runs foreign code, so its memory may hold anything. */
-static bool make_sound(struct probe_gpu *report)
+/* The probe runs foreign code, so its memory may hold anything, and rules trust a signal's range.
+ */
+static bool make_readings_sound(struct reading readings[], const struct signal_info infos[],
+                                size_t count, int64_t now_ms)
+{
+    FOR_EACH_OF(reading, readings, count) {
+        if (reading->state >= READING_STATE_COUNT)
+            return false;
+        reading->taken_ms = MIN(MAX(reading->taken_ms, 0), now_ms);
+        if (reading_valid(*reading))
+            *reading = reading_of(&infos[reading - readings], reading->value, reading->taken_ms);
+    }
+    return true;
+}
+
+static bool make_sound(struct probe_gpu *report, int64_t now_ms)
 {
     struct gpu_identity *id = &report->id;
 
@@ -156,10 +171,9 @@ static bool make_sound(struct probe_gpu *report)
     id->model[sizeof(id->model) - 1] = id->vbios[sizeof(id->vbios) - 1] = '\0';
     report->failure.name[sizeof(report->failure.name) - 1] = '\0';
     report->failure.error[sizeof(report->failure.error) - 1] = '\0';
-    FOR_EACH(reading, report->readings)
-        if (reading->state >= READING_STATE_COUNT)
-            return false;
-    return report->state < GPU_STATE_COUNT && report->nvml_index >= -1 &&
+    report->failure.since_ms = MIN(MAX(report->failure.since_ms, 0), now_ms);
+    return make_readings_sound(report->readings, signals, ARRAY_LEN(report->readings), now_ms) &&
+           report->state < GPU_STATE_COUNT && report->nvml_index >= -1 &&
            report->nvml_index < GPUS_MAX;
 }
 
@@ -175,7 +189,7 @@ static int take_gpu(struct node *node, struct cycle *cycle, const struct frame *
 {
     struct probe_gpu report;
 
-    if (frame_copy(frame, &report, sizeof(report)) < 0 || !make_sound(&report))
+    if (frame_copy(frame, &report, sizeof(report)) < 0 || !make_sound(&report, node->now.steady_ms))
         return -EBADMSG;
 
     cycle->current = (struct probe_gpu_key){.nvml_index = -1};
@@ -207,28 +221,34 @@ static int take_gpu(struct node *node, struct cycle *cycle, const struct frame *
     return 0;
 }
 
-static int take_links(struct gpu *gpu, const struct frame *frame)
+static int take_links(struct gpu *gpu, const struct frame *frame, int64_t now_ms)
 {
-    if (frame->length % sizeof(gpu->links[0]) != 0 || frame->length > sizeof(gpu->links))
+    size_t count = frame->length / sizeof(gpu->links[0]);
+
+    gpu->link_count = 0;
+    if (count > NVLINKS_MAX || frame_copy(frame, gpu->links, count * sizeof(gpu->links[0])) < 0)
         return -EBADMSG;
-    gpu->link_count = frame->length / sizeof(gpu->links[0]);
-    memcpy(gpu->links, frame->payload, frame->length);
+    FOR_EACH_OF(link, gpu->links, count)
+        if (!make_readings_sound(*link, link_signals, LINK_SIGNAL_COUNT, now_ms))
+            return -EBADMSG;
+    gpu->link_count = count;
     return 0;
 }
 
-static int take_instances(struct gpu *gpu, const struct frame *frame)
+static int take_instances(struct gpu *gpu, const struct frame *frame, int64_t now_ms)
 {
     size_t count = frame->length / sizeof(gpu->instances[0]);
 
+    gpu->instance_count = 0;
     if (count > INSTANCES_MAX ||
         frame_copy(frame, gpu->instances, count * sizeof(gpu->instances[0])) < 0)
         return -EBADMSG;
     FOR_EACH_OF(instance, gpu->instances, count) {
         instance->uuid[sizeof(instance->uuid) - 1] = '\0';
         instance->profile[sizeof(instance->profile) - 1] = '\0';
-        FOR_EACH(reading, instance->readings)
-            if (reading->state >= READING_STATE_COUNT)
-                return -EBADMSG;
+        if (!make_readings_sound(instance->readings, instance_signals, INSTANCE_SIGNAL_COUNT,
+                                 now_ms))
+            return -EBADMSG;
     }
     gpu->instance_count = count;
     return 0;
@@ -248,7 +268,9 @@ static int take_processes(struct gpu *gpu, const struct frame *frame)
         FOR_EACH_OF(earlier, gpu->processes, gpu->process_count)
             if (earlier->pid == process->pid)
                 known = *earlier;
-        known.memory_bytes = process->memory_bytes;
+        known.memory_bytes = process->memory_bytes < 0 || process->memory_bytes > PROCESS_BYTES_MAX
+                                 ? -1
+                                 : process->memory_bytes;
         known.instance = process->instance;
         known.utilization_percent = MIN(process->utilization_percent, 100);
         known.has_utilization = process->has_utilization;
@@ -271,8 +293,9 @@ int inventory_take(struct node *node, struct cycle *cycle, const struct frame *f
     if (!gpu || gpu->state != GPU_ANSWERING)
         return 0;
     if (frame->type == PROBE_INSTANCES)
-        return take_instances(gpu, frame);
-    return frame->type == PROBE_LINKS ? take_links(gpu, frame) : take_processes(gpu, frame);
+        return take_instances(gpu, frame, node->now.steady_ms);
+    return frame->type == PROBE_LINKS ? take_links(gpu, frame, node->now.steady_ms)
+                                      : take_processes(gpu, frame);
 }
 
 /* What the bus alone says of a GPU that gives no readings; GPU_WAITING if nothing. */

@@ -1,0 +1,46 @@
+/* What a probe says is checked again: the driver's library may have written anywhere in it. */
+#include "fixture.h"
+
+#include "watch/inventory.h"
+
+#include <errno.h>
+#include <math.h>
+
+static int take(struct node *node, struct cycle *cycle, uint32_t type, const void *payload,
+                size_t size)
+{
+    return inventory_take(node, cycle, &(struct frame){type, (uint32_t)size, payload});
+}
+
+static void test_readings_outside_their_range_are_impossible(void **state)
+{
+    struct node *node = &((struct fixture *)*state)->node;
+    struct probe_gpu report = {node->gpus[0].id, 0, GPU_ANSWERING};
+    struct reading link[LINK_SIGNAL_COUNT] = {[LINK_UP] = {7, 1, READING_VALID}};
+    struct cycle cycle = {0};
+
+    report.readings[SIGNAL_PCIE_GENERATION] = (struct reading){69632, 1, READING_VALID};
+    report.readings[SIGNAL_POWER] = (struct reading){NAN, 1, READING_VALID};
+    report.readings[SIGNAL_TEMPERATURE] = (struct reading){60, INT64_MAX, READING_VALID};
+    assert_int_equal(take(node, &cycle, PROBE_GPU, &report, sizeof(report)), 0);
+    assert_int_equal(take(node, &cycle, PROBE_LINKS, link, sizeof(link)), 0);
+
+    const struct gpu *gpu = node->gpus;
+    assert_int_equal(gpu->readings[SIGNAL_PCIE_GENERATION].state, READING_IMPOSSIBLE);
+    assert_int_equal(gpu->readings[SIGNAL_POWER].state, READING_IMPOSSIBLE);
+    assert_int_equal(gpu->links[0][LINK_UP].state, READING_IMPOSSIBLE);
+    assert_true(gpu_value(gpu, SIGNAL_TEMPERATURE) == 60);
+    assert_int_equal(gpu->readings[SIGNAL_TEMPERATURE].taken_ms, node->now.steady_ms);
+
+    link[LINK_UP].state = READING_STATE_COUNT;
+    assert_int_equal(take(node, &cycle, PROBE_LINKS, link, sizeof(link)), -EBADMSG);
+    assert_int_equal(gpu->link_count, 0);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        FIXTURE_TEST(test_readings_outside_their_range_are_impossible),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
