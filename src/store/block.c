@@ -1,5 +1,7 @@
 #include "store/block.h"
 
+#include "base/hash.h"
+
 #include <math.h>
 
 #define VERSION 1
@@ -34,22 +36,14 @@ struct writer {
     size_t length;
 };
 
-/* FNV-1a */
-static uint32_t hash(uint32_t state, const void *bytes, size_t length)
-{
-    FOR_EACH_OF(byte, (const uint8_t *)bytes, length)
-        state = (state ^ *byte) * 16777619U;
-    return state;
-}
-
 uint32_t column_key(const struct signal_info *signal)
 {
-    return hash(2166136261U, signal->name, strlen(signal->name));
+    return hash_bytes(HASH_START, signal->name, strlen(signal->name));
 }
 
 static uint32_t check_of(uint32_t key, const uint8_t *body, size_t length)
 {
-    uint32_t whole = hash(key, body, length);
+    uint32_t whole = hash_bytes(key, body, length);
     return (whole ^ whole >> 16) & UINT16_MAX;
 }
 

@@ -1,5 +1,6 @@
 #include "store/documents.h"
 
+#include "base/hash.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "store/sql.h"
@@ -44,6 +45,12 @@ void documents_free(struct documents *documents)
     free(documents);
 }
 
+/* SQLite does not notice a changed digit, which would be another power limit. */
+static uint32_t checksum_of(const char *text)
+{
+    return hash_bytes(HASH_START, text, strlen(text));
+}
+
 struct query {
     char collection[32], key[128]; /* the key is "" for all */
     json_t *results;
@@ -56,18 +63,19 @@ static int run_query(sqlite3 *db, void *context, struct error *err)
     struct query *query = context;
     AUTO_STATEMENT sqlite3_stmt *rows = NULL;
 
-    int r =
-        sql_prepare(db, "SELECT key, body FROM documents WHERE collection = ?1 AND ?2 IN ('', key)",
-                    &rows, err);
+    int r = sql_prepare(
+        db, "SELECT key, body, checksum FROM documents WHERE collection = ?1 AND ?2 IN ('', key)",
+        &rows, err);
     if (r < 0)
         return r;
     (void)sqlite3_bind_text(rows, 1, query->collection, -1, SQLITE_STATIC);
     (void)sqlite3_bind_text(rows, 2, query->key, -1, SQLITE_STATIC);
     while ((r = sql_step(rows, err)) > 0) {
         const char *key = (const char *)sqlite3_column_text(rows, 0);
-        json_t *body =
-            json_loads((const char *)sqlite3_column_text(rows, 1), JSON_DECODE_ANY, NULL);
-        if (!key || !body)
+        const char *text = (const char *)sqlite3_column_text(rows, 1);
+        bool sound = key && text && checksum_of(text) == sqlite3_column_int64(rows, 2);
+        json_t *body = sound ? json_loads(text, JSON_DECODE_ANY, NULL) : NULL;
+        if (!body)
             return error_set(err, -EUCLEAN, "a document among the %s is damaged",
                              query->collection);
         json_put(query->results, key, body);
@@ -136,15 +144,17 @@ static int write_document(sqlite3 *db, const char *collection, const char *key, 
     AUTO_STATEMENT sqlite3_stmt *statement = NULL;
 
     int r = sql_prepare(db,
-                        body ? "REPLACE INTO documents VALUES (?1, ?2, ?3)"
+                        body ? "REPLACE INTO documents VALUES (?1, ?2, ?3, ?4)"
                              : "DELETE FROM documents WHERE collection = ?1 AND key = ?2",
                         &statement, err);
     if (r < 0)
         return r;
     (void)sqlite3_bind_text(statement, 1, collection, -1, SQLITE_STATIC);
     (void)sqlite3_bind_text(statement, 2, key, -1, SQLITE_STATIC);
-    if (body)
+    if (body) {
         (void)sqlite3_bind_text(statement, 3, body, -1, SQLITE_STATIC);
+        (void)sqlite3_bind_int64(statement, 4, checksum_of(body));
+    }
     return sql_step(statement, err);
 }
 

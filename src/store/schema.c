@@ -8,7 +8,7 @@
 
 const char *const schema_steps[] = {
     "CREATE TABLE documents (collection TEXT NOT NULL, key TEXT NOT NULL, body TEXT NOT NULL,"
-    "                        PRIMARY KEY (collection, key));"
+    "                        checksum INT, PRIMARY KEY (collection, key));"
     "CREATE TABLE history (id INTEGER PRIMARY KEY, tier INT, start INT, subject INT, block BLOB);"
     "CREATE INDEX history_by_time ON history (tier, start, subject);"
     "CREATE INDEX history_by_age ON history (tier);"
@@ -52,7 +52,7 @@ static int check_documents(sqlite3 *db, struct error *err)
     AUTO_STATEMENT sqlite3_stmt *check = NULL;
     int r;
 
-    if ((r = sql_prepare(db, "PRAGMA quick_check(documents)", &check, err)) < 0 ||
+    if ((r = sql_prepare(db, "PRAGMA integrity_check(documents)", &check, err)) < 0 ||
         (r = sql_step(check, err)) < 0)
         return r;
     const char *result = (const char *)sqlite3_column_text(check, 0);
@@ -91,6 +91,8 @@ int schema_prepare(sqlite3 *db, const char *const steps[], size_t step_count, st
         (r = read_version(db, step_count, &version, err)) < 0 ||
         (version > 0 && (r = check_documents(db, err)) < 0))
         return r;
+    if (sqlite3_db_readonly(db, "main") == 1 && (size_t)version == step_count)
+        return 0;
     (void)sqlite3_db_config(db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0, NULL);
 
     if (version == 0 && (r = sql_execute(db, "PRAGMA auto_vacuum = INCREMENTAL", err)) < 0)

@@ -2,7 +2,8 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
-#include "store/schema.h"
+#include "store/database_file.h"
+#include "store/sql.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -26,6 +27,7 @@ struct job {
 /* One list holds all jobs, oldest first: those from `waiting` on have not finished. */
 struct store {
     int lock_fd, finished_fd;
+    struct file_rights rights;
     sqlite3 *db;
     pthread_t thread;
     pthread_mutex_t mutex;
@@ -163,29 +165,6 @@ static int take_lock(const char *directory, int64_t wait_ms, struct error *err)
     return TAKE_FD(fd);
 }
 
-static int open_database(const char *path, sqlite3 **ret_db, struct error *err)
-{
-    sqlite3 *db = NULL;
-
-    /* It names users' programs, so it is not for everyone to read. */
-    int fd = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
-    if (fd < 0)
-        return error_set(err, -errno, "open %s: %m", path);
-    (void)close(fd);
-
-    int r = sqlite3_open_v2(path, &db,
-                            SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOFOLLOW | SQLITE_OPEN_NOMUTEX,
-                            NULL) == SQLITE_OK
-                ? schema_prepare(db, schema_steps, schema_version, err)
-                : sql_failure(db, err);
-    if (r < 0) {
-        (void)sqlite3_close(db);
-        return error_wrap(err, r, "%s", path);
-    }
-    *ret_db = db;
-    return 0;
-}
-
 static int start_thread(struct store *store)
 {
     sigset_t all, before;
@@ -202,6 +181,8 @@ static int start_thread(struct store *store)
 
 static void release(struct store *store)
 {
+    AUTO(file_rights_restore) struct file_rights own = file_rights_take(store->rights);
+
     (void)sqlite3_close(store->db);
     cleanup_fd(&store->finished_fd);
     cleanup_fd(&store->lock_fd);
@@ -218,11 +199,13 @@ int store_open(const char *state_dir, struct store_options options, struct store
     if (!options.create && access(path, F_OK) < 0)
         return error_set(err, -errno, "%s: %m", path);
 
+    const struct file_rights rights = file_rights_in(directory);
+    AUTO(file_rights_restore) struct file_rights own = file_rights_take(rights);
     struct store *store = NEW(struct store);
     *store =
-        (struct store){take_lock(directory, options.lock_wait_ms, err), -1,
+        (struct store){take_lock(directory, options.lock_wait_ms, err), -1, rights,
                        .mutex = PTHREAD_MUTEX_INITIALIZER, .submitted = PTHREAD_COND_INITIALIZER};
-    int r = store->lock_fd < 0 ? store->lock_fd : open_database(path, &store->db, err);
+    int r = store->lock_fd < 0 ? store->lock_fd : database_file_open(path, &store->db, err);
     if (r == 0 && (r = start_thread(store)) < 0)
         error_format(err, r, "start the store's thread: %m");
     if (r < 0) {

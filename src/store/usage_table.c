@@ -121,7 +121,8 @@ static const char *text_at(sqlite3_stmt *row, int column)
 static struct usage usage_at(sqlite3_stmt *row)
 {
     int column = 0, kind = sqlite3_column_int(row, column++);
-    struct usage usage = usage_blank(kind >= 0 && kind < USAGE_KIND_COUNT ? kind : USAGE_OTHER);
+    struct usage usage =
+        usage_blank(kind >= 0 && kind < USAGE_KIND_COUNT ? (enum usage_kind)kind : USAGE_OTHER);
     struct work *work = &usage.key.work;
 
     work->uid = sqlite3_column_int(row, column++);

@@ -255,7 +255,7 @@ static void test_the_cap_takes_the_oldest_seconds_and_never_a_document(void **st
         "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size";
     struct rig *rig = *state;
 
-    run_sql(rig, "INSERT INTO documents VALUES ('incidents', '1', zeroblob(100000))");
+    run_sql(rig, "INSERT INTO documents VALUES ('incidents', '1', zeroblob(100000), 0)");
     rig->recording.size_max_bytes = MEGABYTE / 4;
     for (int64_t second = 0; second < 20 * HOUR_MS / SECOND_MS; second++)
         record(rig, (double)(second * second % 7001) / 10, SECOND_MS, SECOND_MS);

@@ -1,0 +1,23 @@
+/* database_file.h - open the store's SQLite file, in a directory that may not be ours. */
+#pragma once
+
+#include "base/error.h"
+
+#include <sqlite3.h>
+#include <sys/types.h>
+
+struct file_rights {
+    uid_t uid;
+    gid_t gid;
+};
+
+/* SQLite writes and deletes what files in the directory point it to. So where that is another
+ * user's, root works there with that user's rights, and anyone else with their own. */
+struct file_rights file_rights_in(const char *directory);
+
+/* For this thread, and those that it starts meanwhile. Returns the rights that it had. */
+struct file_rights file_rights_take(struct file_rights rights);
+void file_rights_restore(struct file_rights *before);
+
+/* Make or migrate it. On a read-only file system it is opened for reading. */
+MUST_CHECK int database_file_open(const char *path, sqlite3 **ret_db, struct error *err);
