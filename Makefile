@@ -6,6 +6,7 @@ OPTIONS ?=
 TESTS ?= tests
 PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
+FUZZ_SECONDS ?= 2
 MAKEFLAGS += --no-print-directory
 
 # The end-to-end tests mostly wait, so more of them run than there are cores.
@@ -93,6 +94,19 @@ test-sanitized: ## run the tests in a build with ASan and UBSan
 	@scripts/with-sanitizers $(MAKE) test BUILD=$(BUILD)-sanitized OPTIONS= \
 	    TESTS="--require-tools $(if $(filter tests,$(TESTS)),tests/e2e,$(TESTS))"
 
+fuzz: ## run the fuzzers, or those in FUZZERS, for FUZZ_SECONDS each
+	@scripts/install-packages fuzz
+	@$(MAKE) BUILD=$(BUILD)-fuzz $(BUILD)-fuzz/build.ninja \
+	    OPTIONS="$(OPTIONS) -DCMAKE_C_COMPILER=clang -DGPUKEEL_SANITIZE=ON -DGPUKEEL_FUZZ=ON"
+	@cmake --build $(BUILD)-fuzz -j $(JOBS) --target fuzzers
+	@JOBS=$(JOBS) scripts/fuzz $(BUILD)-fuzz $(FUZZ_SECONDS) $(FUZZERS)
+
+stress: all ## strain the agent: briefly, or with STRESS_SIZE=full as in docs/reliability.md
+	@scripts/install-packages test
+	@scripts/install-packages stress
+	@$(NINJA) --target soak
+	@$(PYTEST) -n $(JOBS) -rfEP --require-tools $(if $(filter tests,$(TESTS)),tests/stress,$(TESTS))
+
 lint: all ## run the linters, or those in LINTERS (needs micromamba)
 	@scripts/install-packages lint
 	@scripts/install-conda ruff
@@ -126,7 +140,7 @@ bench: all ## measure speed and memory: everything, or the names in MEASURE
 	@GPUKEEL_BUILD=$(BUILD) PYTHONPATH=tests/e2e $(PYTHON) bench/run.py $(MEASURE)
 
 clean: ## remove the build directories
-	rm -rf $(BUILD) $(BUILD)-sanitized $(BUILD)-arm64
+	rm -rf $(BUILD) $(BUILD)-sanitized $(BUILD)-fuzz $(BUILD)-arm64
 
 help:
 	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile | expand -t 16

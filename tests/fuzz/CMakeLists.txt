@@ -1,0 +1,20 @@
+# Each fuzz_*.c is a fuzzer. Any build compiles them, but only one with GPUKEEL_FUZZ can link them.
+file(GLOB sources CONFIGURE_DEPENDS fuzz_*.c)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+add_library(fuzz_helpers STATIC fuzz.c)
+target_link_libraries(fuzz_helpers PUBLIC watch)
+add_executable(write_seeds write_seeds.c)
+target_link_libraries(write_seeds PRIVATE rig)
+
+add_custom_target(fuzzers DEPENDS write_seeds)
+foreach(source ${sources})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE fuzz_helpers)
+  target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+  add_dependencies(fuzzers ${name})
+endforeach()
+foreach(name frames request store)
+  target_link_libraries(fuzz_${name} PRIVATE rig)
+endforeach()

@@ -1,0 +1,23 @@
+/* Many nodes' reports, and the list of hosts that are expected. */
+#include "fuzz.h"
+
+#include "judge/fleet.h"
+#include "report/fleet_text.h"
+#include "source/saved/fleet_files.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    AUTO(fleet_free) struct fleet fleet = {0};
+    const char *path = fuzz_file(data, size);
+    struct policy policy;
+    struct error err;
+
+    policy_init(&policy);
+    (void)!fleet_read_expected(&fleet, path, &err);
+    fleet_read_reports(&fleet, path);
+
+    AUTO_JSON json_t *result =
+        fleet_judge(&fleet, &(struct fleet_terms){&policy, 20812 * DAY_MS, HOUR_MS});
+    fuzz_check_layout(result, fleet_text);
+    return 0;
+}
