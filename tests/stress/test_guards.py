@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import json
 import os
 import re
 import signal
@@ -11,10 +12,11 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import BUILD, PATIENCE, REPOSITORY, children_of, wait_for
+from harness import BUILD, PATIENCE, REPOSITORY, children_of, gpukeel, wait_for
 from strain import NOBODY, as_user, ask, exchange, only_as_root, set_power, worker_of
 
 PROBE = BUILD / "libexec/gpukeel/gpukeel-probe"
+COURIERS_MAX = 24
 
 
 def setter_calls(node):
@@ -65,36 +67,40 @@ def plant(kind, path, target):
     {"symbolic": path.symlink_to, "hard": path.hardlink_to}[kind](target)
 
 
+ROOTS_WRITES = [
+    lambda node: node.start(wait=False).stop(),
+    lambda node: node.cli("incident", "silence", "--rule", "odd-vbios"),
+    lambda node: gpukeel(
+        "slurm", "prolog", env=node.env | {"SLURM_JOB_ID": "7", "SLURM_JOB_GPUS": "0"}
+    ),
+]
+
+
 @only_as_root
 @pytest.mark.parametrize("kind", ["symbolic", "hard"])
 def test_links_in_the_state_directory_do_not_steer_roots_writes(make_node, scratch, kind):
     node = make_node("--gpus", 1)
-    node.configure("user = nobody")
+    node.configure("user = nobody\n[slurm]\ndrain = on")
+    node.sim("fault", "remap-failed")
     state, kept = node.directory / "state", scratch / "roots-own"
-    assert node.start().stop() == 0
-    node.cli("status")
+    for write in ROOTS_WRITES:
+        write(node)
     made = {path.name for path in state.iterdir()}
-    assert made >= {"gpukeel.db", "gpukeel.lock", "last-good-config", "probe-0-0"}
-    store = (state / "gpukeel.db").read_bytes()
+    assert made >= {"gpukeel.db", "last-good-config", "probe-0-0", "slurm.log", "slurm-reason"}
 
     for name in sorted(made | {f"gpukeel.db-{end}" for end in ("wal", "shm", "journal")}):
         # SQLite takes an empty file for a new store, and cuts a log that it cannot read.
         content = b"" if name == "gpukeel.db" else b"not gpukeel's to change\n"
         kept.write_bytes(content)
-        kept.chmod(0o640)
-        for run in (
-            lambda: node.cli("incident", "silence", "--gpu", 0),
-            lambda: node.start().stop(),
-        ):
+        kept.chmod(0o600)
+        for write in ROOTS_WRITES:
             plant(kind, state / name, kept)
-            run()
+            write(node)
             status = kept.stat()
-            assert (kept.read_bytes(), status.st_uid, status.st_mode) == (content, 0, 0o100640), (
+            assert (kept.read_bytes(), status.st_uid, status.st_mode) == (content, 0, 0o100600), (
                 name
             )
         (state / name).unlink(missing_ok=True)
-        (state / "gpukeel.db").write_bytes(store)
-        os.chown(state / "gpukeel.db", NOBODY, NOBODY)
 
 
 @contextlib.contextmanager
@@ -121,14 +127,14 @@ def agents_line_to_launcher(agent):
                 signal.pidfd_send_signal(handle, signal.SIGCONT)
 
 
-def launch_request_count():
-    names = re.findall(r"^ +(LAUNCH_\w+),", (REPOSITORY / "src/wire/launch.h").read_text(), re.M)
-    return names.index("LAUNCH_REQUEST_COUNT")
+def launch_requests():
+    header = (REPOSITORY / "src/wire/launch.h").read_text()
+    return re.findall(r"^ +(LAUNCH_\w+),", header, re.M)[:-1]
 
 
 def test_the_launcher_starts_few_programs_and_only_its_own(node, agent):
     with agents_line_to_launcher(agent) as line, contextlib.ExitStack() as lent:
-        for request in list(range(launch_request_count())) * 20:
+        for request in list(range(len(launch_requests()))) * 2 * COURIERS_MAX:
             line.send(bytes([request]))
             for fd in socket.recv_fds(line, 4096, 2)[1]:
                 lent.callback(os.close, fd)
@@ -137,17 +143,50 @@ def test_the_launcher_starts_few_programs_and_only_its_own(node, agent):
                         os.write(fd, b"x")
 
         started = [os.readlink(f"/proc/{pid}/exe") for pid in children_of(agent.process.pid)]
-        assert started.count(str(PROBE)) <= 3 and len(started) <= 8
+        assert started.count(str(PROBE)) <= 3 and len(started) <= 1 + 3 + COURIERS_MAX
         assert all(Path(program).is_relative_to(BUILD) for program in started)
     agent.wait_samples(2)
 
 
-@pytest.mark.parametrize("request_", [bytes([launch_request_count()]), b"\xff", b"\0an argument"])
+@pytest.mark.parametrize("request_", [bytes([len(launch_requests())]), b"\xff", b"\0an argument"])
 def test_the_launcher_ends_an_agent_that_asks_for_anything_else(agent, request_):
     with agents_line_to_launcher(agent) as line:
         line.send(request_)
         assert agent.process.wait(PATIENCE) == 1
     assert "the agent died" in agent.log()
+
+
+def send_courier(line, kind, route, message, length=None):
+    """Its last line. The order is that of wire/courier.h."""
+    line.send(bytes([launch_requests().index("LAUNCH_COURIER")]))
+    (fd,) = socket.recv_fds(line, 4096, 2)[1]
+    text = json.dumps(message).encode()
+    with socket.socket(fileno=fd) as courier:
+        courier.settimeout(PATIENCE)
+        courier.sendall(struct.pack("=IIq32s", kind, length or len(text), 30_000, route) + text)
+        return json.loads(courier.makefile().readline())
+
+
+@only_as_root
+def test_a_courier_runs_only_what_the_config_file_says_and_not_as_root(node, scratch):
+    (out := scratch / "out").mkdir()
+    out.chmod(0o777)
+    node.configure(
+        f'user = nobody\n[notify own]\ncommand = echo $(id -u) "$GPUKEEL_TEXT" >{out}/ran'
+    )
+    text = f"$(touch {out}/other)"
+    message = {"text": text, "command": f"touch {out}/other", "user": "root"}
+
+    with agents_line_to_launcher(node.start()) as line:
+        for kind in (1, 2, 3, 4, 2**32 - 1):
+            assert "no such errand" in send_courier(line, kind, b"own", message)["error"]
+        for route in (b"", b"other", b"own".ljust(32, b"n")):
+            assert send_courier(line, 0, route, message)["error"]
+        assert "cannot read" in send_courier(line, 0, b"own", message, 2**32 - 1)["error"]
+        assert not list(out.iterdir())
+
+        assert send_courier(line, 0, b"own", message)["error"] is None
+    assert {path.name: path.read_text() for path in out.iterdir()} == {"ran": f"{NOBODY} {text}\n"}
 
 
 # From wire/probe.h and model/setting.h. The last lines of the test fail if they drift.

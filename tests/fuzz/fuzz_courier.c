@@ -1,0 +1,49 @@
+/* What couriers answer the agent, which holds words from receivers and from the cluster. */
+#include "fuzz.h"
+#include "rig.h"
+
+#include "watch/cluster.h"
+
+#include <sys/socket.h>
+
+#define CONFIG "[kubernetes]\ncondition = on\ngpu-operator = on\npods = on\n"
+
+struct couriers {
+    const uint8_t *answer;
+    size_t size, count;
+    int fds[3];
+};
+
+static int start_courier(void *context, struct error *err)
+{
+    struct couriers *couriers = context;
+    int ends[2];
+
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) < 0)
+        abort();
+    (void)!write(ends[0], couriers->answer, couriers->size);
+    assert(couriers->count < ARRAY_LEN(couriers->fds));
+    couriers->fds[couriers->count++] = ends[0];
+    return ends[1];
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    const struct places places = {.root = fuzz_directory(), .nvml = "/no/library"};
+    AUTO_RIG struct rig *rig = rig_new((struct rig_options){CONFIG, places.root, .gpu_count = 1});
+    struct couriers couriers = {data, size};
+    const struct privileges privileges = {.context = &couriers, .start_courier = start_courier};
+    struct cluster cluster;
+
+    rig_sample(rig, SECOND_MS);
+    cluster_open(&cluster, rig->watch, &places, (struct errand){rig->base, &privileges});
+    cluster_tend(&cluster);
+    assert(couriers.count == ARRAY_LEN(couriers.fds));
+    rig_sample(rig, SECOND_MS);
+    rig_sample(rig, SECOND_MS);
+    fuzz_check_watch(rig->watch);
+    cluster_close(&cluster);
+    FOR_EACH(fd, couriers.fds)
+        cleanup_fd(fd);
+    return 0;
+}
