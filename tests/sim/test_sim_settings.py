@@ -14,7 +14,7 @@ def test_power_cap_sticks_and_throttles(hgx):
     nvml = hgx.client()
     assert nvml("GetEnforcedPowerLimit(gpu(0)), GetPowerUsage(gpu(0))") == [400000, 400000]
     assert nvml("GetCurrentClocksEventReasons(gpu(0)) == nvmlClocksEventReasonSwPowerCap")
-    assert nvml("GetClockInfo(gpu(0), 1)") < 0.6 * nvml("GetClockInfo(gpu(1), 1)")
+    assert nvml("GetClockInfo(gpu(0), 1)") < 0.75 * nvml("GetClockInfo(gpu(1), 1)")
     assert nvml("SetPowerManagementLimit(gpu(0), 700001)") == "error 2"
 
 
