@@ -62,7 +62,7 @@ static bool state_says_more(const struct gpu *gpu)
 /* Live, what the GPUs do now counts for more than how they started. */
 static bool start_still_matters(const struct node *node, const struct logged *failure)
 {
-    if (failure->event->detail == INIT_VFIO)
+    if (failure->event->detail == INIT_VFIO || failure->event->detail == INIT_OTHER_KERNEL)
         return false;
     if (failure->gpu)
         return !state_says_more(failure->gpu);
@@ -151,6 +151,10 @@ static bool explains(const struct node *node, const struct logged *graver,
     bool grave = graver->fault.severity == SEVERITY_FAIL;
     bool cancelled = logged_is_xid(other, XID_CHANNEL_REMOVED);
 
+    /* Whoever touches a lost GPU makes the driver complain again, however much later. */
+    if (other->event->kind == EVENT_RESET_REQUIRED && other->event->detail == DISTRESS_GPU_LOST &&
+        graver->event->kind == EVENT_OFF_BUS && !graver->cause->over)
+        return true;
     if (!near_in_time(graver->tally, other->tally))
         return false;
     if (graver->cause->over && !cancelled &&

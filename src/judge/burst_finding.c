@@ -169,7 +169,8 @@ static struct phrase sort_name(const struct logged *logged)
     case EVENT_INIT_OBSTACLE:
         return phrase_format("failed initialisation");
     case EVENT_RESET_REQUIRED:
-        return phrase_format("notice that a reset is needed");
+        return phrase_format("notice that a %s is needed",
+                             logged->fault.action == ACTION_REBOOT ? "reboot" : "reset");
     default:
         return phrase_format("%s message", event_kind_name(logged->event->kind));
     }

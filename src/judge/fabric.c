@@ -17,11 +17,21 @@ static bool any_gpu_joined(const struct node *node)
     return false;
 }
 
+static bool may_have_switches(const struct node *node)
+{
+    FOR_EACH_OF(gpu, node->gpus, node->gpu_count) {
+        enum product product = platform_product(node, gpu);
+        if (product == PRODUCT_SXM || product == PRODUCT_UNKNOWN)
+            return true;
+    }
+    return node->gpu_count == 0;
+}
+
 static bool needs_manager(const struct node *node)
 {
-    /* Its saved log tells how a start went only where it had switches to set up. */
+    /* It is also installed, to no purpose, beside cards that cannot be on a switch. */
     if (!node_is_live(node) && node->host.fabric_manager.running != ANSWER_UNKNOWN)
-        return true;
+        return may_have_switches(node);
     return node->driver.state == DRIVER_UP && platform_needs_fabric_manager(node);
 }
 
@@ -90,7 +100,9 @@ static void judge_registration(struct judgement *judgement, const struct gpu *gp
 {
     const struct node *node = judgement->node;
     double state = gpu_value(gpu, SIGNAL_FABRIC_STATE);
-    bool failed = gpu_flag(gpu, SIGNAL_FABRIC_FAILED);
+    /* Where there is no fabric to join, the status means nothing. */
+    bool failed = gpu_flag(gpu, SIGNAL_FABRIC_FAILED) &&
+                  gpu->readings[SIGNAL_FABRIC_STATE].state != READING_UNSUPPORTED;
 
     (void)rule_may_use(judgement, gpu, SIGNAL_FABRIC_STATE, "the fabric");
     if (!(failed || state < FABRIC_COMPLETE) || manager_is_down(node))

@@ -88,12 +88,26 @@ static void report_lost_records(struct judgement *judgement)
     rule_skip(judgement, NULL, "part of the kernel log", "it was overwritten before it was read");
 }
 
+static void list_gaps_of_file(struct judgement *judgement)
+{
+    const struct node *node = judgement->node;
+
+    if (!node_is_live(node) && node->driver.state == DRIVER_UNSEEN)
+        rule_skip(judgement, NULL, "the GPUs' readings",
+                  "a log has none; add the output of nvidia-smi -q");
+    if (node->events.quoted_xids > 0)
+        rule_skip(
+            judgement, NULL, "Xids inside other lines",
+            "any program can write those; to believe them, cut them out with grep -o 'NVRM: .*'");
+}
+
 static void judge_kernel_log(struct judgement *judgement)
 {
     const struct node *node = judgement->node;
 
     if (node->log_read) {
         report_lost_records(judgement);
+        list_gaps_of_file(judgement);
     } else if (!node_is_live(node)) {
         rule_skip(judgement, NULL, "Xids", "the file holds no kernel log");
     } else {

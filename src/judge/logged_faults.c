@@ -246,7 +246,8 @@ const struct rule logged_fault_rules[] = {
     },
     {
         .name = "gsp-reset",
-        .meaning = "The driver logged that a GPU needs a reset, with no Xid to explain it. Fails.",
+        .meaning = "The driver logged that a GPU needs a reset, or is lost or broken until a "
+                   "reboot, with no Xid to explain it. Fails.",
         .source = "the messages of NVIDIA's open kernel modules",
         .next = "Stop the GPU's jobs and reset it: " RESET_COMMAND " -i PCI",
         .runbook =

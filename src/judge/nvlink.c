@@ -5,6 +5,10 @@
 
 #include <math.h>
 
+/* Eight P100s or V100s are wired to each other in a mesh, without switches. */
+#define MESH_LINKS 6
+#define HALF_BOARD_GPUS 4
+
 static bool on_baseboard(const struct node *node, const struct gpu *gpu)
 {
     enum product product = platform_product(node, gpu);
@@ -28,6 +32,18 @@ static bool far_end_may_be_off(const struct node *node, const struct gpu *gpu)
             (other->state != GPU_ANSWERING && other->state != GPU_MENTIONED))
             return true;
     return false;
+}
+
+/* A guest with half of a V100 board has four links up on some GPUs and five on others, and a file
+ * may not tell that it is from a guest. On a whole board some GPU has them all. */
+static bool may_be_part_of_board(const struct node *node, const struct gpu *gpu)
+{
+    double most = peers_reading(node, gpu, SIGNAL_NVLINKS_UP).most;
+
+    return !node_is_live(node) && !is_switched(node, gpu) && node->gpu_count <= HALF_BOARD_GPUS &&
+           platform_product(node, gpu) == PRODUCT_SXM &&
+           gpu_value(gpu, SIGNAL_NVLINKS) <= MESH_LINKS &&
+           fmax(most, gpu_value(gpu, SIGNAL_NVLINKS_UP)) < gpu_value(gpu, SIGNAL_NVLINKS);
 }
 
 /* Why more links should be up, and how grave it is that they are not. */
@@ -110,6 +126,12 @@ static void judge_links_down(struct judgement *judgement, const struct gpu *gpu)
 {
     if (!needs_link_states(judgement, gpu))
         return;
+
+    if (may_be_part_of_board(judgement->node, gpu)) {
+        rule_skip(judgement, gpu, "NVLinks",
+                  "some are down, but may lead to GPUs that are not in the file");
+        return;
+    }
 
     struct shortfall shortfall = find_shortfall(judgement->node, gpu);
     if (!shortfall.witness)

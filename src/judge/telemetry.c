@@ -2,6 +2,9 @@
 #include "judge/families.h"
 #include "judge/readings.h"
 
+/* A reading that was missed for no longer than this does not spoil a saved run of hours. */
+#define GLITCH_MS (10 * SECOND_MS)
+
 #define ERRORS_ADVICE \
     "Look for an Xid in the kernel log; if the errors stay, reset the GPU when it is idle"
 
@@ -45,8 +48,49 @@ static bool is_extra(int signal)
            signal == SIGNAL_MIG_INSTANCES;
 }
 
+static bool has_failed(const struct gpu *gpu, int signal)
+{
+    return gpu->readings[signal].state == READING_FAILED;
+}
+
+/* nvidia-smi's table has no room for "GPU requires reset". This is how it shows such a GPU, often
+ * beside a temperature and a memory use that the driver still remembers. */
+static bool looks_wedged(const struct gpu *gpu)
+{
+    return (has_failed(gpu, SIGNAL_MIG_ENABLED) || has_failed(gpu, SIGNAL_PERFORMANCE_STATE)) &&
+           (has_failed(gpu, SIGNAL_FAN_SPEED) || has_failed(gpu, SIGNAL_TEMPERATURE));
+}
+
+static void cite_failed(struct finding *finding, const struct gpu *gpu)
+{
+    AUTO_BUFFER struct buffer names = {0};
+
+    for (int signal = 0; signal < SIGNAL_COUNT; signal++)
+        if (has_failed(gpu, signal) && !is_extra(signal)) {
+            buffer_separate(&names, ", ");
+            buffer_add(&names, signals[signal].name);
+        }
+    finding_cite(finding, "errors in place of %s", buffer_text(&names));
+}
+
+static void raise_wedged(struct judgement *judgement, const struct gpu *gpu)
+{
+    struct finding *finding = rule_raise(
+        judgement, gpu, SEVERITY_FAIL, BLAME_UNCLEAR, ACTION_RESET_GPU,
+        "%s cannot tell its own state, as happens when it needs a reset", gpu_name(gpu).text);
+
+    cite_failed(finding, gpu);
+    advise_reset(finding, gpu, "Save the kernel log, then stop its jobs and reset it");
+}
+
 static void judge_errors(struct judgement *judgement, const struct gpu *gpu)
 {
+    /* Live, the driver names the error and the recovery that it wants. */
+    if (!node_is_live(judgement->node) && looks_wedged(gpu)) {
+        raise_wedged(judgement, gpu);
+        return;
+    }
+
     size_t vital_valid = 0, vital_failed = 0, vital_denied = 0, failed = 0;
     const char *first_failed = NULL;
 
@@ -61,7 +105,8 @@ static void judge_errors(struct judgement *judgement, const struct gpu *gpu)
 
     /* nvidia-smi prints "Unknown Error" for minor fields of healthy cards. */
     bool blind = vital_valid == 0 && vital_failed + vital_denied > 0;
-    if (!blind && (node_is_live(judgement->node) ? failed : vital_failed) == 0)
+    bool fan = has_failed(gpu, SIGNAL_FAN_SPEED);
+    if (!blind && !fan && (node_is_live(judgement->node) ? failed : vital_failed) == 0)
         return;
 
     struct finding *finding;
@@ -75,8 +120,14 @@ static void judge_errors(struct judgement *judgement, const struct gpu *gpu)
                              first_failed,
                              failed > 1 ? phrase_format(" and %zu more", failed - 1).text : "");
         advise_reset(finding, gpu, ERRORS_ADVICE);
+        if (fan && failed == 1)
+            finding_write(&finding->next, "Check that the card's fans turn and are plugged in.");
+        if (failed > 1)
+            cite_failed(finding, gpu);
     }
     finding->blinds = blind;
+    if (!blind && !node_is_live(judgement->node))
+        finding->hold_ms = GLITCH_MS;
     if (gpu->failure.name[0])
         finding_cite(finding, "%s: %s", gpu->failure.name, gpu->failure.error);
 }
@@ -163,7 +214,8 @@ const struct rule telemetry_rules[] = {
         .meaning = "The driver returns an error, other than \"not supported\", for readings of "
                    "this GPU; nvidia-smi shows ERR! or Unknown Error. A warning, and the verdict "
                    "is unknown if temperature, power, memory and utilisation all fail. In a saved "
-                   "file only those four count.",
+                   "file only those four and the fan count, and a GPU fails if its performance "
+                   "state or MIG mode is unreadable along with its fan or temperature.",
         .source = "NVML's return codes",
         .next = ERRORS_ADVICE ": " RESET_COMMAND " -i PCI",
         .runbook = "Errors on every reading usually come before a GPU falls off the bus or its "

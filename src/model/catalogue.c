@@ -22,6 +22,8 @@ enum remedy {
     REMEDY_CABLE,
     REMEDY_BAR,
     REMEDY_REINSTALL,
+    REMEDY_LEGACY,
+    REMEDY_REBUILD,
     REMEDY_UNBIND,
     REMEDY_VFIO,
 };
@@ -60,6 +62,8 @@ static const struct fault remedies[] = {
     [REMEDY_CABLE] = LASTING(FAIL, INSPECT, "Switch the machine off and check the GPU's power cables."),
     [REMEDY_BAR] = LASTING(FAIL, FIX_CONFIG, "Turn on Above 4G Decoding in the firmware settings, or boot with pci=realloc."),
     [REMEDY_REINSTALL] = LASTING(FAIL, FIX_DRIVER, "Install a complete driver, with its firmware, of a branch that supports this GPU."),
+    [REMEDY_LEGACY] = LASTING(WARN, FIX_DRIVER, "If this GPU is to be used, install the legacy branch that the message names."),
+    [REMEDY_REBUILD] = LASTING(WARN, FIX_DRIVER, "Unless the driver has loaded since, rebuild it for the running kernel: dkms autoinstall"),
     [REMEDY_UNBIND] = LASTING(FAIL, FIX_DRIVER, "Blacklist the driver that `lspci -k` shows on the GPU, rebuild the initramfs and reboot."),
     [REMEDY_VFIO] = LASTING(WARN, FIX_DRIVER, "Nothing to do if the GPU is meant for a virtual machine; otherwise unbind it from vfio-pci."),
 };
@@ -128,6 +132,14 @@ static const struct entry init_failures[INIT_FAILURE_COUNT] = {
     [INIT_UNSUPPORTED] = {"not supported by the installed driver", BLAME_DRIVER, REMEDY_REINSTALL},
     [INIT_OTHER_DRIVER] = {"held by another driver", BLAME_CONFIGURATION, REMEDY_UNBIND},
     [INIT_VFIO] = {"reserved for a virtual machine", BLAME_CONFIGURATION, REMEDY_VFIO},
+    [INIT_LEGACY_GPU] = {"too old for the installed driver, which ignores it", BLAME_DRIVER, REMEDY_LEGACY},
+    [INIT_OTHER_KERNEL] = {"its driver was built for another kernel and did not load", BLAME_DRIVER, REMEDY_REBUILD},
+};
+
+static const struct entry distresses[] = {
+    [DISTRESS_RESET] = {"the driver says that it needs a reset", BLAME_UNCLEAR, REMEDY_RESET},
+    [DISTRESS_GPU_LOST] = {"the driver says that it is lost from the bus", BLAME_HARDWARE, REMEDY_REBOOT},
+    [DISTRESS_UVM_FATAL] = {"a fatal error in unified memory (UVM) stops CUDA until a reboot", BLAME_UNCLEAR, REMEDY_REBOOT},
 };
 
 /* The kinds that have neither code nor detail. */
@@ -135,7 +147,6 @@ static const struct entry plain_kinds[EVENT_KIND_COUNT] = {
     [EVENT_API_MISMATCH] = {"driver and library differ in version", BLAME_DRIVER, REMEDY_REINSTALL},
     [EVENT_PERSISTENCE_DEPRECATED] = {"legacy persistence mode is in use", BLAME_CONFIGURATION, REMEDY_NOTHING},
     [EVENT_DRIVER_LOADED] = {"the driver was loaded", BLAME_UNCLEAR, REMEDY_NOTHING},
-    [EVENT_RESET_REQUIRED] = {"the driver says that it needs a reset", BLAME_UNCLEAR, REMEDY_RESET},
     [EVENT_POWER_CABLE] = {"a power cable is not connected", BLAME_HARDWARE, REMEDY_CABLE},
     [EVENT_INJECTED] = {"a program imitated the driver", BLAME_APPLICATION, REMEDY_NOTHING},
 };
@@ -214,6 +225,10 @@ struct fault catalogue_event(const struct event *event)
     case EVENT_INIT_FAILED:
     case EVENT_INIT_OBSTACLE:
         fault = fault_of(init_failures[event->detail]);
+        break;
+    case EVENT_RESET_REQUIRED:
+        fault = fault_of(distresses[within(event->detail, ARRAY_LEN(distresses)) ? event->detail
+                                                                                 : DISTRESS_RESET]);
         break;
     default:
         fault = fault_of(plain_kinds[event->kind]);

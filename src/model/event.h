@@ -26,7 +26,7 @@ enum event_kind {
     EVENT_PERSISTENCE_DEPRECATED,
     EVENT_DRIVER_LOADED,  /* note: its version */
     EVENT_INIT_OBSTACLE,  /* enum init_failure; the other driver */
-    EVENT_RESET_REQUIRED, /* said without an Xid */
+    EVENT_RESET_REQUIRED, /* said without an Xid; enum distress */
     EVENT_POWER_CABLE,
     EVENT_INJECTED, /* one of the above, but written by a program and not by the kernel */
     EVENT_KIND_COUNT,
@@ -57,7 +57,16 @@ enum init_failure {
     INIT_UNSUPPORTED,
     INIT_OTHER_DRIVER,
     INIT_VFIO,
+    INIT_LEGACY_GPU,
+    INIT_OTHER_KERNEL,
     INIT_FAILURE_COUNT,
+};
+
+/* The driver repeats these for as long as the fault lasts, so they outlive its Xid in the log. */
+enum distress {
+    DISTRESS_RESET,
+    DISTRESS_GPU_LOST,
+    DISTRESS_UVM_FATAL,
 };
 
 /* One occurrence can be told several times: by the log and by NVML, or by an SXid's three lines.
@@ -132,6 +141,7 @@ struct event_log {
     size_t total_count;
     uint64_t order;             /* of the latest event */
     uint64_t driver_load_order; /* of the latest driver load, or 0 */
+    uint64_t quoted_xids;       /* saved lines that hold an Xid, but not as the kernel writes one */
     uint64_t lost_records;      /* overwritten in the kernel's ring before they were read */
     int64_t lost_wall_ms;       /* when that was last noticed */
 };

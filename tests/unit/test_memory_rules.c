@@ -116,6 +116,10 @@ static void test_without_ecc_corruption_cannot_be_seen(void **state)
         fixture_unset(fixture, ALL_GPUS, signal, READING_UNSUPPORTED);
     fixture_unset(fixture, ALL_GPUS, SIGNAL_ECC_ENABLED, READING_UNSUPPORTED);
     fixture_judge(fixture);
+    assert_null(strstr(fixture_unchecked(fixture, "memory errors"), "no ECC")); /* an H100 has it */
+
+    fixture_become(fixture, 1, "NVIDIA GeForce RTX 3090");
+    fixture_judge(fixture);
     assert_contains(fixture_unchecked(fixture, "memory errors"), "no ECC");
     assert_null(fixture_unchecked(fixture, "repairs"));
     assert_no_findings(fixture);

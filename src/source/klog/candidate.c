@@ -3,24 +3,25 @@
 
 /* Every line that the reader acts on holds one of these. The search goes by a marker's first four
  * bytes, so each starts where those are rare in a syslog. */
-#define MARKERS(X)       \
-    X("NVRM")            \
-    X("Xid (")           \
-    X("AER:")            \
-    X("aer_")            \
-    X("DPC: ")           \
-    X(" [s=")            \
-    X("Ie Bus Error")    \
-    X("[10de:")          \
-    X("vidia: probe of") \
-    X("vidia failed")    \
-    X("gfault at ")      \
-    X("ps: ")            \
-    X("x version ")      \
-    X("-- Boot ")        \
-    X("-- Reboot ")      \
-    X("l -b -")          \
-    X("/var/log/")       \
+#define MARKERS(X)     \
+    X("NVRM")          \
+    X("Xid (")         \
+    X("AER:")          \
+    X("aer_")          \
+    X("DPC: ")         \
+    X(" [s=")          \
+    X("Ie Bus Error")  \
+    X("[10de:")        \
+    X("vidia: ")       \
+    X("vidia failed")  \
+    X("fabricmanager") \
+    X("gfault at ")    \
+    X("ps: ")          \
+    X("x version ")    \
+    X("-- Boot ")      \
+    X("-- Reboot ")    \
+    X("l -b -")        \
+    X("/var/log/")     \
     X("E\":[")
 
 #define PAIR_DISTANCE 3

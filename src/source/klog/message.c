@@ -59,13 +59,16 @@ static void read_nvlink5(const char *text, struct event *event)
                 interrupt >> 20 & 0x3f, injected[0] == '1' ? ", injected as a test" : "");
 }
 
-/* "GPU recovery action changed from 0x0 (None) to 0x1 (GPU Reset Required)" */
+/* "GPU recovery action changed from 0x0 (None) to 0x1 (GPU Reset Required)". A change from none
+ * is bad news even where a pasted line has lost its end. */
 static int read_recovery(const char *text)
 {
     const char *change = after_last(text, "recovery action changed from ");
     const char *value = change ? after_last(change, " to 0x") : NULL;
 
-    return value ? (int)MIN(strtoul(value, NULL, 16), UINT8_MAX) : DETAIL_UNKNOWN;
+    if (value)
+        return (int)MIN(strtoul(value, NULL, 16), UINT8_MAX);
+    return change && text_after(change, "0x0 ") ? UINT8_MAX : DETAIL_UNKNOWN;
 }
 
 static enum message_type read_xid(const char *text, struct event *event)
@@ -217,6 +220,14 @@ static enum message_type read_probe_complaint(const char *text, struct event *ev
     return strstr(joined, "not supported by") ? MESSAGE_EVENT : MESSAGE_UNFINISHED;
 }
 
+/* "The NVIDIA Quadro P400 GPU installed in this system is supported through the ..." */
+static enum message_type read_legacy(const char *text, struct event *event)
+{
+    if (!strstr(text, " GPU installed in this system"))
+        return MESSAGE_OTHER;
+    return strstr(text, "Legacy drivers") ? MESSAGE_EVENT : MESSAGE_UNFINISHED;
+}
+
 static enum message_type read_bad_bar(const char *text, struct event *event)
 {
     const char *address = after_last(text, "(PCI:");
@@ -300,6 +311,7 @@ static const struct form driver_forms[] = {
 
     {"This PCI I/O region assigned to your", EVENT_INIT_OBSTACLE, INIT_BAD_BAR, read_bad_bar, PROBING},
     {"GPU %p is already bound to %n", EVENT_INIT_OBSTACLE, INIT_OTHER_DRIVER, read_other_driver, PROBING},
+    {"The NVIDIA ", EVENT_INIT_OBSTACLE, INIT_LEGACY_GPU, read_legacy, PROBING},
     {"%w No firmware image found", EVENT_INIT_OBSTACLE, INIT_NO_FIRMWARE},
     {"%w unexpected WPR2 already up", EVENT_INIT_OBSTACLE, INIT_FIRMWARE_RUNNING},
     {"GPU %p: GPU does not have the necessary power cables", EVENT_POWER_CABLE},
@@ -308,6 +320,8 @@ static const struct form driver_forms[] = {
     {"Rate limiting GSP RPC error prints for GPU at %p", EVENT_RESET_REQUIRED},
     {"%w Assertion failed: Back to back GSP RPC timeout", EVENT_RESET_REQUIRED},
     {"%w %w failed: Reset required [NV_ERR_RESET_REQUIRED]", EVENT_RESET_REQUIRED},
+    {"%w %w failed: GPU lost from the bus", EVENT_RESET_REQUIRED, DISTRESS_GPU_LOST},
+    {"%w uvm encountered global fatal error", EVENT_RESET_REQUIRED, DISTRESS_UVM_FATAL},
     {0},
 };
 
@@ -315,6 +329,8 @@ static const struct form other_forms[] = {
     {"nvidia-nvswitch%d: SXid (%p): %c, ", EVENT_SXID, .read_rest = read_sxid},
     {"nvidia: probe of %p failed", EVENT_INIT_FAILED, INIT_PROBE, PROBING},
     {"nvidia %p: probe with driver nvidia failed", EVENT_INIT_FAILED, INIT_PROBE, PROBING},
+    {"nvidia: disagrees about version of symbol", EVENT_INIT_OBSTACLE, INIT_OTHER_KERNEL, PROBING},
+    {"nvidia: version magic '", EVENT_INIT_OBSTACLE, INIT_OTHER_KERNEL, PROBING},
     {"Linux version %d.", .read_rest = read_boot},
     {"%n %p: ", EVENT_AER, .read_rest = read_aer},
     {0},

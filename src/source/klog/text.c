@@ -162,6 +162,15 @@ static bool take_heading(struct klog_text *reader, const char *text)
     return false;
 }
 
+/* A forgery, or a real one behind a prefix that we do not know. */
+static bool quotes_xid(const struct log_line *line)
+{
+    const char *xid = strstr(line->message, "NVRM: Xid (");
+
+    return xid && line->author != AUTHOR_PROGRAM_IN_KMSG &&
+           (xid != line->message || line->continues || line->author == AUTHOR_PROGRAM);
+}
+
 static bool take_line(struct klog_text *reader, struct log_line *line)
 {
     struct node *node = reader->node;
@@ -175,6 +184,7 @@ static bool take_line(struct klog_text *reader, struct log_line *line)
     if (opens && !node->name[0])
         TEXT_COPY(node->name, line->host);
     line->time.timeline_ms = reader->timeline_ms;
+    node->events.quoted_xids += quotes_xid(line);
     if (intake_line(&reader->intake, node, line))
         start_boot(reader);
 

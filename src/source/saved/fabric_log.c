@@ -1,8 +1,10 @@
 /* Fabric Manager's log: "[Jul 23 2024 07:53:55] [ERROR] [tid 841] detected NVSwitch fatal ...". */
 #include "source/saved/reader.h"
 
+#include "source/klog/wrapper.h"
 #include "source/saved/value.h"
 
+#define SYSLOG_NAME "fabricmanager"
 #define STAMP_LENGTH (sizeof("Jul 23 2024 07:53:55") - 1)
 
 bool fabric_log_matches(const char *line, size_t length)
@@ -44,19 +46,14 @@ static void read_version(char *version, const char *text)
     text_copy(version, MIN(length + 1, VERSION_MAX), text);
 }
 
-void fabric_log_read(struct reader *reader, const char *line)
+/* What it says of its own start. */
+static void read_start(struct reader *reader, const char *message)
 {
     struct service *service = &reader->node->host.fabric_manager;
-    const char *message = strchr(strstr(line, "] [tid ") + 1, ']'), *rest;
+    const char *rest;
 
-    reader->recognised = true;
     service->installed = ANSWER_YES;
-    if (!message)
-        return;
-    message += strspn(message, "] ");
-    if ((rest = text_after(message, "detected NVSwitch "))) {
-        read_sxid(reader, line, rest);
-    } else if ((rest = text_after(message, "Fabric Manager version "))) {
+    if ((rest = text_after(message, "Fabric Manager version "))) {
         read_version(service->version, rest);
         service->running = ANSWER_UNKNOWN;
     } else if ((rest =
@@ -68,6 +65,36 @@ void fabric_log_read(struct reader *reader, const char *line)
     } else if (strcasestr(message, "aborting fabric manager")) {
         service->running = ANSWER_NO;
     } else if (text_after(message, "Successfully configured all the available")) {
+        if (service->running == ANSWER_NO) /* a start that did not log its version */
+            service->version[0] = '\0';
         service->running = ANSWER_YES;
     }
+}
+
+void fabric_log_read(struct reader *reader, const char *line)
+{
+    const char *message = strchr(strstr(line, "] [tid ") + 1, ']'), *report;
+
+    reader->recognised = true;
+    message = message ? message + strspn(message, "] ") : "";
+    read_start(reader, message);
+    if ((report = text_after(message, "detected NVSwitch ")))
+        read_sxid(reader, line, report);
+}
+
+void fabric_log_read_syslog(struct reader *reader, const char *line, size_t length)
+{
+    char text[LOG_LINE_MAX];
+    struct log_line peeled;
+
+    /* A bug report keeps the failed starts of earlier boots, and none of the good ones. */
+    if (reader->in_bug_report || !memmem(line, length, SYSLOG_NAME, strlen(SYSLOG_NAME)))
+        return;
+    text_copy(text, MIN(length + 1, sizeof(text)), line);
+    wrapper_peel(text, &peeled);
+
+    const char *tag = strchr(peeled.message, ' '), *message = tag ? strstr(tag, "]: ") : NULL;
+    if (peeled.author == AUTHOR_PROGRAM && message &&
+        (text_after(tag, " nv-" SYSLOG_NAME "[") || text_after(tag, " nvidia-" SYSLOG_NAME)))
+        read_start(reader, message + strlen("]: "));
 }

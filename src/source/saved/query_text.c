@@ -3,6 +3,8 @@
 
 #include "source/saved/value.h"
 
+#include <ctype.h>
+
 #define DEPTH_MAX 8
 #define TITLE "==NVSMI LOG=="
 
@@ -12,6 +14,7 @@ struct query {
     bool titled, in_gpu;
     int gpu_count; /* so far */
     size_t gpu_indent;
+    char first_section[FIELD_NAME_MAX]; /* of an excerpt */
 
     char path[FIELD_NAME_MAX];
     struct {
@@ -30,6 +33,14 @@ static bool parse_gpu_line(const char *text, struct pci_address *ret_pci)
     size_t length = address ? pci_parse(address, ret_pci) : 0;
 
     return length > 0 && !address[length];
+}
+
+/* "GPU <redacted>". No section has such a name. */
+static bool is_masked_gpu_line(const char *text)
+{
+    const char *address = text_after(text, "GPU ");
+
+    return address && !strchr(address, ' ') && strpbrk(address, ":<*");
 }
 
 static bool is_title(const char *text)
@@ -131,11 +142,11 @@ static bool read_heading(struct reader *reader, struct query *query, const char 
 static bool read_line(struct reader *reader, void *state, const struct line *line)
 {
     struct query *query = state;
-    struct pci_address pci;
+    struct pci_address pci = {0};
 
     if (is_title(line->text))
         return query->gpu_count == 0 && !TAKE_AS(query->titled, true);
-    if (parse_gpu_line(line->text, &pci)) {
+    if (parse_gpu_line(line->text, &pci) || (query->titled && is_masked_gpu_line(line->text))) {
         /* A loop prints its title each time, but an excerpt of one may not. */
         if (!query->titled && query->in_gpu && pci_compare(pci, query->sketch.id.pci) <= 0)
             return false;
@@ -190,3 +201,50 @@ static void end(struct reader *reader, void *state)
 }
 
 const struct format query_text_format = {sizeof(struct query), starts, read_line, end};
+
+/* An excerpt is what `grep -A` leaves: sections, without the lines that name the GPUs. They cannot
+ * be matched with other outputs, so they count only where nothing else has been read. */
+static bool excerpt_starts(struct reader *reader, const struct line *line)
+{
+    const struct field_name *below;
+
+    return !reader->recognised && !reader->logged.log_read && reader->node->gpu_count == 0 &&
+           isupper((unsigned char)line->text[0]) && !strpbrk(line->text, ":.,([") &&
+           field_find_below(&reader->fields, line->text, &below) > 0;
+}
+
+static void end_excerpted_gpu(struct reader *reader, struct query *query)
+{
+    FOR_EACH(reading, query->sketch.readings)
+        if (reading->state != READING_UNREAD)
+            end_gpu(reader, query);
+}
+
+static bool read_excerpt(struct reader *reader, void *state, const struct line *line)
+{
+    struct query *query = state;
+    const struct field_name *below;
+
+    if (query->gpu_count == 0)
+        TEXT_COPY(query->first_section, line->text);
+    if (text_equal(line->text, query->first_section)) {
+        end_excerpted_gpu(reader, query);
+        start_gpu(query, (struct pci_address){0}, line->indent);
+    } else if (line->indent <= query->gpu_indent && !strstr(line->text, "  : ") &&
+               field_find_below(&reader->fields, line->text, &below) == 0) {
+        return text_equal(line->text, "--");
+    }
+    read_field(reader, query, line);
+    return true;
+}
+
+static void end_excerpt(struct reader *reader, void *state)
+{
+    struct query *query = state;
+
+    end_excerpted_gpu(reader, query);
+    sketch_free(&query->sketch);
+}
+
+const struct format query_excerpt_format = {sizeof(struct query), excerpt_starts, read_excerpt,
+                                            end_excerpt};

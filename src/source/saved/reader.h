@@ -65,8 +65,8 @@ struct format {
     void (*end)(struct reader *reader, void *state);
 };
 
-extern const struct format query_text_format, query_xml_format, table_format, links_format,
-    rows_format, report_format;
+extern const struct format query_text_format, query_excerpt_format, query_xml_format, table_format,
+    links_format, rows_format, report_format;
 
 /* Lines that stand alone: nvidia-smi's complaints, and Fabric Manager's log. */
 bool message_read(struct reader *reader, const struct line *line);
@@ -74,6 +74,7 @@ enum driver_state message_driver_state(const char *text); /* DRIVER_UNSEEN for a
 bool message_names_lost_gpu(const char *text);
 bool fabric_log_matches(const char *line, size_t length);
 void fabric_log_read(struct reader *reader, const char *line);
+void fabric_log_read_syslog(struct reader *reader, const char *line, size_t length); /* any line */
 
 /* Check --columns before any file is read. */
 MUST_CHECK int rows_check_columns(const struct field_index *fields, const char *columns,

@@ -16,8 +16,8 @@
 #define STAMP_REACH 32
 
 static const struct format *const formats[] = {
-    &query_text_format, &query_xml_format, &table_format,
-    &links_format,      &report_format,    &rows_format,
+    &query_text_format, &query_xml_format, &table_format,         &links_format,
+    &report_format,     &rows_format,      &query_excerpt_format,
 };
 
 /* Where the last line's time and host name stood. The next is nearly always the same. */
@@ -29,6 +29,7 @@ struct walk {
     struct reader reader;
     struct klog_text *log;
     bool is_log, has_text;
+    size_t prefixed_line; /* the first that we would know but for its start */
     struct stamp_shape stamp;
 
     const struct format *format; /* of the open output, or NULL */
@@ -100,6 +101,12 @@ static struct line make_line(struct walk *walk, const char *text, size_t length)
     return line;
 }
 
+/* As srun -l, pdsh and log viewers leave them. */
+static bool is_prefixed(const char *text)
+{
+    return strstr(text, "NVRM: ") || strstr(text, "| NVIDIA-SMI ") || strstr(text, "=NVSMI LOG=");
+}
+
 static void read_line(struct walk *walk, const char *text, size_t length, bool unterminated)
 {
     struct line line = make_line(walk, text, length);
@@ -108,6 +115,9 @@ static void read_line(struct walk *walk, const char *text, size_t length, bool u
     walk->has_text |= *line.text != '\0';
     if (*line.text && offer_line(walk, &line))
         return;
+    if (!walk->is_log && !walk->prefixed_line && is_prefixed(line.text))
+        walk->prefixed_line = walk->reader.line_number;
+    fabric_log_read_syslog(&walk->reader, text, length);
     /* Indentation tells a log's continued lines, but means nothing before a journal's JSON. */
     if (line.text[0] == '{' && text_ends_with(line.text, "}") && strstr(line.text, "\"MESSAGE\""))
         walk->is_log |= klog_text_line(walk->log, line.text, strlen(line.text));
@@ -167,8 +177,10 @@ static void read_block(struct walk *walk, const struct block *block)
         } else {
             if (!candidate || candidate < text)
                 candidate = klog_text_next_candidate(text, end);
-            if (candidate == text)
+            if (candidate == text) {
+                fabric_log_read_syslog(&walk->reader, text, length);
                 klog_text_line(walk->log, text, length);
+            }
         }
         text = feed ? feed + 1 : end;
     }
@@ -181,6 +193,11 @@ static void refuse_unrecognised(struct walk *walk)
 
     if (!walk->has_text)
         reader_refuse(reader, -ENODATA, "empty; the command that wrote it may have failed");
+    else if (walk->prefixed_line)
+        reader_refuse(reader, -EBADMSG,
+                      "line %zu has a prefix that gpukeel does not know before the driver's or "
+                      "nvidia-smi's own text; cut it from each line, and give one node at a time",
+                      walk->prefixed_line);
     else if (reader->header_alone)
         reader_refuse(reader, -EBADMSG,
                       "a header, but no row of GPU readings that fits it; save the output again");
@@ -227,7 +244,7 @@ static int read_file(struct walk *walk, const char *path)
     AUTO(input_close) struct input *input = NULL;
 
     reader->path = text_equal(path, "-") ? "standard input" : path;
-    reader->line_number = reader->bare_rows = 0;
+    reader->line_number = reader->bare_rows = walk->prefixed_line = 0;
     reader->recognised = reader->in_bug_report = reader->header_alone = false;
     walk->is_log = walk->has_text = false;
     if ((reader->failure = input_open(path, &input, &reader->err)) < 0)

@@ -13,6 +13,7 @@
 
 #define ROW_MAX 512
 #define BOXES 3
+#define MIG_BOXES 4
 
 struct table {
     struct heading heading;
@@ -175,6 +176,19 @@ static void read_process(struct reader *reader, const char *text)
     }
 }
 
+/* "|  0    1   0   0  |  107MiB / 40192MiB | 42      0 | ...": the last figure of the third box
+ * counts a MIG device's uncorrectable errors. A zero says nothing of the rest of its GPU. */
+static void read_mig_device(struct reader *reader, struct row *row)
+{
+    const char *last = strrchr(row->boxes[2], ' ');
+    int index = value_index(next_word(&row->boxes[0])), errors = last ? value_index(last + 1) : 0;
+
+    FOR_EACH_OF(gpu, reader->node->gpus, reader->node->gpu_count)
+        if (errors > 0 && gpu->index == index && is_in_table(reader, gpu) &&
+            !(gpu_value(gpu, SIGNAL_ECC_UNCORRECTED) >= errors))
+            gpu_record(gpu, SIGNAL_ECC_UNCORRECTED, errors, reader->node->now.steady_ms);
+}
+
 static void start_processes(struct reader *reader, struct table *table)
 {
     table->in_processes = true;
@@ -196,6 +210,8 @@ static void read_row(struct reader *reader, struct table *table, const char *tex
         read_process(reader, text);
     } else if (row.count > 0 && text_after(row.boxes[0], "Processes:")) {
         start_processes(reader, table);
+    } else if (row.count == MIG_BOXES && strstr(row.boxes[1], "MiB")) {
+        read_mig_device(reader, &row);
     } else if (is_first_row(&row)) {
         end_gpu(reader, table);
         read_first_row(reader, table, &row);
