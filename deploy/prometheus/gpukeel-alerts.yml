@@ -62,7 +62,7 @@ groups:
         labels: {severity: warning, route: ticket}
         annotations:
           summary: "{{ $labels.instance }}: gpukeel does not answer, so its GPUs are not watched"
-          description: If the node is up, see `systemctl status gpukeel`, or the log of its pod.
+          description: If the node is up, see `systemctl status gpukeeld`, or the log of its pod.
 
       - alert: GpukeelNoAgents
         expr: absent(up{job=~".*gpukeel.*"})

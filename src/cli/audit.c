@@ -5,19 +5,16 @@
 #include "cli/ask.h"
 #include "cli/command.h"
 #include "cli/dossier.h"
+#include "cli/fresh.h"
 #include "cli/lease.h"
 #include "report/audit_text.h"
 #include "watch/configure.h"
 #include "watch/watch.h"
 
 #include <fcntl.h>
-#include <poll.h>
 
 #define INPUT_MAX (16 << 20)
 #define PROGRESS_MS MINUTE_MS
-
-/* The agent reads error counters every few seconds, so the last ones come after the command. */
-#define SETTLING_SAMPLES 4
 
 struct watcher {
     const struct places *places;
@@ -49,24 +46,28 @@ static void take_sample(void *context)
     }
 }
 
+/* The agent reads error counters only every few seconds. */
+static void take_fresh_sample(struct watcher *watcher)
+{
+    struct error err;
+
+    if (watcher->through_agent &&
+        fresh_report(watcher->places, NULL, FRESH_COUNTERS, NULL, &err) < 0)
+        log_line("%s", err.message);
+    take_sample(watcher);
+}
+
 /* Under --json, standard output is the audit's alone. */
 static void watch_command(struct watcher *watcher, char **command, bool json)
 {
-    const int64_t interval_ms = watcher->config->interval_ms;
-    AUTO_FD int own_output = json ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1) : -1;
+    const struct ticker ticker = {watcher->config->interval_ms, take_sample, watcher};
 
+    watcher->told_ms = clock_steady_ms();
+    take_sample(watcher);
     watcher->began_ms = clock_steady_ms();
-    take_sample(watcher);
-    if (own_output >= 0)
-        (void)dup2(STDERR_FILENO, STDOUT_FILENO);
-    watcher->burn_in.exit_status =
-        lease_run_watched(NULL, command, (struct ticker){interval_ms, take_sample, watcher});
+    watcher->burn_in.exit_status = lease_run_load(NULL, command, json, ticker);
     watcher->burn_in.duration_ms = clock_steady_ms() - watcher->began_ms;
-    if (own_output >= 0)
-        (void)dup2(own_output, STDOUT_FILENO);
-    if (watcher->through_agent)
-        (void)poll(NULL, 0, (int)(SETTLING_SAMPLES * interval_ms));
-    take_sample(watcher);
+    take_fresh_sample(watcher);
 }
 
 /* The file's text is `*ret_text`, which lies in `content` past any byte order mark. */
@@ -158,9 +159,11 @@ static int audit_node(const struct invocation *invocation, const char *like, con
 static int run_audit(const struct command *command, char **argv)
 {
     const char *like = NULL, *bad_gpus = NULL;
+    bool all = false;
     const struct flag flags[] = {
         {"like", "FILE", "compare with a known-good node's audit or report, in JSON", &like},
         {"bad-gpus", "FILE", "fail if a GPU's UUID or serial number is in this list", &bad_gpus},
+        {"all", NULL, "give every item a line of its own", .enabled = &all},
         {0},
     };
     struct invocation invocation;
@@ -179,7 +182,7 @@ static int run_audit(const struct command *command, char **argv)
     if (invocation.json)
         command_print_json(audit);
     else
-        report_audit(&page, audit);
+        report_audit(&page, audit, all);
     page_print(&page, stdout);
     return text_find(json_get_text(audit, "verdict"), verdict_names, VERDICT_COUNT);
 }

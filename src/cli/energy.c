@@ -1,22 +1,11 @@
 #include "cli/energy.h"
 
-#include "cli/ask.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "cli/fresh.h"
+#include "model/signal.h"
 
 #include <math.h>
-
-#define POLL_US 50000
-#define PATIENCE_MS (3 * MINUTE_MS)
-
-const json_t *gpu_in_report(const json_t *report, const json_t *gpu)
-{
-    const json_t *entry;
-    size_t i;
-
-    json_array_foreach(json_object_get(report, "gpus"), i, entry)
-        if (text_equal(json_get_text(entry, "uuid"), json_get_text(gpu, "uuid")))
-            return entry;
-    return NULL;
-}
 
 static double reading(const json_t *gpu, enum signal signal)
 {
@@ -24,18 +13,19 @@ static double reading(const json_t *gpu, enum signal signal)
     return value ? json_number_value(value) : NAN;
 }
 
-static int read_mark(const struct places *places, const json_t *gpus, struct energy_mark *ret_mark,
-                     struct error *err)
+int energy_mark(const struct places *places, const json_t *gpus, struct energy_mark *ret_mark,
+                struct error *err)
 {
-    const int64_t asked_ms = clock_steady_ms();
-    struct energy_mark mark = {asked_ms};
     AUTO_JSON json_t *report = NULL;
     const json_t *wanted;
     size_t i;
 
-    int r = ask_agent(places, "/api/v1/report", NULL, &report, err);
+    int r = fresh_report(places, gpus, FRESH_SAMPLE, &report, err);
     if (r < 0)
         return r;
+
+    const int64_t asked_ms = clock_steady_ms();
+    struct energy_mark mark = {asked_ms};
     json_array_foreach(gpus, i, wanted) {
         const json_t *gpu = gpu_in_report(report, wanted);
         if (!text_equal(json_get_text(gpu, "state"), "answering"))
@@ -49,24 +39,6 @@ static int read_mark(const struct places *places, const json_t *gpus, struct ene
     }
     *ret_mark = mark;
     return 0;
-}
-
-int energy_mark(const struct places *places, const json_t *gpus, struct energy_mark *ret_mark,
-                struct error *err)
-{
-    for (const int64_t from_ms = clock_steady_ms(); clock_steady_ms() - from_ms < PATIENCE_MS;
-         (void)usleep(POLL_US)) {
-        struct energy_mark mark;
-
-        int r = read_mark(places, gpus, &mark, err);
-        if (r < 0)
-            return r;
-        if (mark.taken_ms >= from_ms) {
-            *ret_mark = mark;
-            return 0;
-        }
-    }
-    return error_set(err, -ETIMEDOUT, "the agent has no new readings");
 }
 
 double energy_between(struct energy_mark before, struct energy_mark after, int64_t run_ms)

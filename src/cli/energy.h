@@ -17,6 +17,3 @@ MUST_CHECK int energy_mark(const struct places *places, const json_t *gpus,
 
 /* What was used in `run_ms` of work between two marks: the rest of the time is taken as idle. */
 double energy_between(struct energy_mark before, struct energy_mark after, int64_t run_ms);
-
-/* The entry of a report's GPUs that has this one's UUID, or NULL. */
-const json_t *gpu_in_report(const json_t *report, const json_t *gpu);

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/memory.h"
 #include "base/text.h"
 #include "cli/ask.h"
 #include "wire/control.h"
@@ -77,14 +78,17 @@ static int start(char **command, const sigset_t *mask, pid_t *ret_pid)
     return -r;
 }
 
-/* What the terminal sends has reached the command already, since it shares our process group. */
-static void pass_signal_on(int signal_fd, pid_t child)
+/* What the terminal sends has reached the command already, since it shares our process group.
+ * Returns the signal if it asks us to stop, or else 0. */
+static int pass_signal_on(int signal_fd, pid_t child)
 {
     struct signalfd_siginfo info;
 
-    if (read(signal_fd, &info, sizeof(info)) == sizeof(info) && info.ssi_signo != SIGCHLD &&
-        info.ssi_code != SI_KERNEL)
+    if (read(signal_fd, &info, sizeof(info)) != sizeof(info) || info.ssi_signo == SIGCHLD)
+        return 0;
+    if (info.ssi_code != SI_KERNEL)
         (void)kill(child, (int)info.ssi_signo);
+    return info.ssi_signo == SIGINT || info.ssi_signo == SIGTERM ? (int)info.ssi_signo : 0;
 }
 
 /* Returns whether to keep trying. */
@@ -120,7 +124,8 @@ static int tick_if_due(const struct ticker *ticker, int64_t *due_ms)
     return (int)MAX(*due_ms - clock_steady_ms(), 0);
 }
 
-static int await(struct lease *lease, pid_t child, int signal_fd, const struct ticker *ticker)
+static int await(struct lease *lease, pid_t child, int signal_fd, const struct ticker *ticker,
+                 int *stop)
 {
     int64_t due_ms = clock_steady_ms() + ticker->period_ms;
     bool lost = false;
@@ -132,7 +137,7 @@ static int await(struct lease *lease, pid_t child, int signal_fd, const struct t
 
         (void)poll(waits, ARRAY_LEN(waits), lost || signal_fd < 0 ? RETAKE_MS : wait_ms);
         if (waits[0].revents)
-            pass_signal_on(signal_fd, child);
+            *stop = pass_signal_on(signal_fd, child) ?: *stop;
         if (lease && waits[1].revents) {
             cleanup_fd(&lease->fd);
             lost = true;
@@ -143,12 +148,7 @@ static int await(struct lease *lease, pid_t child, int signal_fd, const struct t
     return WIFSIGNALED(status) ? STATUS_SIGNALLED + WTERMSIG(status) : WEXITSTATUS(status);
 }
 
-int lease_run(struct lease *lease, char **command)
-{
-    return lease_run_watched(lease, command, (struct ticker){0});
-}
-
-int lease_run_watched(struct lease *lease, char **command, struct ticker ticker)
+static int run(struct lease *lease, char **command, struct ticker ticker, int *stop)
 {
     static const int handled[] = {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
     sigset_t blocked, before;
@@ -166,19 +166,56 @@ int lease_run_watched(struct lease *lease, char **command, struct ticker ticker)
         log_line("cannot run %s: %s", command[0], strerror(-status));
         status = status == -ENOENT ? STATUS_NOT_FOUND : STATUS_NOT_RUNNABLE;
     } else {
-        status = await(lease, child, signal_fd, &ticker);
+        status = await(lease, child, signal_fd, &ticker, stop);
     }
     (void)sigprocmask(SIG_SETMASK, &before, NULL);
     return status;
 }
 
-int lease_run_aside(struct lease *lease, char **command)
+int lease_run(struct lease *lease, char **command)
+{
+    return run(lease, command, (struct ticker){0}, &(int){0});
+}
+
+static int run_aside(struct lease *lease, char **command, struct ticker ticker, int *stop)
 {
     (void)fflush(stdout);
-    AUTO_FD int own_output = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
+    AUTO_FD int own_output = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
 
     (void)dup2(STDERR_FILENO, STDOUT_FILENO);
-    int status = lease_run(lease, command);
+    int status = run(lease, command, ticker, stop);
     (void)dup2(own_output, STDOUT_FILENO);
     return status;
+}
+
+int lease_run_aside(struct lease *lease, char **command)
+{
+    return run_aside(lease, command, (struct ticker){0}, &(int){0});
+}
+
+int lease_run_load(struct lease *lease, char **command, bool aside, struct ticker ticker)
+{
+    int stop = 0;
+
+    int status = (aside ? run_aside : run)(lease, command, ticker, &stop);
+    return stop ? STATUS_SIGNALLED + stop : status;
+}
+
+bool status_is_interruption(int status)
+{
+    return status == STATUS_SIGNALLED + SIGINT || status == STATUS_SIGNALLED + SIGTERM;
+}
+
+int command_find(const char *name, struct error *err)
+{
+    if (strchr(name, '/'))
+        return access(name, X_OK) < 0 ? error_set(err, -errno, "cannot run %s: %m", name) : 0;
+
+    AUTO_FREE char *folders = xstrdup(getenv("PATH") ?: "/bin:/usr/bin");
+    for (char *rest = folders, *folder; (folder = strsep(&rest, ":"));) {
+        AUTO_FREE char *path = xasprintf("%s/%s", *folder ? folder : ".", name);
+        if (access(path, X_OK) == 0)
+            return 0;
+    }
+    return error_set(err, -ENOENT, "cannot run %s: it is not in PATH", name);
 }

@@ -36,14 +36,21 @@ json_t *lease_end(const struct lease *lease);
  * the agent restarts meanwhile, the lease is taken again. `lease` may be NULL. */
 int lease_run(struct lease *lease, char **command);
 
-/* The same, with a call whenever a period has passed since the last one. That call may start
- * children of its own and leave them to be reaped. */
+/* The same with the command's output on standard error, so that standard output stays ours. */
+int lease_run_aside(struct lease *lease, char **command);
+
+/* A call whenever a period has passed since the last one. It may start children of its own and
+ * leave them to be reaped. */
 struct ticker {
     int64_t period_ms;
     void (*tick)(void *context);
     void *context;
 };
-int lease_run_watched(struct lease *lease, char **command, struct ticker ticker);
 
-/* The same with the command's output on standard error, so that standard output stays ours. */
-int lease_run_aside(struct lease *lease, char **command);
+/* The same for a benchmark or a burn-in. Once we have been told to stop, the status says so, even
+ * if the command catches the signal and ends well. */
+int lease_run_load(struct lease *lease, char **command, bool aside, struct ticker ticker);
+bool status_is_interruption(int status);
+
+/* Fails if there is no such program, so that nothing need be changed to find that out. */
+MUST_CHECK int command_find(const char *name, struct error *err);

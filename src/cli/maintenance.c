@@ -122,6 +122,17 @@ int maintenance_begin(struct maintenance *maintenance, struct error *err)
     return 0;
 }
 
+bool maintenance_daemon_holds(const struct maintenance *maintenance)
+{
+    const json_t *holder;
+    size_t i;
+
+    json_array_foreach(json_object_get(maintenance->account, "holders"), i, holder)
+        if (text_equal(json_get_text(holder, "name"), PERSISTENCE_DAEMON))
+            return true;
+    return false;
+}
+
 int maintenance_survey(struct maintenance *maintenance, struct error *err)
 {
     AUTO_SURVEY struct survey survey = SURVEY_EMPTY;

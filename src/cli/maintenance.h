@@ -30,6 +30,9 @@ MUST_CHECK int maintenance_survey(struct maintenance *maintenance, struct error 
  * wait for them and verify them. Returns an `enum outcome`, or a negative errno. */
 MUST_CHECK int maintenance_end(struct maintenance *maintenance, struct error *err);
 
+/* Whether nvidia-persistenced is among the holders in the account. */
+bool maintenance_daemon_holds(const struct maintenance *maintenance);
+
 /* The account in words, after each of the three. */
 void maintenance_begin_text(struct page *page, const json_t *account);
 void maintenance_holders_text(struct page *page, const json_t *account);

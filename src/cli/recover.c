@@ -2,6 +2,7 @@
 #include "base/log.h"
 #include "cli/ask.h"
 #include "cli/evidence.h"
+#include "cli/fresh.h"
 #include "cli/lease.h"
 #include "cli/maintenance.h"
 #include "model/incident.h"
@@ -10,9 +11,6 @@
 
 #define RELEASE_MS (15 * MINUTE_MS)
 #define RETURN_MS (2 * MINUTE_MS)
-
-/* Error counters and links are read only once in a few samples. */
-#define SETTLING_SAMPLES 6
 
 struct recovery {
     const struct invocation *invocation;
@@ -50,6 +48,17 @@ static int begin(struct recovery *recovery, struct error *err)
     return r;
 }
 
+/* A mistyped burn-in must not cost a reset that nothing then proves. */
+static int find_programs(const struct recovery *recovery, struct error *err)
+{
+    char **burn_in = recovery->invocation->operands.command;
+
+    int r = command_find("nvidia-smi", err);
+    if (r == 0 && burn_in)
+        r = command_find(burn_in[0], err);
+    return r < 0 ? error_wrap(err, r, "nothing was reset") : 0;
+}
+
 static int save_evidence(struct recovery *recovery, struct error *err)
 {
     const struct evidence_wish wish = {.gpu = recovery->uuid, .path = recovery->evidence_path};
@@ -83,11 +92,10 @@ static int reset(struct recovery *recovery, struct error *err)
     r = maintenance_end(&maintenance, err);
     (void)json_object_set(recovery->account, "release", maintenance.account);
     if (status != 0)
-        return error_set(
-            err, -EIO, "`nvidia-smi -r` failed with status %d, and the GPU is as it was%s", status,
-            recovery->stop_persistenced
-                ? ""
-                : "; if nvidia-persistenced holds it, add --stop-persistenced");
+        return error_set(err, -EIO, "`nvidia-smi -r` failed with status %d%s", status,
+                         !recovery->stop_persistenced && maintenance_daemon_holds(&maintenance)
+                             ? "; if nvidia-persistenced is in its way, add --stop-persistenced"
+                             : "");
     if (r >= 0)
         tell(recovery, "Reset", "done");
     return MIN(r, 0);
@@ -123,18 +131,29 @@ static bool burn_in(struct recovery *recovery)
         return false;
     tell(recovery, "Burn-in", "running %s on this GPU alone", command[0]);
     (void)setenv("CUDA_VISIBLE_DEVICES", recovery->uuid, true);
-    int status = lease_run_aside(NULL, command);
+    int status = lease_run_load(NULL, command, true, (struct ticker){0});
     json_put(recovery->account, "burn_in_status", json_integer(status));
-    tell(recovery, "Burn-in", "ended with status %d after %s", status,
-         duration_text(clock_steady_ms() - started_ms).text);
+
+    const struct phrase lasted = duration_text(clock_steady_ms() - started_ms);
+    if (status == 0)
+        tell(recovery, "Burn-in", "ended well after %s", lasted.text);
+    else if (status_is_interruption(status))
+        tell(recovery, "Burn-in", "was interrupted after %s, and proves nothing", lasted.text);
+    else
+        tell(recovery, "Burn-in",
+             "failed with status %d after %s; keep the GPU out of service until you know why",
+             status, lasted.text);
     return status == 0;
 }
 
-static void wait_for_readings(const struct recovery *recovery)
+/* Errors are the rise between two readings, so the burn-in needs one before it and one after. Those
+ * that the reset itself causes come before the first. */
+static int wait_for_counters(const struct recovery *recovery, struct error *err)
 {
-    int64_t ms = SETTLING_SAMPLES * json_get_integer(recovery->account, "interval_ms");
+    AUTO_JSON json_t *gpus = json_pack("[O]", json_object_get(recovery->account, "gpu"));
 
-    (void)nanosleep(&(struct timespec){ms / 1000, ms % 1000 * 1000000}, NULL);
+    int r = fresh_report(&recovery->invocation->places, gpus, FRESH_COUNTERS, NULL, err);
+    return r < 0 ? error_wrap(err, r, "the GPU was reset, but its incidents were not decided") : 0;
 }
 
 static enum outcome tell_of_incident(const struct recovery *recovery, const json_t *incident)
@@ -185,7 +204,7 @@ static int recover(struct recovery *recovery, struct error *err)
     int r = begin(recovery, err);
     if (r < 0)
         return r;
-    if (json_array_size(json_object_get(recovery->account, "incidents")) == 0) {
+    if (json_array_size(json_object_get(recovery->account, "curable")) == 0) {
         tell(recovery, "Reset",
              "not needed: this GPU has no open incident that a reset could cure");
         return OUTCOME_DONE;
@@ -194,16 +213,19 @@ static int recover(struct recovery *recovery, struct error *err)
     AUTO_JSON json_t *body = json_pack("{ss sI}", "gpu", recovery->uuid, "began_ms",
                                        (json_int_t)began_ms),
                      *noted = NULL;
-    if ((r = save_evidence(recovery, err)) < 0 || (r = reset(recovery, err)) < 0 ||
+    if ((r = find_programs(recovery, err)) < 0 || (r = save_evidence(recovery, err)) < 0 ||
+        (r = reset(recovery, err)) < 0 ||
         (r = ask_agent(&recovery->invocation->places, "/api/v1/recovery/reset", body, &noted,
                        err)) < 0 ||
         (r = reapply_targets(recovery, err)) < 0)
         return r;
+    if (recovery->invocation->operands.command && (r = wait_for_counters(recovery, err)) < 0)
+        return r;
 
     json_put(body, "since_ms", json_integer(clock_now().wall_ms));
     json_put(body, "burned_in", json_boolean(burn_in(recovery)));
-    wait_for_readings(recovery);
-    return conclude(recovery, body, err);
+    r = wait_for_counters(recovery, err);
+    return r < 0 ? r : conclude(recovery, body, err);
 }
 
 static int run(const struct command *command, char **argv)

@@ -52,17 +52,6 @@ static int end(const struct invocation *invocation, struct maintenance *maintena
     return outcome;
 }
 
-static bool daemon_holds(const json_t *account)
-{
-    const json_t *holder;
-    size_t i;
-
-    json_array_foreach(json_object_get(account, "holders"), i, holder)
-        if (text_equal(json_get_text(holder, "name"), PERSISTENCE_DAEMON))
-            return true;
-    return false;
-}
-
 static int release_for_command(const struct invocation *invocation, struct maintenance *maintenance)
 {
     int status =
@@ -72,7 +61,7 @@ static int release_for_command(const struct invocation *invocation, struct maint
     int outcome = end(invocation, maintenance);
     if (status != 0)
         log_line("%s failed with status %d%s", invocation->operands.command[0], status,
-                 status != STATUS_NOT_FOUND && daemon_holds(maintenance->account)
+                 status != STATUS_NOT_FOUND && maintenance_daemon_holds(maintenance)
                      ? "; if " PERSISTENCE_DAEMON " was in its way, add --stop-persistenced"
                      : "");
     return status ?: outcome;

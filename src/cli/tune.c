@@ -4,6 +4,7 @@
 #include "cli/ask.h"
 #include "cli/command.h"
 #include "cli/energy.h"
+#include "cli/fresh.h"
 #include "cli/lease.h"
 #include "judge/tuning.h"
 #include "report/settings.h"
@@ -20,7 +21,8 @@ struct tuning {
     int64_t runs;
     double allowed;
 
-    json_t *gpus; /* with their limits; owned */
+    json_t *gpus;   /* with their limits; owned */
+    json_t *report; /* from before the first run; owned */
     struct trial trials[TUNING_CAPS_MAX];
     size_t trial_count;
 };
@@ -30,11 +32,10 @@ static double limit(const json_t *gpu, const char *which)
     return json_number_value(json_object_get(json_object_get(gpu, "power_watts"), which));
 }
 
-static int check_gpu(const struct tuning *tuning, const json_t *gpu, const json_t *report,
-                     struct error *err)
+static int check_gpu(const struct tuning *tuning, const json_t *gpu, struct error *err)
 {
     const json_t *process =
-        json_array_get(json_object_get(gpu_in_report(report, gpu), "processes"), 0);
+        json_array_get(json_object_get(gpu_in_report(tuning->report, gpu), "processes"), 0);
     const int index = (int)json_get_integer(gpu, "index");
 
     if (!(limit(gpu, "min") < limit(gpu, "max")))
@@ -53,24 +54,36 @@ static int check_gpu(const struct tuning *tuning, const json_t *gpu, const json_
     return 0;
 }
 
-static int choose_gpus(struct tuning *tuning, struct error *err)
+static int check_gpus(struct tuning *tuning, enum freshness freshness, struct error *err)
 {
-    const struct places *places = &tuning->invocation.places;
-    AUTO_JSON json_t *body = json_pack("{so}", "gpus", json_text(tuning->selection ?: "all"));
-    AUTO_JSON json_t *limits = NULL, *report = NULL;
     const json_t *gpu;
     size_t i;
 
-    int r = ask_agent(places, "/api/v1/settings/limits", body, &limits, err);
-    if (ask_found_no_agent(r))
-        return error_wrap(err, r, "tuning needs gpukeeld, to restore the caps whatever happens");
-    if (r < 0 || (r = ask_agent(places, "/api/v1/report", NULL, &report, err)) < 0)
+    json_decref(TAKE(tuning->report));
+    int r = fresh_report(&tuning->invocation.places, tuning->gpus, freshness, &tuning->report, err);
+    if (r < 0)
         return r;
-    tuning->gpus = json_incref(json_object_get(limits, "gpus"));
     json_array_foreach(tuning->gpus, i, gpu)
-        if ((r = check_gpu(tuning, gpu, report, err)) < 0)
+        if ((r = check_gpu(tuning, gpu, err)) < 0)
             return r;
     return i > 0 ? 0 : error_set(err, -ENODEV, "there is no GPU to tune");
+}
+
+static int choose_gpus(struct tuning *tuning, struct error *err)
+{
+    AUTO_JSON json_t *body = json_pack("{so}", "gpus", json_text(tuning->selection ?: "all"));
+    AUTO_JSON json_t *limits = NULL;
+
+    int r = ask_agent(&tuning->invocation.places, "/api/v1/settings/limits", body, &limits, err);
+    if (ask_found_no_agent(r))
+        return error_wrap(err, r, "tuning needs gpukeeld, to restore the caps whatever happens");
+    if (r < 0)
+        return r;
+    tuning->gpus = json_incref(json_object_get(limits, "gpus"));
+
+    /* A process that has just ended stays listed for a few seconds. */
+    r = check_gpus(tuning, FRESH_SAMPLE, err);
+    return r == -EBUSY ? check_gpus(tuning, FRESH_COUNTERS, err) : r;
 }
 
 static int highest_first(const void *a, const void *b)
@@ -97,6 +110,9 @@ static int add_cap(struct tuning *tuning, const char *typed, struct error *err)
         return tuning->caps ? error_set(err, -ERANGE, "--caps: %s is not between %g and %g W",
                                         typed, limit(gpu, "min"), limit(gpu, "max"))
                             : 0;
+    FOR_EACH_OF(trial, tuning->trials, tuning->trial_count)
+        if (trial->cap_watts == watts)
+            return 0;
     if (tuning->trial_count == TUNING_CAPS_MAX)
         return error_set(err, -E2BIG, "--caps takes at most %d caps", TUNING_CAPS_MAX);
     tuning->trials[tuning->trial_count++].cap_watts = watts;
@@ -129,8 +145,10 @@ static int measure(const struct tuning *tuning, struct lease *lease, struct tria
     if (r < 0)
         return r;
     const int64_t started_ms = clock_steady_ms();
-    int status = lease_run_aside(lease, command);
+    int status = lease_run_load(lease, command, true, (struct ticker){0});
     const int64_t run_ms = MAX(clock_steady_ms() - started_ms, 1);
+    if (status_is_interruption(status))
+        return error_set(err, -EINTR, "interrupted at %g W", trial->cap_watts);
     if (status != 0)
         return error_set(err, -ECHILD, "%s ended with status %d at %g W", command[0], status,
                          trial->cap_watts);
@@ -183,25 +201,66 @@ static int run_trials(struct tuning *tuning, struct error *err)
     return r;
 }
 
-static void show(const struct tuning *tuning, size_t measured)
+static bool is_present_cap(const struct tuning *tuning, double watts)
 {
-    AUTO_JSON json_t *result = tuning_compare(tuning->trials, measured, tuning->allowed);
-    AUTO_BUFFER struct buffer indices = {0}, line = {0};
-    struct page page = page_for(stdout);
     const json_t *gpu;
     size_t i;
 
-    json_array_foreach(tuning->gpus, i, gpu)
-        buffer_printf(&indices, "%s%d", i ? "," : " --gpus ", (int)json_get_integer(gpu, "index"));
-    buffer_printf(&line, "gpukeel config set%s --power-limit %g",
-                  tuning->selection ? indices.data : "",
-                  json_number_value(json_object_get(result, "best_cap_watts")));
-    json_put(result, "command", json_text(line.data));
-    if (tuning->invocation.json)
+    json_array_foreach(tuning->gpus, i, gpu) {
+        const json_t *readings = json_object_get(gpu_in_report(tuning->report, gpu), "readings");
+        if (json_number_value(json_object_get(readings, signals[SIGNAL_POWER_LIMIT].name)) != watts)
+            return false;
+    }
+    return true;
+}
+
+/* Null if there is nothing to change. */
+static json_t *command_json(const struct tuning *tuning, const json_t *best_watts)
+{
+    AUTO_BUFFER struct buffer line = {0};
+    const json_t *gpu;
+    size_t i;
+
+    if (!json_is_number(best_watts) || is_present_cap(tuning, json_number_value(best_watts)))
+        return json_null();
+    buffer_add(&line, "gpukeel config set");
+    json_array_foreach(tuning->selection ? tuning->gpus : NULL, i, gpu)
+        buffer_printf(&line, "%s%d", i ? "," : " --gpus ", (int)json_get_integer(gpu, "index"));
+    buffer_printf(&line, " --power-limit %g", json_number_value(best_watts));
+    return json_text(line.data);
+}
+
+/* Hours of runs are not thrown away because the last one failed. NULL with nothing to compare. */
+static json_t *compare(const struct tuning *tuning)
+{
+    size_t measured = 0;
+
+    while (measured < tuning->trial_count && tuning->trials[measured].run_count > 0)
+        measured++;
+    if (measured < 2)
+        return NULL;
+
+    json_t *result =
+        tuning_compare(tuning->trials, measured, json_array_size(tuning->gpus), tuning->allowed);
+    json_put(result, "command", command_json(tuning, json_object_get(result, "best_cap_watts")));
+    return result;
+}
+
+static enum outcome show(const struct tuning *tuning, const char *error)
+{
+    AUTO_JSON json_t *result = compare(tuning);
+    const bool advises = result && !*json_get_text(result, "flaw");
+    struct page page = page_for(stdout);
+
+    if (tuning->invocation.json) {
+        result = result ?: json_object();
+        json_put(result, "error", json_text(error));
         command_print_json(result);
-    else
+    } else if (result) {
         report_tuning(&page, result);
+    }
     page_print(&page, stdout);
+    return !advises ? OUTCOME_NOT_DONE : error ? OUTCOME_PARTLY_DONE : OUTCOME_DONE;
 }
 
 static void parse(const struct command *command, char **argv, struct tuning *tuning)
@@ -209,7 +268,7 @@ static void parse(const struct command *command, char **argv, struct tuning *tun
     const char *runs = "3", *slowdown = "5";
     const struct flag flags[] = {
         {"gpus", "LIST", "the GPUs that the benchmark uses (all)", &tuning->selection},
-        {"caps", "LIST", "watts, or percent of the default (100% to 50%)", &tuning->caps},
+        {"caps", "LIST", "watts, or percent of the default (100%,90%,...,50%)", &tuning->caps},
         {"runs", "N", "at each cap (3)", &runs},
         {"slowdown", "PERCENT", "how much slower is acceptable (5)", &slowdown},
         {"no-warm-up", NULL, "leave out the first run, which is not counted",
@@ -236,21 +295,18 @@ static int run(const struct command *command, char **argv)
 {
     struct tuning tuning = {0};
     struct error err;
-    size_t measured = 0;
     int r;
 
     parse(command, argv, &tuning);
-    if ((r = choose_gpus(&tuning, &err)) < 0 || (r = choose_caps(&tuning, &err)) < 0 ||
+    if ((r = command_find(tuning.invocation.operands.command[0], &err)) < 0 ||
+        (r = choose_gpus(&tuning, &err)) < 0 || (r = choose_caps(&tuning, &err)) < 0 ||
         (r = run_trials(&tuning, &err)) < 0)
         log_line("%s", err.message);
 
-    /* Hours of runs are not thrown away because the last one failed. */
-    while (measured < tuning.trial_count && tuning.trials[measured].run_count > 0)
-        measured++;
-    if (measured > 1)
-        show(&tuning, measured);
+    const enum outcome outcome = show(&tuning, r < 0 ? err.message : NULL);
     json_decref(tuning.gpus);
-    return r == 0 ? OUTCOME_DONE : measured > 1 ? OUTCOME_PARTLY_DONE : OUTCOME_NOT_DONE;
+    json_decref(tuning.report);
+    return (int)outcome;
 }
 
 const struct command tune_command = {
@@ -259,6 +315,7 @@ const struct command tune_command = {
     "Find the lowest power cap that a benchmark can afford",
     "COMMAND must do the same work each time; its output goes to standard error. The\n"
     "caps are held as a lease, so they are restored however this ends.\n"
+    "Exit status: 0 a cap is advised, 1 on only some of the runs, 2 none is.\n"
     "\nExamples:\n"
     "  gpukeel tune -- python train.py --steps 200\n"
     "  gpukeel tune --gpus 0 --caps 450,400,350,300 --slowdown 3 -- ./bench\n",

@@ -13,6 +13,7 @@ enum need {
     NEEDS_PIDS = 1 << 4,
     NEEDS_GPM = 1 << 5,
     IF_PRESENT = 1 << 6, /* a GPU without the signal lacks the part, and so the fault too */
+    HIDDEN_BY_MIG = 1 << 7,
 };
 
 static const struct watched {
@@ -24,7 +25,7 @@ static const struct watched {
     {1, "presence", SIGNAL_PRESENT, NEEDS_AGENT},
     {1, "temperature", SIGNAL_TEMPERATURE},
     {1, "memory", SIGNAL_MEMORY_USED},
-    {1, "utilisation", SIGNAL_UTILIZATION},
+    {1, "utilisation", SIGNAL_UTILIZATION, HIDDEN_BY_MIG},
     {1, "Xids", SIGNAL_PRESENT, NEEDS_LOG},
     {1, "uncorrected ECC", SIGNAL_ECC_UNCORRECTED, IF_PRESENT},
     {1, "alerts", SIGNAL_PRESENT, NEEDS_AGENT | NEEDS_LISTENER},
@@ -35,7 +36,7 @@ static const struct watched {
     {2, "clocks", SIGNAL_SM_CLOCK},
     {2, "HBM heat", SIGNAL_MEMORY_TEMPERATURE, IF_PRESENT},
     {2, "retired pages", SIGNAL_RETIREMENT_PENDING, IF_PRESENT},
-    {2, "remapped rows", SIGNAL_REMAP_PENDING, IF_PRESENT},
+    {2, "remapped rows", SIGNAL_REMAP_PENDING, IF_PRESENT | HIDDEN_BY_MIG},
     {2, "owners", SIGNAL_PROCESSES, NEEDS_PIDS},
     {3, "SM activity", SIGNAL_SM_ACTIVE, NEEDS_GPM | NEEDS_AGENT},
     {3, "tensor activity", SIGNAL_TENSOR_ACTIVE, NEEDS_GPM | NEEDS_AGENT},
@@ -73,7 +74,7 @@ static struct gap gap_in_watching(const struct dossier *dossier, unsigned needs)
     const json_t *monitor = json_object_get(dossier->report, "monitor");
 
     if (needs & NEEDS_AGENT && dossier->node.origin != ORIGIN_WATCHED)
-        return (struct gap){"no agent runs", "Run `systemctl enable --now gpukeel`."};
+        return (struct gap){"no agent runs", "Run `systemctl enable --now gpukeeld`."};
     if (needs & NEEDS_LOG && !json_is_true(json_object_get(monitor, "kernel_log")))
         return (struct gap){"the kernel log cannot be read",
                             "Start gpukeeld as root, with access to /dev/kmsg."};
@@ -105,6 +106,8 @@ static struct gap gap_in(const struct dossier *dossier, const struct watched *ro
             return (struct gap){"that takes Hopper or later"};
         if (state == READING_VALID)
             have++;
+        else if (row->needs & HIDDEN_BY_MIG && platform_is_mig(gpu))
+            return (struct gap){"the driver hides it while MIG is on"};
         else if (row->needs & IF_PRESENT &&
                  (state == READING_UNSUPPORTED || state == READING_UNREAD))
             gap = (struct gap){"these GPUs have none", .moot = true};

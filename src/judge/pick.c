@@ -219,6 +219,8 @@ int pick_gpus(const struct dossier *dossier, size_t count, json_t **ret_pick, st
     AUTO_FREE struct search *search = NEW(struct search);
     AUTO_BUFFER struct buffer why = {0};
 
+    if (dossier->node.gpu_count == 0)
+        return error_set(err, -ENODEV, "neither the PCI bus nor the driver shows an NVIDIA GPU");
     search->wanted = count;
     FOR_EACH_OF(gpu, dossier->node.gpus, dossier->node.gpu_count)
         if (!objection(dossier, gpu))

@@ -1,6 +1,14 @@
 #include "judge/tuning.h"
 
+#include "base/text.h"
+
 #include <math.h>
+
+/* NVML averages power over a second, and a shorter run is mostly the program's start. */
+#define SECONDS_MIN 1.0
+
+/* Of the lowest cap. A GPU that draws less on average has hardly met it. */
+#define DRAW_MIN 0.5
 
 static double mean(const double values[], size_t count)
 {
@@ -44,7 +52,22 @@ static json_t *trial_json(const struct trial *trial, const struct trial *base)
     return object;
 }
 
-json_t *tuning_compare(const struct trial trials[], size_t count, double allowed)
+/* Why the runs say nothing about caps, or null. `harmless` is the lowest cap, if it cost little. */
+static json_t *flaw_json(const struct trial *base, const struct trial *harmless, size_t gpu_count)
+{
+    const double seconds = mean(base->seconds, base->run_count),
+                 watts = mean(base->joules, base->run_count) / seconds / (double)gpu_count;
+
+    if (seconds < SECONDS_MIN)
+        return json_text("the benchmark is too short to measure; give it many seconds of work");
+    if (harmless && watts < DRAW_MIN * harmless->cap_watts)
+        return json_text(
+            phrase_format("the benchmark drew only %.0f W a GPU; does it use these GPUs?", watts)
+                .text);
+    return json_null();
+}
+
+json_t *tuning_compare(const struct trial trials[], size_t count, size_t gpu_count, double allowed)
 {
     json_t *rows = json_array();
     size_t best = 0;
@@ -58,7 +81,13 @@ json_t *tuning_compare(const struct trial trials[], size_t count, double allowed
 
     double noise = spread(trials[0].seconds, trials[0].run_count) +
                    spread(trials[best].seconds, trials[best].run_count);
-    return json_pack("{so so sI so sb}", "caps", rows, "allowed_slowdown", json_figure(allowed),
-                     "best", (json_int_t)best, "best_cap_watts",
-                     json_figure(trials[best].cap_watts), "certain", noise <= allowed);
+    json_t *result = json_pack("{so so}", "caps", rows, "allowed_slowdown", json_figure(allowed));
+    json_t *flaw = flaw_json(trials, best + 1 == count ? &trials[best] : NULL, gpu_count);
+    const bool sound = json_is_null(flaw);
+
+    json_put(result, "flaw", flaw);
+    json_put(result, "best", sound ? json_integer((json_int_t)best) : json_null());
+    json_put(result, "best_cap_watts", json_figure(sound ? trials[best].cap_watts : NAN));
+    json_put(result, "certain", json_boolean(sound && noise <= allowed));
+    return result;
 }

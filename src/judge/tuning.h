@@ -15,4 +15,4 @@ struct trial {
 
 /* Compare the trials, highest cap first and each with a run, against the first. `allowed` is the
  * slowdown that may be accepted, as a ratio. docs/tuning.md describes the result. */
-json_t *tuning_compare(const struct trial trials[], size_t count, double allowed);
+json_t *tuning_compare(const struct trial trials[], size_t count, size_t gpu_count, double allowed);

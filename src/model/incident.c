@@ -30,6 +30,7 @@ static json_t *tracking_json(const struct incident *incident)
     json_put(object, "seen_ms", json_integer(incident->seen_wall_ms));
     json_put(object, "closed_ms", json_integer(incident->closed_wall_ms));
     json_put(object, "clean_ms", json_integer(incident->clean_ms));
+    json_put(object, "loaded_ms", json_integer(incident->loaded_ms));
     json_put(object, "extent", json_figure(finding->extent));
     json_put(object, "blinds", json_boolean(finding->blinds));
     json_put(object, "holding", json_boolean(incident->holding));
@@ -75,6 +76,7 @@ struct incident incident_from_json(const json_t *object)
         .seen_wall_ms = json_get_integer(tracking, "seen_ms"),
         .closed_wall_ms = json_get_integer(tracking, "closed_ms"),
         .clean_ms = json_get_integer(tracking, "clean_ms"),
+        .loaded_ms = json_get_integer(tracking, "loaded_ms"),
         .uncured = json_get_flag(tracking, "uncured"),
         .holding = json_is_true(json_object_get(tracking, "holding")),
     };

@@ -28,7 +28,8 @@ struct incident {
 
     char boot_id[40]; /* in which it was last seen */
     int64_t opened_wall_ms, seen_wall_ms, closed_wall_ms;
-    int64_t clean_ms; /* watched time since then that counts towards clearing it */
+    int64_t clean_ms;  /* watched time since then that counts towards clearing it */
+    int64_t loaded_ms; /* watched time under load since then, or since `gpukeel recover` reset it */
     char closed_by[64];
     char note[200];
     bool holding; /* resolved, while its rule still fires on the same evidence */

@@ -63,27 +63,77 @@ static void add_item(struct page *page, const json_t *item, const char *last_fix
         add_remark(page, "  fix", json_get_text(item, "fix"));
 }
 
-void report_audit(struct page *page, const json_t *audit)
+static bool says(const json_t *item, const char *key, const char *value)
 {
-    const char *section = "", *last_fix = "";
+    return text_equal(json_get_text(item, key), value);
+}
+
+/* What a burn-in or a comparison found was asked for, and is told in full. Of the levels of
+ * coverage that are not reached, the first is the one to work on. */
+static bool is_only_named(const json_t *audit, const json_t *item)
+{
+    const int reached = (int)json_get_integer(json_object_get(audit, "coverage"), "level");
+
+    if (says(item, "section", "Coverage"))
+        return !says(item, "id", phrase_format("level-%d", reached + 1).text);
+    return (says(item, "section", "GPUs") || says(item, "section", "Host")) &&
+           (says(item, "state", "pass") || says(item, "state", "not applicable"));
+}
+
+static void add_names(struct page *page, const json_t *audit, const char *section,
+                      const struct label *label)
+{
+    AUTO_BUFFER struct buffer names = {0};
+    const json_t *item;
+    size_t i;
+
+    json_array_foreach(json_object_get(audit, "items"), i, item)
+        if (says(item, "section", section) && has_label(item, label) &&
+            is_only_named(audit, item)) {
+            buffer_separate(&names, ", ");
+            buffer_add(&names, json_get_text(item, "title"));
+        }
+    if (names.length == 0)
+        return;
+    page_cell(page, label->tone, -LABEL_WIDTH, label->text);
+    page_wrap(page, TONE_PLAIN, LABEL_WIDTH, names.data);
+}
+
+static void add_section(struct page *page, const json_t *audit, const char *section, bool all)
+{
+    const int reached = (int)json_get_integer(json_object_get(audit, "coverage"), "level");
+    const char *last_fix = "";
+    const json_t *item;
+    size_t i;
+
+    page_end_line(page);
+    page_cell(page, TONE_STRONG, 0, section);
+    if (text_equal(section, "Coverage"))
+        page_cell(page, TONE_PLAIN, 0,
+                  phrase_format(": monitoring reaches level %d of 4", reached).text);
+    page_end_line(page);
+    json_array_foreach(json_object_get(audit, "items"), i, item)
+        if (says(item, "section", section) && (all || !is_only_named(audit, item))) {
+            add_item(page, item, last_fix);
+            last_fix = json_get_text(item, "fix");
+        }
+    if (!all)
+        FOR_EACH(label, labels)
+            add_names(page, audit, section, label);
+}
+
+void report_audit(struct page *page, const json_t *audit, bool all)
+{
+    const char *section = "";
     const json_t *item;
     size_t i;
 
     add_heading(page, audit);
-    json_array_foreach(json_object_get(audit, "items"), i, item) {
-        if (!text_equal(section, json_get_text(item, "section"))) {
+    json_array_foreach(json_object_get(audit, "items"), i, item)
+        if (!says(item, "section", section)) {
             section = json_get_text(item, "section");
-            page_end_line(page);
-            page_cell(page, TONE_STRONG, 0, section);
-            if (text_equal(section, "Coverage"))
-                page_cell(page, TONE_PLAIN, 0,
-                          phrase_format(
-                              ": monitoring reaches level %d of 4",
-                              (int)json_get_integer(json_object_get(audit, "coverage"), "level"))
-                              .text);
-            page_end_line(page);
+            add_section(page, audit, section, all);
         }
-        add_item(page, item, last_fix);
-        last_fix = json_get_text(item, "fix");
-    }
+    if (!all)
+        page_wrap(page, TONE_FAINT, 0, "`gpukeel audit --all` says what each item found.");
 }

@@ -4,4 +4,5 @@
 #include "base/json.h"
 #include "report/page.h"
 
-void report_audit(struct page *page, const json_t *audit);
+/* Unless `all`, what needs no attention is only named, so that a sound node fits one screen. */
+void report_audit(struct page *page, const json_t *audit, bool all);

@@ -76,6 +76,21 @@ static void put_details(json_t *object, const struct gpu *gpu)
     json_put(object, "taken", json_boolean(gpu->tenant_count > 0 || gpu->process_count > 0));
 }
 
+/* Of the oldest among those that tell whether work has done harm, or has ended; null with none. */
+static json_t *counters_age_json(const struct node *node, const struct gpu *gpu)
+{
+    static const enum signal counters[] = {
+        SIGNAL_ECC_CORRECTED, SIGNAL_ECC_UNCORRECTED, SIGNAL_REMAP_PENDING, SIGNAL_PCIE_REPLAYS,
+        SIGNAL_PCIE_WIDTH,    SIGNAL_NVLINKS_UP,      SIGNAL_PROCESSES,
+    };
+    int64_t age_ms = -1;
+
+    FOR_EACH(signal, counters)
+        if (gpu_has(gpu, *signal))
+            age_ms = MAX(age_ms, node->now.steady_ms - gpu->readings[*signal].taken_ms);
+    return age_ms < 0 ? json_null() : json_figure((double)age_ms / SECOND_MS);
+}
+
 static json_t *gpu_json(const struct node *node, const struct assessment *assessment,
                         const struct gpu *gpu, enum report_detail detail)
 {
@@ -100,9 +115,11 @@ static json_t *gpu_json(const struct node *node, const struct assessment *assess
     json_put(object, "virtualization", json_integer(id->virtualization));
     json_put(object, "platform", json_text(platform_text(node, gpu).text));
     json_put(object, "persistence", json_text(persistence_names[persistence_of(node, gpu)]));
-    if (node_is_live(node) && gpu->sampled_ms)
+    if (node_is_live(node) && gpu->sampled_ms) {
         json_put(object, "sample_age_seconds",
                  json_figure((double)(node->now.steady_ms - gpu->sampled_ms) / SECOND_MS));
+        json_put(object, "counters_age_seconds", counters_age_json(node, gpu));
+    }
     put_details(object, gpu);
     if (node->claim_count > 0)
         json_put(object, "pods", claims_to_json(node, gpu));

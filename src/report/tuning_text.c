@@ -91,32 +91,43 @@ static void add_chart(struct page *page, const json_t *rows, size_t best)
 static void add_advice(struct page *page, const json_t *result, const json_t *chosen, size_t best)
 {
     const double allowed = 100 * figure(result, "allowed_slowdown");
+    const char *command = json_get_text(result, "command");
     AUTO_BUFFER struct buffer text = {0};
 
     if (best == 0)
-        buffer_printf(&text, "No lower cap stays within a slowdown of %g%%: keep %s W.", allowed,
-                      cap_of(chosen).text);
+        buffer_printf(&text, "No cap below %s W stays within a slowdown of %g%%.",
+                      cap_of(chosen).text, allowed);
     else
         buffer_printf(&text, "The lowest cap within a slowdown of %g%% is %s W.", allowed,
                       cap_of(chosen).text);
+    if (!*command)
+        buffer_add(&text, " That is the present cap, so keep it.");
     if (!json_get_flag(result, "certain"))
         buffer_add(&text, " The runs are too few or too uneven to be sure: repeat with more "
                           "--runs, or a longer benchmark.");
     if (isnan(figure(chosen, "joules")))
-        buffer_add(&text, " These GPUs have no energy counter.");
+        buffer_add(&text, " These GPUs gave no figure for energy.");
     page_wrap(page, TONE_STRONG, 0, text.data);
+    if (!*command)
+        return;
     page_cell(page, TONE_PLAIN, 2, "");
-    page_cell(page, TONE_PLAIN, 0, json_get_text(result, "command"));
+    page_cell(page, TONE_PLAIN, 0, command);
     page_end_line(page);
 }
 
 void report_tuning(struct page *page, const json_t *result)
 {
     const json_t *rows = json_object_get(result, "caps");
-    const size_t best = (size_t)json_get_integer(result, "best");
+    const char *flaw = json_get_text(result, "flaw");
+    const size_t best = *flaw ? SIZE_MAX : (size_t)json_get_integer(result, "best");
 
     add_table(page, rows, best);
     page_end_line(page);
+    if (*flaw) {
+        page_cell(page, TONE_WARNING, 0, "No cap is advised: ");
+        page_wrap(page, TONE_PLAIN, 0, flaw);
+        return;
+    }
     add_chart(page, rows, best);
     page_end_line(page);
     add_advice(page, result, json_array_get(rows, best), best);

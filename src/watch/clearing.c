@@ -53,7 +53,11 @@ bool clearing_can_observe(const struct incident *incident, const struct gpu *gpu
 void clearing_count_time(struct incident *incident, const struct gpu *gpu,
                          const struct policy *policy, int64_t elapsed_ms)
 {
-    if (incident->finding.clearing != CLEARS_UNDER_LOAD || !gpu || gpu_is_busy(gpu, policy))
+    const bool loaded = !gpu || gpu_is_busy(gpu, policy);
+
+    if (loaded)
+        incident->loaded_ms += MIN(elapsed_ms, MINUTE_MS);
+    if (loaded || incident->finding.clearing != CLEARS_UNDER_LOAD)
         incident->clean_ms += MIN(elapsed_ms, MINUTE_MS);
 }
 

@@ -174,7 +174,7 @@ static void adopt(struct ledger *ledger, struct incident *incident, struct findi
     *old = finding_copy(finding);
     old->gpus = (struct gpu_set){0};
     incident->fires = true;
-    incident->clean_ms = 0;
+    incident->clean_ms = incident->loaded_ms = 0;
     incident->seen_wall_ms = ledger->node->now.wall_ms;
     TEXT_COPY(incident->boot_id, ledger->node->host.boot_id);
 }

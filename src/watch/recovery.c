@@ -74,14 +74,9 @@ static void begin(struct request *request)
         return;
     }
 
-    /* From here on, only the burn-in counts. */
-    FOR_EACH_OPEN(incident, ledger, gpu)
-        incident->clean_ms = 0;
     json_t *identity = identity_to_json(&gpu->id);
     json_put(identity, "index", json_integer(gpu->index));
-    request_reply(request,
-                  json_pack("{so sO sI}", "gpu", identity, "incidents", numbers, "interval_ms",
-                            (json_int_t)request->watch->config.interval_ms));
+    request_reply(request, json_pack("{so sO}", "gpu", identity, "curable", numbers));
 }
 
 static void note_reset(struct request *request)
@@ -92,6 +87,10 @@ static void note_reset(struct request *request)
         return;
     if (gpu->past.reset_wall_ms < json_get_integer(request->body, "began_ms"))
         gpu_past_note_reset(gpu, request->watch->node.now);
+
+    /* From here on, only the burn-in counts. */
+    FOR_EACH_OPEN(incident, &request->watch->ledger, gpu)
+        incident->loaded_ms = 0;
     watch_rejudge(request->watch);
     request_commit(request, json_object());
 }
@@ -101,7 +100,7 @@ static bool burn_in_proves(const struct incident *incident, const struct policy 
     enum clearing clearing = incident->finding.clearing;
 
     return (clearing == CLEARS_UNDER_LOAD || clearing == CLEARS_WHEN_QUIET) &&
-           incident->clean_ms >= MAX(policy_ms(policy, THRESHOLD_BURN_IN), 1);
+           incident->loaded_ms >= MAX(policy_ms(policy, THRESHOLD_BURN_IN), 1);
 }
 
 static void decide(const struct request *request, struct incident *incident)
@@ -114,7 +113,7 @@ static void decide(const struct request *request, struct incident *incident)
                burn_in_proves(incident, &watch->config.policy)) {
         TEXT_COPY(incident->closed_by, request->caller.name);
         TEXT_FORMAT(incident->note, "after a reset, it stayed away for %s of burn-in",
-                    duration_text(incident->clean_ms).text);
+                    duration_text(incident->loaded_ms).text);
         ledger_close(&watch->ledger, incident, INCIDENT_CLEARED);
     }
 }

@@ -2,11 +2,12 @@
 
 import json
 import os
+import re
 import shlex
 import shutil
 
 import pytest
-from harness import BIN, wait_for
+from harness import BIN, REPOSITORY, wait_for
 from layouts import GPU, NIC, REDIRECTS, Layout, audit, put
 
 SIM = shlex.quote(str(BIN / "gpukeel-sim"))
@@ -38,6 +39,16 @@ def test_a_passive_pass_says_that_performance_was_not_tested_and_changes_nothing
     )
     assert files() == before and "DeviceSet" not in node.sim("calls")
     assert max(map(len, done.stdout.splitlines())) <= 80
+
+
+def test_a_sound_node_fits_one_screen_and_names_every_item(node):
+    brief, whole = node.cli("audit").stdout, node.cli("audit", "--all").stdout
+    assert len(brief.splitlines()) < 24
+    for item in audit(node)["items"]:
+        assert item["title"] in " ".join(brief.split())
+        assert item["detail"] in " ".join(whole.split())
+    (unit,) = re.findall(r"systemctl enable --now (\w+)", brief)
+    assert (REPOSITORY / f"deploy/systemd/{unit}.service").exists()
 
 
 @pytest.mark.parametrize(
@@ -259,6 +270,11 @@ def test_coverage_says_when_the_gpu_is_too_old(make_node):
     assert "that takes Hopper or later" in audit(node)["level-3"]["detail"]
 
 
+def test_coverage_says_what_mig_hides(make_node):
+    result = audit(make_node("--profile", "a100-mig", "--gpus", 1))
+    assert "utilisation: the driver hides it while MIG is on" in result["level-1"]["detail"]
+
+
 def test_known_bad_gpus_fail_however_the_list_is_typed(node, scratch):
     gpus, listed = node.report()["gpus"], scratch / "bad.txt"
     listed.write_text(
@@ -345,6 +361,11 @@ def test_only_errors_during_the_burn_in_are_new(node):
     result = audit(node, "--", "sh", "-c", f"echo chatter; {SIM} fault ecc-uncorrected --gpu 1")
     assert "uncorrected memory errors on GPU 1" in result["load-errors"]["detail"]
     assert "GPU 0" not in result["load-errors"]["detail"]
+
+
+def test_errors_in_the_last_moment_are_waited_for(node, agent):
+    result = audit(node, "--", BIN / "gpukeel-sim", "fault", "replays", "--gpu", 1, "--count", 7)
+    assert result["load-errors"]["detail"] == "PCIe replays on GPU 1: 7"
 
 
 def test_a_burn_in_that_loads_nothing_fails_or_is_not_there(node, agent):

@@ -5,7 +5,7 @@ import signal
 import subprocess
 
 import pytest
-from harness import BIN, PATIENCE, findings
+from harness import BIN, PATIENCE, findings, wait_for
 
 SIM = BIN / "gpukeel-sim"
 
@@ -46,14 +46,36 @@ def test_tune_names_the_lowest_cap_that_the_work_can_afford(node, agent):
 
 
 def test_tune_prints_a_table_and_a_chart_and_keeps_what_it_has_when_a_run_fails(node, agent):
-    script = (
-        f"echo run >> {node.directory}/runs; echo noise; [ $(wc -l < {node.directory}/runs) -lt 6 ]"
+    runs = node.directory / "runs"
+    script = f"echo run | tee -a {runs}; [ $(wc -l <{runs}) -lt 4 ] && {SIM} benchmark 1s --gpu 0"
+    done = node.cli(
+        "tune", "--gpus", 0, "--caps", "700,200", "--no-warm-up", "--", "sh", "-c", script
     )
-    done = node.cli("tune", "--caps", "700,600", "--", "sh", "-c", script)
-    assert done.returncode == 1 and "ended with status 1 at 700 W" in done.stderr
-    for part in ("WORK/JOULE", "+-", "####", "<- chosen", "gpukeel config set --power-limit"):
-        assert part in done.stdout
-    assert "noise" not in done.stdout and max(map(len, done.stdout.splitlines())) <= 80
+    assert done.returncode == 1 and "ended with status 1 at 200 W" in done.stderr
+    text = " ".join(done.stdout.split())
+    for part in ("WORK/JOULE", "+-", "####", "<- chosen", "That is the present cap, so keep it"):
+        assert part in text
+    assert "config set" not in text and not text.startswith("run")
+    assert max(map(len, done.stdout.splitlines())) <= 80
+
+
+def test_tune_advises_nothing_for_a_benchmark_that_loads_nothing(node, agent):
+    options = "--caps", "700,500,500W", "--runs", 1, "--no-warm-up"
+    done = node.cli("tune", *options, "--", "sleep", 1)
+    assert done.returncode == 2 and "run 2 of 2" in done.stderr
+    assert "No cap is advised" in done.stdout and "config set" not in done.stdout
+
+
+def test_tune_stops_even_if_the_benchmark_ends_well_on_a_signal(node, agent):
+    ready = node.directory / "ready"
+    script = f"trap 'exit 0' TERM; touch {ready}; while :; do sleep 0.1; done"
+    command = [BIN / "gpukeel", "tune", "--json", "--", "sh", "-c", script]
+    with subprocess.Popen(command, env=node.env, stdout=subprocess.PIPE) as tune:
+        wait_for(ready.exists, "the benchmark")
+        tune.terminate()
+        assert json.loads(tune.communicate(timeout=PATIENCE)[0]) == {
+            "error": "interrupted at 700 W"
+        }
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
@@ -87,11 +109,8 @@ def recover(node, *burn_in):
         "recover", 2, "--json", *(["--", *burn_in] if burn_in else []), cwd=node.directory
     )
     account = json.loads(done.stdout)
-    return (
-        done.returncode,
-        [(i["rule"], i["outcome"]) for i in account.get("incidents", []) if isinstance(i, dict)],
-        account,
-    )
+    outcomes = [(i["rule"], i["outcome"]) for i in account.get("incidents", [])]
+    return done.returncode, outcomes, account
 
 
 def test_recover_saves_evidence_resets_reapplies_and_clears(node):
@@ -121,8 +140,6 @@ def stormy(node):
 def test_a_fault_that_only_load_shows_is_cleared_by_a_burn_in_and_not_without(node, stormy):
     assert recover(node, "true")[:2] == (1, [("ecc-storm", "unproven")])
     assert stormy.report()["verdict"] == "fail"
-    (evidence,) = node.directory.glob("*.tar.gz")
-    evidence.unlink()
     assert recover(node, SIM, "benchmark", "2s", "--gpu", 2)[:2] == (0, [("ecc-storm", "cleared")])
     assert stormy.report()["verdict"] == "ok"
 
@@ -133,6 +150,58 @@ def test_a_fault_that_comes_back_in_the_burn_in_is_escalated_for_good(node, stor
     assert stormy.stop() == 0
     (finding,) = findings(node.start().report(), "ecc-storm")
     assert finding["action"] == "inspect" and "not cured" in finding["next"]
+
+
+def test_errors_count_however_soon_after_the_reset_the_burn_in_brings_them(node, stormy):
+    burn_in = SIM, "fault", "ecc-corrected", "--gpu", 2, "--count", 500000
+    assert recover(node, *burn_in)[:2] == (2, [("ecc-storm", "escalated")])
+
+
+def test_recover_outlasts_a_restart_of_the_agent(node, stormy):
+    started, stopped = node.directory / "started", node.directory / "stopped"
+    script = f"touch {started}; until [ -e {stopped} ]; do sleep 0.1; done"
+    command = [BIN / "gpukeel", "recover", "2", "--", "sh", "-c", script]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, env=node.env, cwd=node.directory, **pipes) as process:
+        wait_for(started.exists, "the burn-in")
+        assert stormy.stop() == 0
+        stopped.touch()
+        assert any("the agent has gone" in line for line in process.stderr)
+        node.start()
+        assert "still open" in process.communicate(timeout=PATIENCE)[0]
+    assert process.returncode == 1
+
+
+def test_recover_resets_nothing_without_its_programs_or_under_a_job_that_came_late(node, agent):
+    node.sim("fault", "remap-pending", "--gpu", 2)
+    agent.wait_report(findings)
+    status, _, account = recover(node, "./no-such-burn-in")
+    assert status == 2 and "nothing was reset: cannot run ./no-such" in account["error"]
+
+    late = node.directory / "late"
+    late.mkdir()
+    node.env["PATH"] = str(late)
+    assert "nvidia-smi: it is not in PATH" in recover(node)[2]["error"]
+    assert agent.metrics().value("probe_starts_total") == 1
+
+    (late / "nvidia-smi").write_text(
+        f"#!/bin/sh\n{SIM} load 50 --gpu 2 --name train.py\n"
+        f'exec {node.directory}/bin/nvidia-smi "$@"\n'
+    )
+    (late / "nvidia-smi").chmod(0o755)
+    status, _, account = recover(node)
+    assert status == 2 and "`nvidia-smi -r` failed" in account["error"]
+    report = agent.wait_report(lambda r: r["gpus"][2]["processes"])
+    assert findings(report) and report["gpus"][2]["state"] == "answering"
+
+
+def test_a_burn_in_without_load_does_not_shorten_a_quiet_period(node):
+    node.configure("[thresholds]\nburn-in = 300ms\nbrake-lasts = 100ms")
+    agent = node.start()
+    node.sim("fault", "throttle", "power-brake", "--gpu", 2)
+    agent.wait_finding("power-brake", "fail")
+    node.sim("clear")
+    assert recover(node, "sleep", 1)[:2] == (1, [("power-brake", "unproven")])
 
 
 def test_recover_touches_no_gpu_that_is_healthy_busy_or_beyond_a_reset(node, agent):
