@@ -99,7 +99,7 @@ static bool is_guest(const struct inspection *inspection)
     bool guest = inspection->node->host.wsl || platform_is_rented(inspection->node, NULL);
 
     FOR_EACH_INSPECTED(gpu, inspection)
-    guest |= platform_is_rented(inspection->node, gpu);
+        guest |= platform_is_rented(inspection->node, gpu);
     return guest;
 }
 
@@ -113,8 +113,8 @@ bool item_exempt_guest(struct inspection *inspection)
 bool item_has_product(const struct inspection *inspection, enum product product)
 {
     FOR_EACH_INSPECTED(gpu, inspection)
-    if (platform_product(inspection->node, gpu) == product)
-        return true;
+        if (platform_product(inspection->node, gpu) == product)
+            return true;
     return false;
 }
 
@@ -131,10 +131,10 @@ void item_list_gpus(const struct inspection *inspection, const struct gpu_set *s
                     struct buffer *out)
 {
     FOR_EACH_INSPECTED(gpu, inspection)
-    if (gpu_set_has(set, node_position(inspection->node, gpu))) {
-        buffer_separate(out, ",");
-        buffer_printf(out, "%d", gpu->index);
-    }
+        if (gpu_set_has(set, node_position(inspection->node, gpu))) {
+            buffer_separate(out, ",");
+            buffer_printf(out, "%d", gpu->index);
+        }
 }
 
 /* NULL for an item that has nothing to say. */

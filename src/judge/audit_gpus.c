@@ -24,7 +24,7 @@ static void inspect_health(struct inspection *inspection)
         if (finding->severity > SEVERITY_INFO && !has_item_of_its_own(inspection, finding))
             item_adopt(inspection, finding);
     FOR_EACH_INSPECTED(gpu, inspection)
-    answering += item_needs(inspection, gpu, SIGNAL_PRESENT);
+        answering += item_needs(inspection, gpu, SIGNAL_PRESENT);
     if (answering > 0)
         item_pass(inspection, "%zu GPU%s, and no fault", answering, text_plural(answering));
     else if (inspection->node->gpu_count == 0)
@@ -53,8 +53,7 @@ static void inspect_bad_list(struct inspection *inspection)
         item_skip(inspection, "the list is empty");
         return;
     }
-    FOR_EACH_INSPECTED(gpu, inspection)
-    {
+    FOR_EACH_INSPECTED(gpu, inspection) {
         if (lists(list, gpu->id.uuid) || lists(list, text_after(gpu->id.uuid, "GPU-") ?: "") ||
             lists(list, gpu->id.serial)) {
             item_advise(inspection, SEVERITY_FAIL, "%s (%s, %s) is on the list", gpu_name(gpu).text,
@@ -75,8 +74,7 @@ static void inspect_persistence(struct inspection *inspection)
     FOR_EACH_OF(finding, assessment->findings, assessment->finding_count)
         if (text_after(finding->rule, "persistence-"))
             item_adopt(inspection, finding);
-    FOR_EACH_INSPECTED(gpu, inspection)
-    {
+    FOR_EACH_INSPECTED(gpu, inspection) {
         if (!item_needs(inspection, gpu, SIGNAL_PERSISTENCE))
             continue;
         if (reading_set(gpu->readings[SIGNAL_PERSISTENCE]))
@@ -106,8 +104,7 @@ static void inspect_ecc(struct inspection *inspection)
     struct gpu_set off = {0}, going = {0};
     enum severity severity = SEVERITY_INFO;
 
-    FOR_EACH_INSPECTED(gpu, inspection)
-    {
+    FOR_EACH_INSPECTED(gpu, inspection) {
         size_t position = node_position(inspection->node, gpu);
 
         if (!item_needs(inspection, gpu, SIGNAL_ECC_ENABLED))
@@ -149,8 +146,7 @@ static void inspect_power(struct inspection *inspection)
 {
     struct gpu_set capped = {0};
 
-    FOR_EACH_INSPECTED(gpu, inspection)
-    {
+    FOR_EACH_INSPECTED(gpu, inspection) {
         if (!item_needs(inspection, gpu, SIGNAL_POWER_LIMIT) ||
             !item_needs(inspection, gpu, SIGNAL_POWER_LIMIT_DEFAULT))
             continue;
@@ -184,8 +180,7 @@ static void inspect_clocks(struct inspection *inspection)
 {
     struct gpu_set locked = {0}, applied = {0};
 
-    FOR_EACH_INSPECTED(gpu, inspection)
-    {
+    FOR_EACH_INSPECTED(gpu, inspection) {
         if (!item_needs(inspection, gpu, SIGNAL_THROTTLE_CLOCK_SETTING))
             continue;
         if (has_target(inspection, gpu, SETTING_CLOCKS) ||
@@ -224,8 +219,8 @@ static void advise_drift(struct inspection *inspection, const json_t *entry, enu
     struct gpu_set alike = {0};
 
     FOR_EACH_INSPECTED(gpu, inspection)
-    if (stand_alike(entry, setting_of(inspection, gpu, setting)))
-        gpu_set_add(&alike, node_position(inspection->node, gpu));
+        if (stand_alike(entry, setting_of(inspection, gpu, setting)))
+            gpu_set_add(&alike, node_position(inspection->node, gpu));
     item_advise(inspection, SEVERITY_WARN, "%s should be %s on %s: %s", settings[setting].name,
                 json_get_text(entry, "target"), item_gpus(inspection, &alike).text,
                 *detail ? detail : json_get_text(entry, "state"));
@@ -257,8 +252,8 @@ static void inspect_targets(struct inspection *inspection)
     }
     item_exempt(inspection, "none is set");
     FOR_EACH_INSPECTED(gpu, inspection)
-    FOR_EACH_SETTING(setting)
-        inspect_target(inspection, gpu, setting);
+        FOR_EACH_SETTING(setting)
+            inspect_target(inspection, gpu, setting);
 }
 
 static void inspect_versions(struct inspection *inspection)

@@ -85,7 +85,7 @@ static void inspect_iommu(struct inspection *inspection)
         return;
     }
     FOR_EACH_INSPECTED(gpu, inspection)
-    (void)needs_device(inspection, gpu);
+        (void)needs_device(inspection, gpu);
     FOR_EACH_OF(device, topology->devices, topology->device_count)
         if (!device->is_bridge)
             inspect_iommu_of(inspection, device);
@@ -121,15 +121,16 @@ static void find_crossings(struct inspection *inspection, const struct gpu *gpu,
     enum distance nearest = topology_nearest_nic(topology, gpu, false);
 
     FOR_EACH_NIC(nic, topology)
-    if (device && topology_nic_distance(topology, gpu, nic) == nearest)
-        cross(topology, crossings, device, &topology->devices[nic->device],
-              (struct crossing){phrase_format("%s and %s", gpu_name(gpu).text, nic->name), true});
+        if (device && topology_nic_distance(topology, gpu, nic) == nearest)
+            cross(
+                topology, crossings, device, &topology->devices[nic->device],
+                (struct crossing){phrase_format("%s and %s", gpu_name(gpu).text, nic->name), true});
     FOR_EACH_INSPECTED(other, inspection)
-    if (device && other > gpu && (peer = topology_find(topology, other->id.pci)))
-        cross(
-            topology, crossings, device, peer,
-            (struct crossing){phrase_format("%s and %s", gpu_name(gpu).text, gpu_name(other).text),
-                              nvlinks_between(gpu, other) == 0});
+        if (device && other > gpu && (peer = topology_find(topology, other->id.pci)))
+            cross(topology, crossings, device, peer,
+                  (struct crossing){
+                      phrase_format("%s and %s", gpu_name(gpu).text, gpu_name(other).text),
+                      nvlinks_between(gpu, other) == 0});
 }
 
 /* All that redirect, of which only the first few are told. */
@@ -165,7 +166,7 @@ static void inspect_acs(struct inspection *inspection)
     if (item_exempt_guest(inspection) || !needs_peers(inspection))
         return;
     FOR_EACH_INSPECTED(gpu, inspection)
-    find_crossings(inspection, gpu, crossings);
+        find_crossings(inspection, gpu, crossings);
     for (int direct = 1; direct >= 0; direct--) /* the gravest first */
         for (size_t i = 0; i < topology->device_count; i++)
             if (crossings[i].pair.text[0] && crossings[i].direct == direct) {
@@ -216,10 +217,10 @@ static void inspect_slots(struct inspection *inspection)
     if (item_exempt_guest(inspection))
         return;
     FOR_EACH_INSPECTED(gpu, inspection)
-    if (product_shares_memory(platform_product(inspection->node, gpu)))
-        item_exempt(inspection, "the GPU is joined to the CPU by other means");
-    else if ((device = needs_device(inspection, gpu)))
-        inspect_slot(inspection, gpu, device);
+        if (product_shares_memory(platform_product(inspection->node, gpu)))
+            item_exempt(inspection, "the GPU is joined to the CPU by other means");
+        else if ((device = needs_device(inspection, gpu)))
+            inspect_slot(inspection, gpu, device);
 }
 
 const struct audit_item host_items[] = {

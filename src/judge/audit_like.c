@@ -90,8 +90,7 @@ static size_t compare(struct inspection *inspection, const struct trait *trait,
     struct gpu_set told = {0};
     size_t compared = 0;
 
-    FOR_EACH_INSPECTED(gpu, inspection)
-    {
+    FOR_EACH_INSPECTED(gpu, inspection) {
         const struct phrase own = trait->text(gpu, trait),
                             expected = expect(inspection, gpu, trait);
         struct gpu_set alike = {0};
@@ -103,11 +102,11 @@ static size_t compare(struct inspection *inspection, const struct trait *trait,
             gpu_set_has(&told, node_position(inspection->node, gpu)))
             continue;
         FOR_EACH_INSPECTED(other, inspection)
-        if (text_equal(trait->text(other, trait).text, own.text) &&
-            text_equal(expect(inspection, other, trait).text, expected.text)) {
-            gpu_set_add(&alike, node_position(inspection->node, other));
-            gpu_set_add(&told, node_position(inspection->node, other));
-        }
+            if (text_equal(trait->text(other, trait).text, own.text) &&
+                text_equal(expect(inspection, other, trait).text, expected.text)) {
+                gpu_set_add(&alike, node_position(inspection->node, other));
+                gpu_set_add(&told, node_position(inspection->node, other));
+            }
 
         bool better = trait->aspect == ASPECT_LINKS && strverscmp(own.text, expected.text) > 0;
         item_advise(inspection, better ? SEVERITY_INFO : severity, "%s: %s %s, but %s on %s",
@@ -126,8 +125,7 @@ static struct phrase usual_of_model(const struct inspection *inspection, const s
     struct phrase usual = {""};
     size_t most = 0, known = 0;
 
-    FOR_EACH_INSPECTED(candidate, inspection)
-    {
+    FOR_EACH_INSPECTED(candidate, inspection) {
         const struct phrase text = trait->text(candidate, trait);
         size_t votes = 0;
 
@@ -137,8 +135,8 @@ static struct phrase usual_of_model(const struct inspection *inspection, const s
         if (text_equal(text.text, usual.text))
             continue;
         FOR_EACH_INSPECTED(other, inspection)
-        votes += text_equal(other->id.model, gpu->id.model) &&
-                 text_equal(trait->text(other, trait).text, text.text);
+            votes += text_equal(other->id.model, gpu->id.model) &&
+                     text_equal(trait->text(other, trait).text, text.text);
         if (votes > most) {
             most = votes;
             usual = text;
@@ -155,7 +153,7 @@ void inspect_siblings(struct inspection *inspection)
         if (trait->aspect == ASPECT_FIRMWARE || trait->aspect == ASPECT_SETTINGS)
             compared += compare(inspection, trait, usual_of_model, SEVERITY_INFO, "its siblings");
     FOR_EACH_INSPECTED(gpu, inspection)
-    (void)item_needs(inspection, gpu, SIGNAL_PRESENT);
+        (void)item_needs(inspection, gpu, SIGNAL_PRESENT);
     if (compared > 0)
         item_pass(inspection, "alike in VBIOS and settings");
     else

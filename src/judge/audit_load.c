@@ -27,8 +27,8 @@ static struct gpu_set unloaded_gpus(const struct inspection *inspection)
     struct gpu_set unloaded = {0};
 
     FOR_EACH_INSPECTED(gpu, inspection)
-    if (!if_loaded(inspection, gpu) && gpu->state != GPU_PASSED_THROUGH)
-        gpu_set_add(&unloaded, node_position(inspection->node, gpu));
+        if (!if_loaded(inspection, gpu) && gpu->state != GPU_PASSED_THROUGH)
+            gpu_set_add(&unloaded, node_position(inspection->node, gpu));
     return unloaded;
 }
 
@@ -44,8 +44,8 @@ static void inspect_loaded(struct inspection *inspection, gpu_inspector *inspect
     if (gpu_set_count(&unloaded) > 0)
         item_skip(inspection, "too little load on %s", item_gpus(inspection, &unloaded).text);
     FOR_EACH_INSPECTED(gpu, inspection)
-    if (if_loaded(inspection, gpu))
-        inspect(inspection, gpu, if_loaded(inspection, gpu));
+        if (if_loaded(inspection, gpu))
+            inspect(inspection, gpu, if_loaded(inspection, gpu));
 }
 
 static void inspect_command(struct inspection *inspection)
@@ -92,11 +92,11 @@ static struct pcie_link expected_link(const struct inspection *inspection, const
     }
     *ret_witness = (struct phrase){"its siblings reach"};
     FOR_EACH_INSPECTED(other, inspection)
-    if (gpu_is_peer(gpu, other) && if_loaded(inspection, other)) {
-        const struct pcie_link link = if_loaded(inspection, other)->loaded_link;
-        best =
-            (struct pcie_link){MAX(best.generation, link.generation), MAX(best.width, link.width)};
-    }
+        if (gpu_is_peer(gpu, other) && if_loaded(inspection, other)) {
+            const struct pcie_link link = if_loaded(inspection, other)->loaded_link;
+            best = (struct pcie_link){MAX(best.generation, link.generation),
+                                      MAX(best.width, link.width)};
+        }
     return best;
 }
 
@@ -170,8 +170,7 @@ static double siblings_median(const struct inspection *inspection, const struct 
     double values[GPUS_MAX];
     size_t count = 0;
 
-    FOR_EACH_INSPECTED(other, inspection)
-    {
+    FOR_EACH_INSPECTED(other, inspection) {
         const struct burnt_gpu *burnt =
             gpu_is_peer(gpu, other) ? if_loaded(inspection, other) : NULL;
         if (burnt && !isnan(mean(burnt)) &&
@@ -244,8 +243,7 @@ static void inspect_errors(struct inspection *inspection)
 
     if (!burn_in)
         return;
-    FOR_EACH_INSPECTED(gpu, inspection)
-    {
+    FOR_EACH_INSPECTED(gpu, inspection) {
         const struct burnt_gpu *burnt = burn_in_find(burn_in, gpu);
 
         if (item_needs(inspection, gpu, SIGNAL_PRESENT) && burnt)

@@ -25,8 +25,8 @@ static void inspect_nic_distance(struct inspection *inspection)
         !inspection->dossier->topology.nics_read)
         return;
     FOR_EACH_INSPECTED(gpu, inspection)
-    gpu_set_add(&at[topology_nearest_nic(&inspection->dossier->topology, gpu, false)],
-                node_position(inspection->node, gpu));
+        gpu_set_add(&at[topology_nearest_nic(&inspection->dossier->topology, gpu, false)],
+                    node_position(inspection->node, gpu));
     for (enum distance distance = 0; distance <= DISTANCE_UNKNOWN; distance++) {
         const struct phrase gpus = item_gpus(inspection, &at[distance]);
 
@@ -51,14 +51,13 @@ static bool is_relied_on(const struct inspection *inspection, const struct nic *
 {
     const struct topology *topology = &inspection->dossier->topology;
 
-    FOR_EACH_INSPECTED(gpu, inspection)
-    {
+    FOR_EACH_INSPECTED(gpu, inspection) {
         enum distance distance = topology_nic_distance(topology, gpu, nic);
         bool alone = distance != DISTANCE_UNKNOWN;
 
         FOR_EACH_NIC(other, topology)
-        alone &= other == nic || nic_gigabits(other) <= nic_gigabits(nic) ||
-                 topology_nic_distance(topology, gpu, other) > distance;
+            alone &= other == nic || nic_gigabits(other) <= nic_gigabits(nic) ||
+                     topology_nic_distance(topology, gpu, other) > distance;
         if (alone && distance == topology_nearest_nic(topology, gpu, false))
             return true;
     }
@@ -72,9 +71,9 @@ static double fastest_peer(const struct topology *topology, const struct nic *ni
     double fastest = 0;
 
     FOR_EACH_NIC(other, topology)
-    if (topology->devices[other->device].model == topology->devices[nic->device].model &&
-        text_equal(other->ports[0].layer, port->layer))
-        fastest = MAX(fastest, nic_gigabits(other));
+        if (topology->devices[other->device].model == topology->devices[nic->device].model &&
+            text_equal(other->ports[0].layer, port->layer))
+            fastest = MAX(fastest, nic_gigabits(other));
     return fastest;
 }
 
@@ -110,8 +109,8 @@ static void inspect_ports(struct inspection *inspection)
 {
     if (needs_nics(inspection))
         FOR_EACH_NIC(nic, &inspection->dossier->topology)
-    FOR_EACH_OF(port, nic->ports, nic->port_count)
-        inspect_port(inspection, nic, port);
+            FOR_EACH_OF(port, nic->ports, nic->port_count)
+                inspect_port(inspection, nic, port);
 }
 
 static void inspect_gpudirect(struct inspection *inspection)

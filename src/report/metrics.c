@@ -323,19 +323,19 @@ static void write_pods(const struct scrape *scrape, struct metric *metric)
 static void write_routes_failing(const struct scrape *scrape, struct metric *metric)
 {
     FOR_EACH_DELIVERY(delivery, scrape)
-    sample(scrape, metric, NULL, LABELS("route", delivery->name), delivery->error[0] != '\0');
+        sample(scrape, metric, NULL, LABELS("route", delivery->name), delivery->error[0] != '\0');
 }
 
 static void write_routes_queued(const struct scrape *scrape, struct metric *metric)
 {
     FOR_EACH_DELIVERY(delivery, scrape)
-    sample(scrape, metric, NULL, LABELS("route", delivery->name), (double)delivery->queued);
+        sample(scrape, metric, NULL, LABELS("route", delivery->name), (double)delivery->queued);
 }
 
 static void write_routes_dropped(const struct scrape *scrape, struct metric *metric)
 {
     FOR_EACH_DELIVERY(delivery, scrape)
-    sample(scrape, metric, NULL, LABELS("route", delivery->name), (double)delivery->dropped);
+        sample(scrape, metric, NULL, LABELS("route", delivery->name), (double)delivery->dropped);
 }
 
 #define OWNER_LABELS "gpu, uuid, uid, slurm_job, account, pod_uid, pod_name, container_id, program"
