@@ -55,12 +55,14 @@ static int read_bounds(enum setting setting, const char *typed, struct setting_b
 
 static int check_order(const char *typed, struct error *err)
 {
-    if (strcasecmp(typed, "minor") == 0 || strcasecmp(typed, "pci") == 0 ||
+    static const char *const words[] = {"auto", "minor", "pci"};
+
+    if (text_find(typed, words, ARRAY_LEN(words)) >= 0 ||
         (strpbrk(typed, "0123456789") && !typed[strspn(typed, "0123456789, ")]))
         return 0;
     return error_set(err, -EINVAL,
-                     "gpu-order is minor, pci, or the N of each /dev/nvidiaN in the order of "
-                     "gres.conf, such as 0,1,4,5; not \"%s\"",
+                     "gpu-order is auto, minor, pci, or the N of each /dev/nvidiaN in Slurm's "
+                     "order, such as 0,1,4,5; not \"%s\"",
                      typed);
 }
 

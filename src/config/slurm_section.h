@@ -15,14 +15,14 @@ struct setting_bounds {
 struct slurm_config {
     bool enabled, drain, resume, drain_on_error, kill_leftovers, shared_gpus;
     int64_t leftover_wait_ms;
-    char gpu_order[SLURM_VALUE_MAX]; /* "minor", "pci", or a list of minor numbers */
+    char gpu_order[SLURM_VALUE_MAX]; /* "auto", "minor", "pci", or a list of minor numbers */
     char bin_dir[SLURM_VALUE_MAX], slurm_conf[SLURM_VALUE_MAX];
     struct setting_bounds bounds[SETTING_COUNT];
 };
 
-#define SLURM_CONFIG_DEFAULTS                                                           \
-    {                                                                                   \
-        .enabled = true, .resume = true, .leftover_wait_ms = 2000, .gpu_order = "minor" \
+#define SLURM_CONFIG_DEFAULTS                                                          \
+    {                                                                                  \
+        .enabled = true, .resume = true, .leftover_wait_ms = 2000, .gpu_order = "auto" \
     }
 
 MUST_CHECK int slurm_section_read(struct slurm_config *slurm, const struct ini_entry *entry,

@@ -52,6 +52,14 @@ static const struct finding *cause_of(const struct assessment *assessment, enum 
     return NULL;
 }
 
+static const struct finding *silenced_failure(const struct assessment *assessment)
+{
+    FOR_EACH_OF(finding, assessment->findings, assessment->finding_count)
+        if (silence_hides_failure(finding->silenced))
+            return finding;
+    return NULL;
+}
+
 /* An incident's summary may hold figures that change with each sample, so it is no reason to write.
  */
 static bool same_mark(const json_t *a, const json_t *b)
@@ -72,6 +80,8 @@ static json_t *mark_of(const struct watch *watch)
     const struct node *node = &watch->node;
     const enum verdict verdict = assessment_verdict(&watch->assessment, node, NULL);
     const struct finding *cause = cause_of(&watch->assessment, verdict);
+    const struct finding *silenced =
+        verdict == VERDICT_FAIL ? NULL : silenced_failure(&watch->assessment);
     const bool unseen =
         verdict != VERDICT_FAIL && (verdict == VERDICT_UNKNOWN || node->release.whole);
     AUTO_BUFFER struct buffer message = {0};
@@ -86,6 +96,9 @@ static json_t *mark_of(const struct watch *watch)
     } else if (unseen) {
         reason = (struct phrase){"Unreadable"};
         buffer_add(&message, "The GPUs cannot be read");
+    } else if (silenced) {
+        reason = (struct phrase){"Silenced"};
+        buffer_printf(&message, "%.*s: %s", MESSAGE_MAX, silenced->summary, silenced->silenced);
     } else {
         buffer_printf(&message, "No fault on %zu GPU%s", node->gpu_count,
                       text_plural(node->gpu_count));
@@ -96,7 +109,7 @@ static json_t *mark_of(const struct watch *watch)
                   reason.text, "message", json_text(message.data), "incident",
                   (json_int_t)(cause ? cause->incident : 0));
     /* Not knowing changes nothing, and a taint would keep out the pod that installs the driver. */
-    if (!unseen && !driver_is_absent(node))
+    if (!unseen && !silenced && !driver_is_absent(node))
         json_put(mark, "taint", json_boolean(verdict == VERDICT_FAIL));
     return mark;
 }

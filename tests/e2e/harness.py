@@ -39,7 +39,8 @@ def clean_environment():
     ours = {
         name: value
         for name, value in os.environ.items()
-        if not name.startswith(("GPUKEEL_", "KUBERNETES_")) and not name.lower().endswith("_proxy")
+        if not name.startswith(("GPUKEEL_", "KUBERNETES_", "SLURM"))
+        and not name.lower().endswith("_proxy")
     }
     return ours | {"GPUKEEL_CONFIG": os.devnull}
 

@@ -102,6 +102,30 @@ def test_h1_h3_gpus_are_found_by_minor_number_by_position_or_by_uuid(node):
     assert outcome(hook(node, "prolog", "8")) == ("unknown", 0)
 
 
+def test_h1_gres_conf_says_what_slurms_numbers_mean(node, scratch):
+    agent = start(node, "")
+    gpus = agent.report()["gpus"]
+    slurmd = {"SLURM_CONF": scratch / "slurm.conf", "SLURMD_NODENAME": "gpu07"}
+    for gres, minor in [
+        ("Name=gpu File=/dev/nvidia[0-7]", 1),
+        ("AutoDetect=nvml", gpus[1]["minor"]),
+        ("# AutoDetect=nvml\nAutoDetect=nvidia", 1),
+        ("autodetect = NVML\r\nName=gpu File=/dev/nvidia[0,1,7]\r\n", 0),
+        ("AutoDetect=nvidia\nName=gpu File=/dev/nvidia7,/dev/nvidia0,/dev/nvidia3", 3),
+        ("Name=gpu File=/dev/nvidia3\nName=mps File=/dev/nvidia3\nName=gpu File=/dev/nvidia0", 0),
+        (
+            "NodeName=gpu[1-9] AutoDetect=nvml\nNodeName=a,gpu[06-09] Name=gpu \\\n File=/dev/nvidia[4-7]",
+            5,
+        ),
+        ("NodeName=gpu07 AutoDetect=off Name=gpu File=/dev/nvidia[0-7]\nAutoDetect=nvml", 1),
+    ]:
+        (scratch / "gres.conf").write_text(gres)
+        assert hook(node, "prolog", "1", **slurmd)["verdict"] == "ok"
+        assert announced(agent)["1"]["gpus"] == [g["pci"] for g in gpus if g["minor"] == minor], (
+            gres
+        )
+
+
 def test_h3_a_mig_instance_is_found_by_uuid_and_never_by_guess(make_node):
     node = make_node("--profile", "a100-mig")
     agent = start(node, LEASING.replace("600", "350"))

@@ -24,6 +24,7 @@ SlurmdSpoolDir={home}/spool
 SlurmctldPidFile={home}/slurmctld.pid
 SlurmdPidFile={home}/slurmd.pid
 MailProg=/bin/true
+RebootProgram=/bin/true
 ProctrackType=proctrack/linuxproc
 TaskPlugin=task/none
 MpiDefault=none
@@ -92,8 +93,15 @@ class Slurm(contextlib.ExitStack):
         wait_for(socket_path.exists, self.log)
         self._serve(self._daemon("slurmctld"), "-D", "-c")
         wait_for(lambda: "Running as primary controller" in self.log(), self.log)
-        self._serve(self._daemon("slurmd"), "-D", "-N", "gpu1", "-d", self._daemon("slurmstepd"))
+        self.slurmd_command = [self._daemon("slurmd"), "-D", "-N", "gpu1"]
+        self.slurmd_command += ["-d", self._daemon("slurmstepd")]
+        self.slurmd = self._serve(*self.slurmd_command)
         self.wait_state("idle")
+
+    def come_back_from_reboot(self):
+        self.slurmd.kill()
+        self.slurmd.wait()
+        self.slurmd = self._serve(*self.slurmd_command, "-b")
 
     def _daemon(self, name):
         """Slurm's library goes by the program's name, which Debian gives only when installing."""
@@ -106,6 +114,7 @@ class Slurm(contextlib.ExitStack):
             server = subprocess.Popen(command, env=self.env, cwd=self.home, stdout=log, stderr=log)
         self.enter_context(server)
         self.callback(server.kill)
+        return server
 
     def log(self):
         return (self.home / "log").read_text()

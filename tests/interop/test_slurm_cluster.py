@@ -19,11 +19,12 @@ def cluster(node):
     """Starts Slurm and the agent, with these further lines of [slurm]."""
     started = []
 
-    def start(config, **options):
+    def start(config, prepare=lambda slurm: None, **options):
         started.append(slurm := Slurm(node, **options))
         node.configure(slurm.section + config)
         agent = node.start()
         agent.wait_verdict("ok")
+        prepare(slurm)
         slurm.start()
         return slurm, agent
 
@@ -99,6 +100,9 @@ def test_a_failed_prolog_gets_its_reason_and_no_doubt_resumes_it(node, cluster):
     lose_gpu(node, agent)
     slurm.run("sbatch", "--gres=gpu:8", "--wrap=true")
     assert slurm.wait_state("drained") == "Prolog error"
+    wait_for(lambda: slurm.run("squeue", "-h", "-o%T") == "PENDING", slurm.log)
+    assert "held" not in slurm.run("squeue", "-h", "-o%r")
+    slurm.run("scancel", 1)
     slurm.health()
     assert "Xid 79" in slurm.state()[1]
 
@@ -114,8 +118,48 @@ def test_a_failed_prolog_gets_its_reason_and_no_doubt_resumes_it(node, cluster):
     assert slurm.health() == "resumed the node"
 
 
+def test_neither_a_silence_nor_a_pending_reboot_is_a_recovery(node, cluster):
+    slurm, agent = cluster("drain = on")
+    slurm.run("sbatch", "--wrap=sleep 40")
+    slurm.wait_state("mixed")
+    lose_gpu(node, agent)
+    slurm.health()
+    assert node.cli("incident", "silence", "inc-1").returncode == 0
+    assert "only silenced" in slurm.health() and slurm.state()[0] == "draining"
+
+    slurm.run("scontrol", "reboot", "gpu1")
+    reboot(node, agent)
+    assert slurm.health() == "" and "REBOOT" in slurm.run("scontrol", "show", "node")
+    slurm.run("scancel", 1)
+    wait_for(lambda: "reboot request being processed" in slurm.log(), slurm.log)
+    slurm.come_back_from_reboot()
+    wait_for(lambda: "REBOOT" not in slurm.run("scontrol", "show", "node"), slurm.log)
+    assert slurm.state()[1].endswith("(auto) : reboot issued")
+    assert slurm.health() == "resumed the node"
+
+
+def test_h1_with_autodetect_slurm_counts_along_the_bus(node, cluster):
+    def detect(slurm):
+        """Each GPU is a type of its own, so that a job can ask for a certain /dev/nvidiaN."""
+        lines = []
+        for gpu in node.report()["gpus"]:
+            links = ",".join("-1" if n == gpu["index"] else "0" for n in range(8))
+            lines.append(f"m{gpu['minor']}|2|0-1|{links}|{slurm.home}/dev/nvidia{gpu['minor']}\n")
+        (slurm.home / "fake_gpus.conf").write_text("".join(lines))
+        (slurm.home / "gres.conf").write_text("AutoDetect=nvml\n")
+        types = ",".join(f"gpu:m{minor}:1" for minor in range(8))
+        config = slurm.home / "slurm.conf"
+        config.write_text(config.read_text().replace("gpu:h100:8", types))
+
+    slurm, agent = cluster("", detect)
+    slurm.run("sbatch", "--gres=gpu:m0:1", "--wrap=sleep 40")
+    jobs = wait_for(lambda: json.loads(agent.get("/api/v1/jobs/announced"))["jobs"], slurm.log)
+    slurm.run("scancel", 1)
+    assert jobs[0]["gpus"] == [gpu["pci"] for gpu in agent.report()["gpus"] if gpu["minor"] == 0]
+
+
 def test_a_job_has_its_settings_on_its_own_gpu_with_or_without_an_epilog(node, cluster):
-    site = "gpu-order = 2,5,6\nallow-power-limit = 300-700\n[group all]\npower-limit = 600"
+    site = "allow-power-limit = 300-700\n[group all]\npower-limit = 600"
     slurm, agent = cluster(site, minors=[2, 5, 6])
     index_of = {gpu["minor"]: gpu["index"] for gpu in agent.report()["gpus"]}
 

@@ -55,12 +55,32 @@ static int run(const struct hook *hook, const char *argv[], struct buffer *outpu
     return 0;
 }
 
-static struct phrase node_name(const struct hook *hook)
+struct phrase controller_node_name(const struct hook *hook)
 {
     const char *given = getenv("SLURMD_NODENAME");
 
     return given && *given ? phrase_format("%s", given)
                            : host_short_name(json_get_text(hook->report, "node"));
+}
+
+/* `scontrol reboot` adds these to whatever reason there is. */
+static void cut_reboot_notes(char *reason)
+{
+    static const char *const notes[] = {" : reboot timed out", " : reboot issued"};
+
+    for (size_t i = 0; i < ARRAY_LEN(notes);)
+        if (text_ends_with(reason, notes[i])) {
+            reason[strlen(reason) - strlen(notes[i])] = '\0';
+            i = 0;
+        } else {
+            i++;
+        }
+}
+
+static void read_flags(const char *flags, struct node_state *state)
+{
+    state->drained = strstr(flags, "DRAIN");
+    state->rebooting = strstr(flags, "REBOOT");
 }
 
 /* "Prolog error [root@1798216640]" */
@@ -73,12 +93,13 @@ static void read_reason(char *text, struct node_state *state)
         *tag = '\0';
     }
     TEXT_COPY(state->reason, text_trim(text));
+    cut_reboot_notes(state->reason);
 }
 
 /* The lines after the reason are free text too, so only the first of each kind is believed. */
 int controller_show(const struct hook *hook, struct node_state *ret_state, struct error *err)
 {
-    const struct phrase node = node_name(hook);
+    const struct phrase node = controller_node_name(hook);
     AUTO_BUFFER struct buffer output = {0};
     struct node_state state = {0};
     bool has_state = false;
@@ -90,7 +111,7 @@ int controller_show(const struct hook *hook, struct node_state *ret_state, struc
     for (char *rest = output.data, *line; !state.reason[0] && (line = strsep(&rest, "\n"));) {
         line = text_trim(line);
         if (text_after(line, "State=") && !TAKE_AS(has_state, true))
-            state.drained = strstr(strsep(&line, " "), "DRAIN");
+            read_flags(strsep(&line, " "), &state);
         else if (text_after(line, "Reason="))
             read_reason(line + strlen("Reason="), &state);
     }
@@ -102,7 +123,7 @@ int controller_show(const struct hook *hook, struct node_state *ret_state, struc
 
 int controller_drain(const struct hook *hook, const char *reason, struct error *err)
 {
-    AUTO_FREE char *node = xasprintf("NodeName=%s", node_name(hook).text);
+    AUTO_FREE char *node = xasprintf("NodeName=%s", controller_node_name(hook).text);
     AUTO_FREE char *why = reason ? xasprintf("Reason=%s", reason) : NULL;
     const char *argv[] = {"scontrol", "update", node, why ? "State=DRAIN" : "State=RESUME",
                           why,        NULL};
@@ -113,7 +134,7 @@ int controller_drain(const struct hook *hook, const char *reason, struct error *
 
 int controller_list_jobs(const struct hook *hook, struct buffer *ids, struct error *err)
 {
-    const struct phrase node = node_name(hook);
+    const struct phrase node = controller_node_name(hook);
     const char *argv[] = {"squeue", "--all", "--noheader", "--format=%A", "-w", node.text, NULL};
 
     buffer_add(ids, "\n");

@@ -5,9 +5,12 @@
 
 struct node_state {
     bool drained;     /* or draining */
-    char reason[512]; /* "" if there is none; without Slurm's "[user@time]" */
+    bool rebooting;   /* by `scontrol reboot`, or about to be */
+    char reason[512]; /* "" if there is none; without what Slurm has added to it */
     int64_t reason_wall_ms;
 };
+
+struct phrase controller_node_name(const struct hook *hook);
 
 MUST_CHECK int controller_show(const struct hook *hook, struct node_state *ret_state,
                                struct error *err);

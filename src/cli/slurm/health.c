@@ -79,8 +79,23 @@ static bool has_recovered(const struct hook *hook)
            text_equal(json_get_text(json_object_get(hook->report, "driver"), "state"), "up");
 }
 
+static bool failure_is_silenced(const struct hook *hook)
+{
+    const json_t *finding;
+    size_t i;
+
+    json_array_foreach(json_object_get(hook->report, "findings"), i, finding)
+        if (silence_hides_failure(json_get_text(finding, "silenced")))
+            return true;
+    return false;
+}
+
 static int resume(struct hook *hook, struct error *err)
 {
+    if (failure_is_silenced(hook)) {
+        hook_say(hook, "left the node drained, since its failure is only silenced");
+        return 0;
+    }
     int r = controller_drain(hook, NULL, err);
     if (r == 0)
         hook_say(hook, "resumed the node");
@@ -107,7 +122,8 @@ static int settle_with_controller(struct hook *hook, struct error *err)
     }
     if (fails)
         return drain(hook, &state, result->reason, err);
-    if (state.drained && hook->config.slurm.resume && has_recovered(hook))
+    /* Resuming would call off a reboot that someone has asked for. */
+    if (state.drained && !state.rebooting && hook->config.slurm.resume && has_recovered(hook))
         return resume(hook, err);
     return by_hook ? drain(hook, &state, hooks_reason, err) : 0;
 }

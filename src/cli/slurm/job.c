@@ -1,6 +1,7 @@
 #include "cli/slurm/job.h"
 
 #include "base/memory.h"
+#include "cli/slurm/numbering.h"
 
 static bool is_set(const char *variable)
 {
@@ -49,20 +50,7 @@ static int find_by_uuid(const json_t *gpus, const char *name, struct job *job)
     return -ENOENT;
 }
 
-/* The minor number of Slurm's GPU `number`, or -1. */
-static int64_t minor_of(const char *order, int64_t number)
-{
-    if (strcasecmp(order, "minor") == 0)
-        return number;
-    for (char *end; *(order += strspn(order, ", ")); order = end) {
-        const int64_t minor = strtol(order, &end, 10);
-        if (number-- == 0)
-            return minor;
-    }
-    return -1;
-}
-
-static int find_by_number(const json_t *gpus, const char *order, int64_t number)
+static int find_by_number(const json_t *gpus, const struct numbering *numbering, int64_t number)
 {
     const json_t *gpu;
     size_t i;
@@ -70,14 +58,7 @@ static int find_by_number(const json_t *gpus, const char *order, int64_t number)
     json_array_foreach(gpus, i, gpu)
         if (json_array_size(json_object_get(gpu, "mig")) > 0)
             return -ENOTSUP; /* then Slurm counts instances */
-    if (strcasecmp(order, "pci") == 0)
-        return (uint64_t)number < json_array_size(gpus) ? (int)number : -ENOENT;
-    json_array_foreach(gpus, i, gpu) {
-        const json_t *minor = json_object_get(gpu, "minor");
-        if (json_is_integer(minor) && json_integer_value(minor) == minor_of(order, number))
-            return (int)i;
-    }
-    return -ENOENT;
+    return numbering_find(numbering, gpus, number);
 }
 
 /* A GPU that was lost before it was ever read has no name to be found by, so it may be the one. */
@@ -98,13 +79,14 @@ static bool add_nameless(const json_t *gpus, const char *name, struct gpu_set *s
     return found;
 }
 
-static void add_gpu(struct hook *hook, const char *name, struct job *job)
+static void add_gpu(struct hook *hook, const struct numbering *numbering, const char *name,
+                    struct job *job)
 {
     const json_t *gpus = json_object_get(hook->report, "gpus");
     int64_t number;
 
     const int position = text_to_integer(name, 10, &number) == 0
-                             ? find_by_number(gpus, hook->config.slurm.gpu_order, number)
+                             ? find_by_number(gpus, numbering, number)
                              : find_by_uuid(gpus, name, job);
     if (position >= 0) {
         gpu_set_add(&job->gpus, (size_t)position);
@@ -133,10 +115,11 @@ bool job_read(struct hook *hook, struct job *ret_job)
         job.uid = (int32_t)uid;
     job.shared |= is_set("SLURM_SHARDS_ON_NODE") || is_set("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE");
 
+    const struct numbering numbering = numbering_read(hook);
     AUTO_FREE char *copy = xstrdup(listed);
     for (char *rest = copy, *name; (name = strsep(&rest, ", "));)
         if (*name)
-            add_gpu(hook, name, &job);
+            add_gpu(hook, &numbering, name, &job);
     *ret_job = job;
     return true;
 }
