@@ -64,11 +64,12 @@ static char *read_line(char *start_of_line, int size, void *stream)
     return start_of_line;
 }
 
+/* Only a single pair, since a command may both start and end with a quoted word. */
 static char *unquote(char *value)
 {
     size_t length = strlen(value);
 
-    if (length < 2 || !strchr("\"'", value[0]) || value[length - 1] != value[0])
+    if (length < 2 || !strchr("\"'", value[0]) || strchr(value + 1, value[0]) != value + length - 1)
         return value;
     value[length - 1] = '\0';
     return value + 1;

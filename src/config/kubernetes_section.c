@@ -35,5 +35,7 @@ int kubernetes_section_read(struct kubernetes_config *config, const struct ini_e
     if (keys[i].text == config->server && *entry->value &&
         strncasecmp(entry->value, "https://", strlen("https://")) != 0)
         return error_set(err, -EINVAL, "server must start with https://");
+    if (text_ends_with(keys[i].key, "-file"))
+        return value_path(entry->value, keys[i].text, CONFIG_TEXT_MAX, err);
     return value_text(entry->value, keys[i].text, CONFIG_TEXT_MAX, err);
 }

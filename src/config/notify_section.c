@@ -85,7 +85,9 @@ int notify_section_read(struct notify_routes *routes, const struct ini_entry *en
         [CA_FILE] = route->ca_file, [COMMAND] = route->command,   [USER] = route->user};
     if (key == URL && *entry->value && !value_is_url(entry->value))
         return error_set(err, -EINVAL, "url must start with http:// or https://");
-    if (texts[key])
+    if (text_ends_with(keys[key], "-file"))
+        r = value_path(entry->value, texts[key], CONFIG_TEXT_MAX, err);
+    else if (texts[key])
         r = value_text(entry->value, texts[key], CONFIG_TEXT_MAX, err);
     else if (key == TIMEOUT)
         r = value_duration(entry->value, 100, ROUTE_TIMEOUT_MAX_MS, &route->timeout_ms, err);

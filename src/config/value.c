@@ -84,3 +84,10 @@ int value_text(const char *typed, char *ret_text, size_t size, struct error *err
     text_copy(ret_text, size, typed);
     return 0;
 }
+
+int value_path(const char *typed, char *ret_text, size_t size, struct error *err)
+{
+    if (*typed && *typed != '/')
+        return error_set(err, -EINVAL, "this key takes the absolute path of a file");
+    return value_text(typed, ret_text, size, err);
+}

@@ -20,5 +20,9 @@ MUST_CHECK int value_size(const char *typed, int64_t *ret_bytes, struct error *e
 /* Whether it starts with http:// or https://. */
 bool value_is_url(const char *typed);
 
+/* Like value_text(), for an absolute path or "". So a secret that is given in place of its file is
+ * refused here, and not shown later as a file that cannot be opened. */
+MUST_CHECK int value_path(const char *typed, char *ret_text, size_t size, struct error *err);
+
 /* Copy a text that must fit. The error does not show it. */
 MUST_CHECK int value_text(const char *typed, char *ret_text, size_t size, struct error *err);

@@ -25,6 +25,16 @@ void exchange_set_json(struct exchange *exchange, json_t *body)
     exchange->content_type = exchange->content_type ?: "application/json";
 }
 
+struct phrase exchange_header(const struct exchange *exchange, const char *name)
+{
+    const struct phrase start = phrase_format("\n%s:", name);
+    const char *line = strcasestr(buffer_text(&exchange->headers), start.text);
+    const char *value = line ? line + strlen(start.text) : "";
+
+    value += strspn(value, " \t");
+    return phrase_format("%.*s", (int)strcspn(value, "\r\n"), value);
+}
+
 bool http_refused_content(const struct exchange *exchange)
 {
     return exchange->status == 400 || exchange->status == 413 || exchange->status == 422;

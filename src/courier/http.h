@@ -29,6 +29,9 @@ void exchange_free(struct exchange *exchange);
 /* Make `body` the request's, and take over the reference. */
 void exchange_set_json(struct exchange *exchange, json_t *body);
 
+/* Of the reply, or "". */
+struct phrase exchange_header(const struct exchange *exchange, const char *name);
+
 /* Succeeds whenever there is a reply, whatever its status. */
 MUST_CHECK int http_exchange(const struct trip *trip, struct exchange *exchange, struct error *err);
 

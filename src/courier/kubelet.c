@@ -40,14 +40,6 @@ static Kubelet__Listing *unpack(const struct buffer *reply)
     return kubelet__listing__unpack(NULL, ntohl(length), (uint8_t *)reply->data + FRAME_HEADER);
 }
 
-static struct phrase header_value(const struct exchange *exchange, const char *start)
-{
-    const char *line = strstr(buffer_text(&exchange->headers), start);
-    const char *value = line ? line + strlen(start) : "";
-
-    return phrase_format("%.*s", (int)strcspn(value, "\r\n"), value);
-}
-
 int kubelet_prepare(struct trip *trip, struct error *err)
 {
     const char *chosen = trip->config->kubernetes.pod_resources;
@@ -65,10 +57,10 @@ int kubelet_prepare(struct trip *trip, struct error *err)
     int r = http_exchange(trip, &list, err);
     if (r < 0)
         return error_wrap(err, r, "the kubelet");
-    const struct phrase status = header_value(&list, "\ngrpc-status: ");
+    const struct phrase status = exchange_header(&list, "grpc-status");
     if (!text_equal(status.text, "0"))
         return error_set(err, -EREMOTEIO, "the kubelet answered with gRPC status \"%s\": %s",
-                         status.text, header_value(&list, "\ngrpc-message: ").text);
+                         status.text, exchange_header(&list, "grpc-message").text);
     trip->listing = TAKE_AS(list.reply, (struct buffer){0});
     return 0;
 }

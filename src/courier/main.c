@@ -121,9 +121,9 @@ static int serve_order(void)
     int r = read_config(&config, &err);
     if (r == 0)
         r = run(&trip, &order, &err);
-    trip_tell(json_pack("{sb so so sb}", "done", true, "error",
-                        json_text(r < 0 ? err.message : NULL), "detail",
-                        json_text(one_line(&trip.detail)), "final", trip.final));
+    trip_tell(json_pack(
+        "{sb so so sb sI}", "done", true, "error", json_text(r < 0 ? err.message : NULL), "detail",
+        json_text(one_line(&trip.detail)), "final", trip.final, "wait_s", (json_int_t)trip.wait_s));
 
     _exit(r < 0 ? EXIT_FAILURE : EXIT_SUCCESS); /* nobody waits for libraries to tidy up */
 }

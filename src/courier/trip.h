@@ -18,6 +18,7 @@ struct trip {
 
     struct buffer detail; /* see wire/courier.h */
     bool final;
+    int64_t wait_s;
 };
 
 /* Send the agent one line, and take over the reference. */

@@ -136,6 +136,7 @@ int webhook_send(struct trip *trip, struct error *err)
         return r;
     buffer_printf(&trip->detail, "%.*s", DETAIL_MAX, buffer_text(&post.reply));
     trip->final = http_refused_content(&post);
+    (void)!text_to_integer(exchange_header(&post, "Retry-After").text, 10, &trip->wait_s);
     return error_set(err, -EREMOTEIO, "the receiver answered HTTP %ld%s", post.status,
                      hint_for(post.status));
 }

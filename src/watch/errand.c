@@ -57,6 +57,9 @@ static void finish(struct errand *errand, const json_t *line)
 {
     errand_stop(errand);
     errand_note_outcome(errand, errand_failure(line));
+    /* On top of our own pause, whose jitter then spreads a fleet that was all told the same. */
+    errand->retry_ms +=
+        MIN(MAX(json_get_integer(line, "wait_s"), 0), RETRY_LONGEST_MS / SECOND_MS) * SECOND_MS;
     errand->heard(errand->context, line);
 }
 

@@ -5,6 +5,7 @@
  *   "error"   why, in words that hold no secret
  *   "detail"  what the other side said, which may; it is for `gpukeel notify test` alone
  *   "final"   true if trying again cannot help
+ *   "wait_s"  how long the other side wants to be left alone, or 0
  *
  * Addresses, commands and files come from the configuration that the launcher hands over. */
 #pragma once

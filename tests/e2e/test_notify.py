@@ -8,6 +8,7 @@ import signal
 import ssl
 import subprocess
 import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -26,11 +27,14 @@ class Hook(http.server.ThreadingHTTPServer):
             status = hook.status
             hook.tries.append((self.path, self.headers["Authorization"]))
             if status is None:
+                hook.unanswered.append(body)
                 hook.closing.wait()
                 return
             if status == 200:
                 hook.posts.append(body)
             self.send_response(status)
+            if status == 429:
+                self.send_header("retry-after", "2")
             self.end_headers()
             self.wfile.write(f"no such page: {self.path}".encode())
 
@@ -40,6 +44,7 @@ class Hook(http.server.ThreadingHTTPServer):
     def __init__(self, tls=None):
         super().__init__(("127.0.0.1", 0), self.Handler)
         self.status, self.posts, self.tries, self.closing = 200, [], [], threading.Event()
+        self.unanswered = []
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}/{SECRET}"
         if tls:
             self.socket = tls.wrap_socket(self.socket, server_side=True)
@@ -176,6 +181,20 @@ def test_the_queue_outlives_kill_9_and_keeps_its_order(node, hook):
     assert not findings(agent.report(), "route") and node.cli("notify").returncode == 0
 
 
+def test_a_message_that_a_reload_and_a_stop_interrupt_is_sent_again_as_it_was(node, hook):
+    hook.status = None
+    agent = start(node, f"url = {hook.url}", "timeout = 4m")
+    node.sim("fault", "remap-pending", "--gpu", 1)
+    wait_for(lambda: hook.unanswered, agent.log)
+    agent.process.send_signal(signal.SIGHUP)
+    wait_for(lambda: len(hook.unanswered) == 2, agent.log)
+    assert agent.stop() == 0
+
+    hook.status = 200
+    wait_idle(node.start())
+    assert hook.unanswered == hook.posts * 2
+
+
 def test_a_full_queue_drops_the_oldest_and_counts_them(node, hook):
     hook.status = 503
     agent = start(node, f"url = {hook.url}")
@@ -225,6 +244,23 @@ def test_a_message_that_the_receiver_rejects_does_not_block_the_next(node, hook)
     assert node.cli("notify", "test").returncode == 0 and node.cli("notify").returncode == 0
     node.sim("fault", "lost", "--gpu", 3)
     assert hook.wait(2)["incident"]["rule"] == "off-bus"
+
+
+def test_a_receiver_that_asks_for_a_pause_gets_it(node, hook):
+    hook.status = 429
+    agent = start(node, f"url = {hook.url}")
+    before = time.monotonic()
+    node.sim("fault", "remap-pending", "--gpu", 1)
+    wait_for(lambda: hook.tries, agent.log)
+    hook.status = 200
+    assert hook.wait(1)["event"] == "opened" and time.monotonic() - before > 2
+
+
+def test_a_command_keeps_the_quotes_at_both_its_ends(node):
+    node.configure('[notify a]\ncommand = "/bin/echo" "a  $GPUKEEL_EVENT"')
+    assert (
+        json.loads(node.cli("notify", "test", "--json").stdout)["routes"][0]["answer"] == "a  test"
+    )
 
 
 def test_a_route_hears_of_escalation_and_of_silences_by_its_severity(node, hook):
@@ -277,6 +313,7 @@ def test_secrets_come_from_files_and_reach_only_the_receiver(node, hook):
     shown = [agent.log(), agent.get("/metrics"), agent.get("/api/v1/report")]
     assert SECRET not in "".join([*shown, node.cli("notify").stdout, node.cli("status").stdout])
     assert agent.stop() == 0
+    assert (node.directory / "state/last-good-config").stat().st_mode & 0o077 == 0
     assert SECRET.encode() not in b"".join(map(Path.read_bytes, node.directory.glob("state/*.db*")))
 
 
@@ -355,6 +392,9 @@ def test_the_desktop_example_calls_notify_send(node, spool):
         (f"[notify a]\nhttps://127.0.0.1/{SECRET}", "unknown key"),
         (f"[notify a]\nurl = http://127.0.0.1/{SECRET}\ncommand = true", "exactly one of"),
         (f"[notify a]\nurl = http://127.0.0.1/{SECRET * 50}", "longer than 511"),
+        (f"[notify a]\nurl-file = https://127.0.0.1/{SECRET}", "absolute path"),
+        (f"[notify a]\nurl = http://127.0.0.1\ntoken-file = {SECRET}", "absolute path"),
+        (f"[kubernetes]\ntoken-file = {SECRET}", "absolute path"),
         ("[notify a]\nseverity = fail", "exactly one of"),
         ("[notify a]\ncommand = true\nformat = slack", "do not apply"),
         ("[notify a]\nformat = slak", "did you mean slack"),

@@ -58,8 +58,14 @@ def test_the_example_config_sets_nothing_is_valid_and_names_every_documented_key
     assert done.returncode == 0, done.stderr + done.stdout
 
     reference = (REPOSITORY / "docs/configuration.md").read_text().split("\n## [", 1)[1]
-    documented = set(re.findall(r"(?m)^\| `([a-z-]+)` \|", reference))
-    assert len(documented) > 9 and documented <= set(re.findall(r"(?m)^;+([a-z-]+) =", text))
+    example = dict.fromkeys(re.findall(r"(?m)^;\[(\w+)", text), "")
+    for name, body in re.findall(r"(?ms)^;\[(\w+)(.*?)(?=^;\[|\Z)", text):
+        example[name] += body
+    for section in reference.split("\n## ["):
+        name = re.match(r"\w+", section)[0]
+        cells = " ".join(re.findall(r"(?m)^\| (`.*?) \|", section))
+        shown = set(re.findall(r"(?m)^;+([\w-]+) =", example[name]))
+        assert shown and set(re.findall(r"`([a-z-]+)`", cells)) <= shown, name
 
 
 @pytest.mark.parametrize(
