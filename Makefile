@@ -123,10 +123,11 @@ format: ## format C, Python and the page (needs micromamba)
 	@scripts/install-npm
 	@cd web && node_modules/.bin/prettier --log-level warn --write .
 
-docs: $(BUILD)/build.ninja ## write docs/metrics.md and docs/rules.md from the tables in the code
+docs: $(BUILD)/build.ninja ## write docs/metrics.md and docs/rules.md from the code, and copy the alerts to the chart
 	@$(NINJA) --target write-reference
 	@for page in metrics rules; do $(BUILD)/tools/write-reference $$page >docs/$$page.md; done
 	@scripts/metric-names | LC_ALL=C sort -u -o $(METRIC_NAMES) $(METRIC_NAMES) -
+	@cp deploy/prometheus/gpukeel-alerts.yml deploy/helm/gpukeel/files/alerts.yml
 
 pictures: all ## take the pictures in docs/images again
 	@for list in test page pictures; do scripts/install-packages $$list || exit; done

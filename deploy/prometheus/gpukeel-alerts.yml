@@ -72,6 +72,15 @@ groups:
           summary: Prometheus knows of no gpukeel agent
           description: Check the scrape job, whose name must contain "gpukeel".
 
+      # The series' own `route` would be overwritten by the alert's.
+      - alert: GpukeelCannotNotify
+        expr: label_replace(gpukeel_route_failing == 1, "notify", "$1", "route", "(.*)")
+        for: 15m
+        labels: {severity: warning, route: ticket}
+        annotations:
+          summary: "{{ $labels.instance }}: gpukeel cannot get through to {{ $labels.notify }}"
+          description: "`gpukeel notify` on the node says why, and how many messages wait."
+
       # A GPU that is released, asleep or lent to a virtual machine leaves the verdict as it is.
       - alert: GpukeelDataStale
         expr: gpukeel_node_verdict == 3

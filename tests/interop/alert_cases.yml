@@ -112,3 +112,17 @@ tests:
     promql_expr_test:
       - {expr: *firing, eval_time: 4m}
       - {expr: *firing, eval_time: 6m, exp_samples: [{labels: '{alertname="GpukeelDataStale",instance="n1"}', value: 1}]}
+
+  - name: each route that keeps failing gets a ticket of its own
+    interval: 1m
+    input_series:
+      - {series: *up, values: 1x20}
+      - {series: 'gpukeel_route_failing{route="chat"}', values: 1x20}
+      - {series: 'gpukeel_route_failing{route="kubernetes/node"}', values: 1x20}
+      - {series: 'gpukeel_route_failing{route="oncall"}', values: 1x9 0x10}
+    promql_expr_test:
+      - expr: count by (notify, route) (ALERTS{alertstate="firing"})
+        eval_time: 16m
+        exp_samples:
+          - {labels: '{notify="chat",route="ticket"}', value: 1}
+          - {labels: '{notify="kubernetes/node",route="ticket"}', value: 1}

@@ -3,6 +3,7 @@
 import json
 import re
 import secrets
+import shutil
 import subprocess
 
 import pytest
@@ -56,6 +57,18 @@ def test_the_chart_passes_lint_and_refuses_bad_values(scratch):
     assert "taints" in helm("template", image, "--set=kubernetes.taints=true").stderr
     version = run("gpukeeld", "--version").stdout.split()[1]
     assert f"appVersion: {version}\n" in helm("show", "chart").stdout
+
+
+def test_a_copy_of_the_chart_alone_can_be_packaged_with_its_rules(scratch):
+    def helm(*arguments):
+        options = {"env": {"HOME": scratch}, "cwd": scratch, "text": True}
+        return subprocess.check_output([neighbour("helm"), *arguments], **options)
+
+    helm("package", shutil.copytree(CHART, scratch / "copy", symlinks=True))
+    values = "--set=image.repository=example.invalid/gpukeel,prometheusRule.enabled=true"
+    shipped = (REPOSITORY / "deploy/prometheus/gpukeel-alerts.yml").read_text()
+    packaged = helm("template", *scratch.glob("*.tgz"), values)
+    assert re.findall(r"alert: \w+", packaged) == re.findall(r"alert: \w+", shipped)
 
 
 @pytest.mark.parametrize(
@@ -121,6 +134,8 @@ def test_i12_the_pod_can_read_the_kernel_log_and_keeps_its_state_on_the_host(api
     assert volumes[root["name"]]["hostPath"]["path"] == "/"
     assert root["readOnly"] and root["mountPropagation"] == "HostToContainer"
     assert "hostPath" in volumes[mounts["/var/lib/gpukeel"]["name"]]
+    [scope] = release.get("/api/v1", "resourcequotas")["spec"]["scopeSelector"]["matchExpressions"]
+    assert scope["values"] == [release.pod["priorityClassName"]]
     assert "nvidia.com/gpu" not in release.container["resources"]["limits"]
 
 

@@ -78,6 +78,12 @@ def test_the_taint_comes_and_goes_and_leaves_those_of_others(node, member):
     assert member.taints().keys() == {TAINT, theirs["key"]}
     assert member.taints()[TAINT]["effect"] == "NoSchedule"
 
+    # A silence is no recovery.
+    assert node.cli("incident", "silence", "inc-1").returncode == 0
+    assert "Xid 79" in member.wait_condition("True", "Silenced")["message"]
+    assert TAINT in member.taints()
+    assert node.cli("incident", "silence", "--end", 1).returncode == 0
+
     # Switching it off takes it away.
     node.configure(member.section("condition"))
     agent.process.send_signal(signal.SIGHUP)
@@ -133,7 +139,7 @@ def test_in_a_pod_the_server_and_the_node_come_from_the_environment(node, member
     }
     member.set_token(member.server.add_account("condition", "events"))
     node.configure(member.section("condition", "events") + "server =\nnode =")
-    node.start()
+    assert node.start().report()["node"] == member.name
     member.wait_condition("True")
     wait_for(lambda: node.cli("notify", "test", "kubernetes").returncode == 0, "the test")
     assert [each["reason"] for each in member.events()] == ["GpuIncidentTest"]

@@ -63,13 +63,23 @@ static bool cpu_names_a_hypervisor(int root)
            text_after(alias, "cpu:type:x86,") && strstr(alias, ",009F");
 }
 
+/* In a pod even the host's /proc gives the pod's name. Elsewhere NODE_NAME may be Jenkins's. */
+static void read_name(int root, struct node *node)
+{
+    const char *given = getenv("KUBERNETES_SERVICE_HOST") ? getenv("NODE_NAME") : NULL;
+    struct utsname own;
+
+    if (given && *given)
+        TEXT_COPY(node->name, given);
+    else if (file_read_at(root, "proc/sys/kernel/hostname", node->name, sizeof(node->name)) < 0)
+        TEXT_COPY(node->name, uname(&own) == 0 ? own.nodename : "");
+}
+
 void host_read_machine(int root, struct node *node)
 {
     struct host *host = &node->host;
-    struct utsname own;
 
-    if (file_read_at(root, "proc/sys/kernel/hostname", node->name, sizeof(node->name)) < 0)
-        TEXT_COPY(node->name, uname(&own) == 0 ? own.nodename : "");
+    read_name(root, node);
     if (file_read_at(root, "proc/sys/kernel/osrelease", host->kernel, sizeof(host->kernel)) < 0)
         host->kernel[0] = '\0';
     if (file_read_at(root, "proc/sys/kernel/random/boot_id", host->boot_id, sizeof(host->boot_id)) <
