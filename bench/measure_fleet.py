@@ -54,7 +54,7 @@ def measure(bench: Bench) -> Iterator[Figure]:
     write_reports(bench, small, NODES)
     write_reports(bench, large, 10 * NODES)
     rounds = [(seconds_for(small, NODES), seconds_for(large, 10 * NODES)) for _ in range(ROUNDS)]
-    few, many = min(few for few, _ in rounds), min(many for _, many in rounds)
+    few, many = min(times[0] for times in rounds), min(times[1] for times in rounds)
     megabytes = sum(file.stat().st_size for file in small.iterdir()) / 1e6
 
     what = "`fleet` over 1,250 reports (10,000 GPUs)"

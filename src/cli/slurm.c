@@ -74,6 +74,8 @@ const struct command slurm_command = {
     "slurm",
     "COMMAND",
     "Be Slurm's prolog, epilog and health check",
-    "Until [slurm] has drain = on, they exit 0 and say what they would have done.\n",
+    "Until [slurm] has drain = on, they exit 0 and say what they would have done.\n"
+    "\nExample:\n"
+    "  sudo gpukeel slurm health\n",
     run_slurm,
 };

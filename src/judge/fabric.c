@@ -79,10 +79,25 @@ static void raise_other_version(struct judgement *judgement)
     finding_write(&finding->next, "Bring Fabric Manager and the driver to the same version.");
 }
 
+/* Its lines name no PCI address and no remedy; the Xid that goes with each does. */
+static void raise_link_errors(struct judgement *judgement)
+{
+    struct finding *finding =
+        rule_raise(judgement, NULL, SEVERITY_WARN, BLAME_UNCLEAR, ACTION_INSPECT,
+                   "Fabric Manager logged fatal NVLink errors of GPUs (%u)",
+                   judgement->node->host.fatal_link_errors);
+
+    finding_write(&finding->next,
+                  "Add the kernel log of that time, whose Xids say which GPU and what to do.");
+    finding_write(&finding->clears, "With those Xids.");
+}
+
 static void judge_manager(struct judgement *judgement)
 {
     const struct node *node = judgement->node;
 
+    if (node->host.fatal_link_errors > 0)
+        raise_link_errors(judgement);
     if (!needs_manager(node))
         return;
     if (manager_is_down(node) && rule_may_be_starting(judgement, NULL))
@@ -163,7 +178,8 @@ const struct rule fabric_rules[] = {
     {
         .name = "fabric-manager",
         .meaning = "The node has NVSwitches of its own, and Fabric Manager is not running, which "
-                   "fails it, or is not of the driver's version, which warns. GB200 nodes and "
+                   "fails it, or is not of the driver's version, which warns, as do fatal NVLink "
+                   "errors in its saved log. GB200 nodes and "
                    "guests without the switches need none.",
         .source = "without Fabric Manager, CUDA fails to start with error 802",
         .next = "Start it: systemctl start nvidia-fabricmanager",

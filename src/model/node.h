@@ -94,6 +94,7 @@ struct host {
     bool virtual_machine, container, wsl, tegra;
     struct pci_address nvswitches[NVSWITCHES_MAX];
     size_t nvswitch_count;
+    unsigned fatal_link_errors; /* of GPUs, in a saved log of Fabric Manager */
     struct service fabric_manager, dcgm;
     struct persistenced persistenced;
     struct reading readings[HOST_SIGNAL_COUNT];

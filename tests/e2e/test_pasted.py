@@ -171,6 +171,12 @@ def test_fabric_manager_s_journal_tells_how_its_last_start_went():
     assert outcome(MISMATCH.replace("nv-fabricmanager[", "tenant[")) == ("ok", "none")
 
 
+def test_a_gpu_s_fatal_link_error_in_fabric_manager_s_log_is_not_passed():
+    line = "[Mar 02 2026 09:00:01] [ERROR] [tid 77] Fabric Manager detected GPU NVL {} error on :\n"
+    assert outcome(line.format("Fatal")) == ("warn", "inspect")
+    assert outcome(line.format("Non Fatal")) == ("ok", "none")
+
+
 def test_fabric_manager_may_fail_beside_cards_that_need_none():
     assert outcome(table() + MISMATCH) == ("fail", "fix-driver")
     assert outcome(table(model="NVIDIA L40S") + MISMATCH) == ("ok", "none")

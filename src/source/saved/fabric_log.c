@@ -80,6 +80,8 @@ void fabric_log_read(struct reader *reader, const char *line)
     read_start(reader, message);
     if ((report = text_after(message, "detected NVSwitch ")))
         read_sxid(reader, line, report);
+    if (strcasestr(message, "detected GPU NVL Fatal error"))
+        reader->node->host.fatal_link_errors++;
 }
 
 void fabric_log_read_syslog(struct reader *reader, const char *line, size_t length)
