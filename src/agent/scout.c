@@ -3,7 +3,7 @@
 #include "agent/agent.h"
 #include "agent/http.h"
 #include "base/memory.h"
-#include "judge/audit.h"
+#include "judge/audit/audit.h"
 #include "report/json.h"
 #include "report/topology.h"
 #include "source/host/layout.h"

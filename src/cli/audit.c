@@ -1,5 +1,5 @@
 /* audit.c - gpukeel audit: gather all that the audit's items judge, and watch a burn-in. */
-#include "judge/audit.h"
+#include "judge/audit/audit.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "cli/ask.h"

@@ -1,7 +1,7 @@
 #include "cli/ended_job.h"
 
 #include "cli/ask.h"
-#include "judge/slow.h"
+#include "judge/slow/slow.h"
 #include "model/series.h"
 #include "watch/slow.h"
 

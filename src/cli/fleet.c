@@ -1,5 +1,5 @@
 /* fleet.c - many nodes side by side, from their reports, from Prometheus, or from old logs. */
-#include "judge/fleet.h"
+#include "judge/fleet/fleet.h"
 
 #include "base/log.h"
 #include "cli/command.h"

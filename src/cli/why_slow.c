@@ -5,7 +5,7 @@
 #include "cli/command.h"
 #include "cli/ended_job.h"
 #include "config/value.h"
-#include "judge/slow.h"
+#include "judge/slow/slow.h"
 #include "report/slow_text.h"
 #include "source/host/host.h"
 #include "watch/configure.h"

@@ -1,7 +1,7 @@
 #include "judge/judge.h"
 
 #include "base/memory.h"
-#include "judge/families.h"
+#include "judge/rules/families.h"
 
 #define AFFECTED_JOBS_MAX 4
 

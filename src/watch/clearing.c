@@ -1,6 +1,6 @@
 #include "watch/clearing.h"
 
-#include "judge/readings.h"
+#include "judge/rules/readings.h"
 
 static bool is_passing_trouble(const char *why)
 {

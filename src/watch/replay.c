@@ -2,7 +2,7 @@
 
 #include "base/memory.h"
 #include "judge/causes.h"
-#include "judge/fleet_audit.h"
+#include "judge/fleet/fleet_audit.h"
 #include "judge/judge.h"
 #include "model/catalogue.h"
 #include "source/saved/central_log.h"

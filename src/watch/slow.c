@@ -1,7 +1,7 @@
 #include "watch/slow.h"
 
 #include "judge/out_of_memory.h"
-#include "judge/slow.h"
+#include "judge/slow/slow.h"
 #include "source/saved/recorded.h"
 #include "source/saved/saved.h"
 

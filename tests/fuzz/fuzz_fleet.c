@@ -1,7 +1,7 @@
 /* Many nodes' reports, and the list of hosts that are expected. */
 #include "fuzz.h"
 
-#include "judge/fleet.h"
+#include "judge/fleet/fleet.h"
 #include "report/fleet_text.h"
 #include "source/saved/fleet_files.h"
 

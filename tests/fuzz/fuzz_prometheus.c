@@ -1,7 +1,7 @@
 /* Prometheus's answers to `gpukeel fleet`: an array of series, given in reply to every query. */
 #include "fuzz.h"
 
-#include "judge/fleet.h"
+#include "judge/fleet/fleet.h"
 #include "report/fleet_text.h"
 #include "source/saved/fleet_metrics.h"
 

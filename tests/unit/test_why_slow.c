@@ -2,7 +2,7 @@
 #include "fixture.h"
 
 #include "base/memory.h"
-#include "judge/slow.h"
+#include "judge/slow/slow.h"
 #include "watch/slow.h"
 
 #define JOB "{\"job\": \"481516\"}"

@@ -1,0 +1,248 @@
+/* change.c - gpukeel config set, unset and enforce. */
+#include "base/log.h"
+#include "cli/ask.h"
+#include "cli/config/form.h"
+#include "cli/lease.h"
+
+#define WAIT_DEFAULT_MS (5 * MINUTE_MS)
+#define WAIT_POLL_MS 500
+
+static void offer_change(struct form *form)
+{
+    form_offer(form, (struct flag){"dry-run", NULL, "print the plan, and change nothing",
+                                   .enabled = &form->dry_run});
+    form_offer(form, (struct flag){"force", NULL,
+                                   "change ECC, MIG or the compute mode even of a busy GPU",
+                                   .enabled = &form->force});
+}
+
+static int outcome_of(const json_t *reply)
+{
+    static const char *const names[] = {"done", "partly done", "not done"};
+
+    int found = text_find(json_get_text(reply, "outcome"), names, ARRAY_LEN(names));
+    return found < 0 ? OUTCOME_NOT_DONE : found;
+}
+
+static int change(const struct form *form, const char *route, const json_t *body)
+{
+    AUTO_JSON json_t *reply = NULL;
+    struct error err;
+
+    if (ask(&form->invocation.places, route, body, &reply, &err) < 0)
+        return form_not_done(form, &err);
+    form_print(form, reply, report_steps, stdout);
+    return outcome_of(reply);
+}
+
+/* Standard output belongs to the command. */
+static int hold_for_command(const struct form *form, json_t *body)
+{
+    AUTO(lease_drop) struct lease lease = {.fd = -1};
+    struct error err;
+
+    json_put(body, "tied", json_true());
+    int r = lease_take(&form->invocation.places, SETTINGS_ROUTE "/set", body, &lease, &err);
+    if (ask_found_no_agent(r))
+        error_prefix(&err, "holding settings for a command needs gpukeeld, to restore them");
+    if (r < 0)
+        return form_not_done(form, &err);
+    form_print(form, lease.reply, report_steps, stderr);
+    if (outcome_of(lease.reply) == OUTCOME_NOT_DONE)
+        return OUTCOME_NOT_DONE;
+
+    /* If the lease has to be taken again, the processes in its way are the command's own. */
+    json_put(body, "force", json_true());
+    int status = lease_run(&lease, form->invocation.operands.command);
+    AUTO_JSON json_t *ending = lease_end(&lease);
+    if (ending && outcome_of(ending) != OUTCOME_DONE)
+        form_print(form, ending, report_steps, stderr);
+    return status;
+}
+
+static json_t *values_json(const struct form *form, const char *const typed[])
+{
+    json_t *values = json_object();
+    struct setting_value value;
+    struct error err;
+
+    FOR_EACH_SETTING(setting) {
+        if (typed[setting] && setting_parse(setting, typed[setting], &value, &err) < 0)
+            command_misused(form->command, "--%s", err.message);
+        form_put_text(values, settings[setting].name, typed[setting]);
+    }
+    if (json_object_size(values) == 0)
+        command_misused(form->command, "give a setting, such as --power-limit 600");
+    return values;
+}
+
+static int run_set(const struct command *command, char **argv)
+{
+    const char *typed[SETTING_COUNT] = {0}, *duration = NULL, *job = NULL, *action = NULL;
+    struct form form = {command};
+
+    FOR_EACH_SETTING(setting)
+        form_offer(&form, (struct flag){settings[setting].name, setting_argument(setting),
+                                        settings[setting].help, &typed[setting]});
+    form_offer(&form, (struct flag){"profile-action", "HOW",
+                                    "overwrite (the default), add or clear", &action});
+    form_offer(&form, (struct flag){"for", "DURATION", "hold them only so long", &duration});
+    form_offer(&form, (struct flag){"job", "NAME",
+                                    "hold them until `gpukeel config unset --job NAME`", &job});
+    offer_change(&form);
+    AUTO_JSON json_t *body = form_parse(&form, argv);
+    char **held_for = form.invocation.operands.command;
+
+    if (form.invocation.operands.count > 0)
+        command_misused(command, "unexpected \"%s\"; settings are options, as in --power-limit 600",
+                        form.invocation.operands.words[0]);
+    if (held_for && (!held_for[0] || duration || job))
+        command_misused(command, "-- takes a command, and goes with neither --for nor --job");
+    json_put(body, "settings", values_json(&form, typed));
+    form_put_text(body, "profile_action", action);
+    form_put_text(body, "for", duration);
+    form_put_text(body, "job", job);
+    return held_for && !form.dry_run ? hold_for_command(&form, body)
+                                     : change(&form, SETTINGS_ROUTE "/set", body);
+}
+
+static json_t *names_json(const struct form *form, bool named[], bool all)
+{
+    json_t *names = json_array();
+
+    FOR_EACH_OF(word, form->invocation.operands.words, form->invocation.operands.count) {
+        int setting = setting_find(*word);
+        if (setting < 0)
+            command_misused(form->command, "unknown setting \"%s\"; --help lists them", *word);
+        named[setting] = true;
+    }
+    FOR_EACH_SETTING(setting)
+        if (all || named[setting])
+            json_push(names, json_string(settings[setting].name));
+    return names;
+}
+
+static int run_unset(const struct command *command, char **argv)
+{
+    bool named[SETTING_COUNT] = {0}, all = false, reset = false;
+    const char *job = NULL, *lease = NULL;
+    struct form form = {command};
+    int64_t id = 0;
+
+    FOR_EACH_SETTING(setting)
+        form_offer(&form, (struct flag){settings[setting].name, NULL, "drop this target",
+                                        .enabled = &named[setting]});
+    form_offer(&form, (struct flag){"all", NULL, "drop all of them", .enabled = &all});
+    form_offer(&form,
+               (struct flag){"reset", NULL, "where no target remains, go back to the default",
+                             .enabled = &reset});
+    form_offer(&form, (struct flag){"job", "NAME", "end this job's leases instead", &job});
+    form_offer(&form, (struct flag){"lease", "NUMBER", "end this lease instead", &lease});
+    offer_change(&form);
+    AUTO_JSON json_t *body = form_parse(&form, argv), *names = names_json(&form, named, all);
+
+    form_refuse_command(&form);
+    if (!job && !lease && json_array_size(names) == 0)
+        command_misused(command, "name a setting, such as --power-limit, or give --all");
+    if (!job && !lease) {
+        json_put(body, "settings", json_incref(names));
+        json_put(body, "reset", json_boolean(reset));
+        return change(&form, SETTINGS_ROUTE "/unset", body);
+    }
+    if (json_array_size(names) > 0 || form.gpus || form.group || form.dry_run)
+        command_misused(command, "a lease ends whole, so --job and --lease go with nothing else");
+    if (lease && text_to_integer(lease, 10, &id) < 0)
+        command_misused(command, "--lease takes the number that `gpukeel config get` shows");
+    form_put_text(body, "job", job);
+    json_put(body, "lease", json_integer(id));
+    return change(&form, SETTINGS_ROUTE "/end-lease", body);
+}
+
+/* What is unsupported or needs a reboot is as good as it gets. */
+static bool may_improve(const json_t *reply)
+{
+    const json_t *step;
+    size_t i;
+
+    json_array_foreach(json_object_get(reply, "steps"), i, step)
+        if (text_equal(json_get_text(step, "state"), "waiting") ||
+            text_equal(json_get_text(step, "state"), "failed"))
+            return true;
+    return false;
+}
+
+static int enforce_until(const struct form *form, const json_t *body, int64_t deadline_ms)
+{
+    for (bool said = false;; said = true) {
+        AUTO_JSON json_t *reply = NULL;
+        struct error err;
+
+        int r = ask(&form->invocation.places, SETTINGS_ROUTE "/enforce", body, &reply, &err);
+        bool hopeless = r < 0 ? r == -EINVAL || r == -EPERM : !may_improve(reply);
+        if (hopeless || clock_steady_ms() >= deadline_ms) {
+            if (r < 0)
+                return form_not_done(form, &err);
+            form_print(form, reply, report_steps, stdout);
+            return outcome_of(reply);
+        }
+        if (!said)
+            log_line("waiting up to %s for every GPU to take its settings%s%s",
+                     duration_text(deadline_ms - clock_steady_ms()).text, r < 0 ? ": " : "",
+                     r < 0 ? err.message : "");
+        (void)usleep(WAIT_POLL_MS * 1000);
+    }
+}
+
+static int run_enforce(const struct command *command, char **argv)
+{
+    struct form form = {command};
+    const char *timeout = NULL;
+    int64_t timeout_ms = WAIT_DEFAULT_MS;
+    bool wait = false;
+
+    form_offer(&form, (struct flag){"wait", NULL,
+                                    "keep trying until every GPU is there and has its settings",
+                                    .enabled = &wait});
+    form_offer(&form, (struct flag){"timeout", "DURATION", "for at most so long (5m)", &timeout});
+    offer_change(&form);
+    AUTO_JSON json_t *body = form_parse(&form, argv);
+
+    form_refuse_command(&form);
+    if (timeout && duration_parse(timeout, &timeout_ms) < 0)
+        command_misused(command, "--timeout takes a duration such as 90s or 5m");
+    return enforce_until(&form, body, wait || timeout ? clock_steady_ms() + timeout_ms : 0);
+}
+
+const struct command config_set_command = {
+    "config set",
+    "[-- COMMAND]",
+    "Change settings, and hold them",
+    "All GPUs are checked first, and a failure rolls everything back. The targets outlive\n"
+    "restarts and reboots. With --for, --job or a command they are a lease, after which\n"
+    "the earlier values come back; the exit status is then the command's.\n\nExamples:\n"
+    "  sudo gpukeel config set --gpus 0,1 --power-limit 600 --compute-mode exclusive\n"
+    "  sudo gpukeel config set --power-limit 85% --for 2h\n"
+    "  sudo gpukeel config set --clocks 1410 -- ./benchmark\n",
+    run_set,
+};
+
+const struct command config_unset_command = {
+    "config unset",
+    "[SETTING]...",
+    "Drop targets of `config set`, or end a lease",
+    "The config file's target applies again. Where it has none, the GPU keeps its value,\n"
+    "unless --reset is given.\n\nExamples:\n"
+    "  sudo gpukeel config unset --power-limit\n"
+    "  sudo gpukeel config unset --all --reset\n"
+    "  sudo gpukeel config unset --job 4815\n",
+    run_unset,
+};
+
+const struct command config_enforce_command = {
+    "config enforce",
+    "",
+    "Apply every target now, ECC and MIG included",
+    "It succeeds only if all of them hold, so a boot unit can gate workloads on it.\n\nExample:\n"
+    "  sudo gpukeel config enforce --wait\n",
+    run_enforce,
+};

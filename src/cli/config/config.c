@@ -1,0 +1,117 @@
+/* config.c - gpukeel config: see the settings at which GPUs are held. */
+#include "cli/ask.h"
+#include "cli/config/form.h"
+#include "watch/watch.h"
+
+static int show(const struct command *command, char **argv, const char *route, report_fn *report)
+{
+    struct form form = {command};
+    AUTO_JSON json_t *body = form_parse(&form, argv), *reply = NULL;
+    struct error err;
+
+    form_refuse_command(&form);
+    if (ask(&form.invocation.places, route, body, &reply, &err) < 0)
+        return form_not_done(&form, &err);
+    form_print(&form, reply, report, stdout);
+    return report == report_settings && !json_is_true(json_object_get(reply, "holds"));
+}
+
+static int run_get(const struct command *command, char **argv)
+{
+    return show(command, argv, SETTINGS_ROUTE, report_settings);
+}
+
+static int run_limits(const struct command *command, char **argv)
+{
+    return show(command, argv, SETTINGS_ROUTE "/limits", report_limits);
+}
+
+static int run_log(const struct command *command, char **argv)
+{
+    struct form form = {command};
+    AUTO_JSON json_t *reply = NULL;
+    struct error err;
+
+    command_parse(command, argv, NULL, &form.invocation);
+    if (ask(&form.invocation.places, SETTINGS_ROUTE "/log", NULL, &reply, &err) < 0)
+        return form_not_done(&form, &err);
+    form_print(&form, reply, report_changes, stdout);
+    return OUTCOME_DONE;
+}
+
+static int run_check(const struct command *command, char **argv)
+{
+    struct form form = {command};
+    const struct operands *operands = &form.invocation.operands;
+    struct config config;
+    struct error err;
+
+    command_parse(command, argv, NULL, &form.invocation);
+    if (operands->count > 1)
+        command_misused(command, "it checks one file, with the conf.d beside it");
+    const char *path = operands->count ? operands->words[0] : form.invocation.places.config;
+    if (watch_load_config(path, &config, &err) < 0)
+        return form_not_done(&form, &err);
+
+    AUTO_JSON json_t *reply = report_file_json(path ?: CONFIG_DEFAULT_PATH, &config.groups);
+    form_print(&form, reply, report_file, stdout);
+    return OUTCOME_DONE;
+}
+
+static const struct command get = {
+    "config get",
+    "",
+    "Show each target beside the current value",
+    "The exit status is 1 if a target does not hold.\n\nExamples:\n"
+    "  gpukeel config get\n"
+    "  gpukeel config get --group training --json\n",
+    run_get,
+};
+
+static const struct command limits = {
+    "config limits",
+    "",
+    "Show the power limits, clocks and profiles that GPUs take",
+    "--json lists every pair of clocks.\n\nExample:\n  gpukeel config limits --gpus 0\n",
+    run_limits,
+};
+
+static const struct command check = {
+    "config check",
+    "[FILE]",
+    "Check a config file, with no GPU",
+    "The conf.d beside it is read too.\n\nExample:\n  gpukeel config check gpukeel.conf\n",
+    run_check,
+};
+
+static const struct command changes = {
+    "config log",
+    "",
+    "List the last changes: when, what, and by whom",
+    "Example:\n  gpukeel config log\n",
+    run_log,
+};
+
+static int run(const struct command *command, char **argv)
+{
+    static const struct command *const members[] = {&get,
+                                                    &config_set_command,
+                                                    &config_unset_command,
+                                                    &config_enforce_command,
+                                                    &limits,
+                                                    &check,
+                                                    &changes,
+                                                    NULL};
+
+    return command_dispatch(command, members, argv);
+}
+
+const struct command config_command = {
+    "config",
+    "COMMAND",
+    "Hold GPUs at a power limit, clocks and modes",
+    "Examples:\n"
+    "  gpukeel config\n"
+    "  sudo gpukeel config set --power-limit 600\n",
+    run,
+};

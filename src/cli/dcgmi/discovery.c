@@ -1,0 +1,195 @@
+/* discovery.c - dcgmi discovery, over the report and the limits of the settings. */
+#include "base/clock.h"
+#include "cli/ask.h"
+#include "cli/dcgmi/dcgmi.h"
+#include "model/signal.h"
+
+#define LOOK_TIMEOUT_MS (20 * SECOND_MS)
+#define TOPICS "aptcw"
+
+static const int widths[] = {24, 47, 0};
+
+/* One GPU in each of the two replies. */
+struct subject {
+    const json_t *report, *gpu, *limits;
+};
+
+static void text_row(const char *label, const json_t *object, const char *key)
+{
+    const char *text = json_get_text(object, key);
+    DCGMI_ROW(widths, label, *text ? text : "N/A");
+}
+
+static void reading_row(const char *label, const struct subject *subject, enum signal signal)
+{
+    const json_t *value =
+        json_object_get(json_object_get(subject->gpu, "readings"), signals[signal].name);
+    DCGMI_ROW(widths, label, value ? phrase_format("%g", json_number_value(value)).text : "N/A");
+}
+
+static void print_identity(const struct subject *subject)
+{
+    text_row("Device Name", subject->gpu, "model");
+    text_row("PCI Bus ID", subject->gpu, "pci");
+    text_row("UUID", subject->gpu, "uuid");
+    text_row("Serial Number", subject->gpu, "serial");
+    text_row("VBIOS", subject->gpu, "vbios");
+    text_row("Driver Version", json_object_get(subject->report, "driver"), "version");
+}
+
+static void print_power(const struct subject *subject)
+{
+    reading_row("Current Power Limit (W)", subject, SIGNAL_POWER_LIMIT);
+    reading_row("Default Power Limit (W)", subject, SIGNAL_POWER_LIMIT_DEFAULT);
+    reading_row("Max Power Limit (W)", subject, SIGNAL_POWER_LIMIT_MAX);
+    reading_row("Min Power Limit (W)", subject, SIGNAL_POWER_LIMIT_MIN);
+    reading_row("Enforced Power Limit (W)", subject, SIGNAL_POWER_LIMIT_ENFORCED);
+}
+
+static void print_thermal(const struct subject *subject)
+{
+    reading_row("Shutdown Temperature (C)", subject, SIGNAL_TEMPERATURE_SHUTDOWN);
+    reading_row("Slowdown Temperature (C)", subject, SIGNAL_TEMPERATURE_SLOWDOWN);
+}
+
+static void print_clocks(const struct subject *subject)
+{
+    const char *label = "Supported Clocks (MHz)";
+    const json_t *row, *clock;
+    size_t i, j;
+
+    json_array_foreach(json_object_get(subject->limits, "clocks"), i, row)
+        json_array_foreach(json_object_get(row, "graphics_mhz"), j, clock)
+            DCGMI_ROW(widths, TAKE_AS(label, ""),
+                      phrase_format("%d,%d", (int)json_get_integer(row, "memory_mhz"),
+                                    (int)json_integer_value(clock))
+                          .text);
+    if (*label)
+        DCGMI_ROW(widths, label, "N/A");
+}
+
+static void profiles_row(const char *label, const struct subject *subject, const char *key)
+{
+    const json_t *numbers = json_object_get(json_object_get(subject->limits, "profiles"), key),
+                 *number;
+    AUTO_BUFFER struct buffer list = {0};
+    size_t i;
+
+    json_array_foreach(numbers, i, number)
+        buffer_printf(&list, "%s%d", i ? ", " : "", (int)json_integer_value(number));
+    DCGMI_ROW(widths, label,
+              list.length              ? list.data
+              : json_is_array(numbers) ? "None"
+                                       : "Not Supported");
+}
+
+static void print_profiles(const struct subject *subject)
+{
+    profiles_row("Supported Profiles", subject, "supported");
+    profiles_row("Requested Profiles", subject, "requested");
+    profiles_row("Enforced Profiles", subject, "enforced");
+}
+
+static void print_gpu(const struct subject *subject, const char *topics)
+{
+    static void (*const printers[])(const struct subject *) = {
+        print_identity, print_power, print_thermal, print_clocks, print_profiles};
+
+    dcgmi_rule(widths, '-');
+    DCGMI_ROW(widths,
+              phrase_format("GPU ID: %d", (int)json_get_integer(subject->gpu, "index")).text,
+              "Device Information");
+    dcgmi_rule(widths, '=');
+    for (size_t i = 0; i < ARRAY_LEN(printers); i++) {
+        if (!strchr(topics, TOPICS[i]))
+            continue;
+        printers[i](subject);
+        dcgmi_rule(widths, '-');
+    }
+}
+
+static int print_info(const struct places *places, const json_t *report, const char *topics,
+                      const char *gpu_id, const char *group_id)
+{
+    AUTO_JSON json_t *group = NULL, *reply = NULL;
+    AUTO_JSON json_t *body = json_pack("{so}", gpu_id ? "gpus" : "group", json_text(gpu_id ?: group_id ?: "0"));
+    const json_t *limits;
+    size_t i;
+
+    int status = group_id ? dcgmi_find_group(places, group_id, &group) : DCGMI_OK;
+    if (!status)
+        status = dcgmi_ask(places, "/api/v1/settings/limits", body, DCGMI_BAD_PARAMETER, &reply);
+    json_array_foreach(json_object_get(reply, "gpus"), i, limits) {
+        const size_t index = (size_t)json_get_integer(limits, "index");
+        print_gpu(&(struct subject){report, json_array_get(json_object_get(report, "gpus"), index),
+                                    limits},
+                  topics);
+    }
+    return status;
+}
+
+static bool is_listed(const json_t *gpu, bool all)
+{
+    return all || text_equal(json_get_text(gpu, "state"), "answering");
+}
+
+static void print_list(const json_t *gpus, bool all)
+{
+    static const int list_widths[] = {6, 68, 0};
+    static const char *const fields[][2] = {
+        {"Name", "model"}, {"PCI Bus ID", "pci"}, {"Device UUID", "uuid"}, {"State", "state"}};
+    const json_t *gpu;
+    size_t i, count = 0;
+
+    json_array_foreach(gpus, i, gpu)
+        count += is_listed(gpu, all);
+    (void)printf("%zu GPU%s found.\n", count, text_plural(count));
+    dcgmi_rule(list_widths, '-');
+    DCGMI_ROW(list_widths, "GPU ID", "Device Information");
+    dcgmi_rule(list_widths, '-');
+    json_array_foreach(gpus, i, gpu) {
+        if (!is_listed(gpu, all))
+            continue;
+        FOR_EACH_OF(field, fields, ARRAY_LEN(fields) - !all) {
+            AUTO_BUFFER struct buffer cell = {0};
+            buffer_printf(&cell, "%s: %s", (*field)[0], json_get_text(gpu, (*field)[1]));
+            DCGMI_ROW(list_widths, field == fields ? phrase_format("%zu", i).text : "", cell.data);
+        }
+        dcgmi_rule(list_widths, '-');
+    }
+}
+
+int dcgmi_discovery(char **argv)
+{
+    const char *topics = NULL, *gpu_id = NULL, *group_id = NULL;
+    bool list = false, all = false, verbose = false, hierarchy = false;
+    const struct flag flags[] = {
+        {"list", NULL, "list the GPUs that answer", .enabled = &list},
+        {"all", NULL, "and those that do not", .enabled = &all},
+        {"info", "FLAGS", "a identity, p power, t heat, c clocks, w profiles", &topics},
+        {"gpuid", "N", "of this GPU", &gpu_id},
+        {"group", "ID", "of this group (all GPUs)", &group_id},
+        {"verbose", NULL, "accepted: each GPU is shown anyway", .enabled = &verbose},
+        {"compute-hierarchy", NULL, "not supported", .enabled = &hierarchy},
+        {0},
+    };
+    AUTO_JSON json_t *report = NULL;
+    struct places places;
+    struct error err;
+
+    dcgmi_parse(argv, flags, "lai gvc", &places);
+    if (list + hierarchy + !!topics != 1 || (gpu_id && group_id) ||
+        (topics && topics[strspn(topics, TOPICS)]))
+        return dcgmi_fail(DCGMI_USAGE, "give --list, or --info with letters of " TOPICS
+                                       " and either --gpuid or --group");
+    if (hierarchy)
+        return dcgmi_fail(
+            DCGMI_NOT_SUPPORTED,
+            "--compute-hierarchy is not translated; `gpukeel status --json` lists MIG instances");
+    if (ask_report(&places, REPORT_FULL, LOOK_TIMEOUT_MS, &report, &err) < 0)
+        return dcgmi_fail(DCGMI_CANNOT_CONNECT, "%s", err.message);
+    if (topics)
+        return print_info(&places, report, topics, gpu_id, group_id);
+    print_list(json_object_get(report, "gpus"), all);
+    return DCGMI_OK;
+}

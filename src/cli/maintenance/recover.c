@@ -1,0 +1,272 @@
+/* recover.c - reset an idle GPU, and prove that its fault has gone. */
+#include "base/log.h"
+#include "cli/ask.h"
+#include "cli/evidence.h"
+#include "cli/fresh.h"
+#include "cli/lease.h"
+#include "cli/maintenance/maintenance.h"
+#include "model/incident.h"
+
+#include <stdarg.h>
+
+#define RELEASE_MS (15 * MINUTE_MS)
+#define RETURN_MS (2 * MINUTE_MS)
+
+struct recovery {
+    const struct invocation *invocation;
+    const char *evidence_path;
+    bool stop_persistenced;
+    json_t *account; /* what --json prints */
+    const char *uuid;
+};
+
+static void PRINTF_LIKE(3)
+    tell(const struct recovery *recovery, const char *step, const char *format, ...)
+{
+    FILE *out = recovery->invocation->json ? stderr : stdout;
+    struct page page = page_for(out);
+    char text[1024];
+    va_list arguments;
+
+    va_start(arguments, format);
+    (void)vsnprintf(text, sizeof(text), format, arguments);
+    va_end(arguments);
+    page_field(&page, step, text);
+    page_print(&page, out);
+}
+
+static int begin(struct recovery *recovery, struct error *err)
+{
+    AUTO_JSON json_t *body =
+        json_pack("{so}", "gpu", json_text(recovery->invocation->operands.words[0]));
+
+    int r = ask_agent(&recovery->invocation->places, "/api/v1/recovery/begin", body,
+                      &recovery->account, err);
+    if (ask_found_no_agent(r))
+        return error_wrap(err, r, "recovering a GPU needs gpukeeld, to watch it");
+    recovery->uuid = json_get_text(json_object_get(recovery->account, "gpu"), "uuid");
+    return r;
+}
+
+/* A mistyped burn-in must not cost a reset that nothing then proves. */
+static int find_programs(const struct recovery *recovery, struct error *err)
+{
+    char **burn_in = recovery->invocation->operands.command;
+
+    int r = command_find("nvidia-smi", err);
+    if (r == 0 && burn_in)
+        r = command_find(burn_in[0], err);
+    return r < 0 ? error_wrap(err, r, "nothing was reset") : 0;
+}
+
+static int save_evidence(struct recovery *recovery, struct error *err)
+{
+    const struct evidence_wish wish = {.gpu = recovery->uuid, .path = recovery->evidence_path};
+    AUTO_JSON json_t *summary = NULL;
+
+    int r = evidence_write(&recovery->invocation->places, &wish, &summary, err);
+    if (r < 0)
+        return error_wrap(err, r, "nothing was reset, since that would erase the evidence");
+    (void)json_object_set(recovery->account, "evidence", json_object_get(summary, "path"));
+    tell(recovery, "Evidence", "saved as %s", json_get_text(summary, "path"));
+    return 0;
+}
+
+/* By UUID, which cannot mean another GPU than the one that the agent means. */
+static int reset(struct recovery *recovery, struct error *err)
+{
+    AUTO_MAINTENANCE struct maintenance maintenance = {&recovery->invocation->places,
+                                                       recovery->uuid, RELEASE_MS, RETURN_MS,
+                                                       recovery->stop_persistenced};
+    char *command[] = {"nvidia-smi", "-r", "-i", (char *)recovery->uuid, NULL};
+    struct page holders = page_for(stderr);
+
+    int r = maintenance_begin(&maintenance, err);
+    if (r < 0)
+        return r;
+    int status = lease_run_aside(NULL, command);
+    if (status != 0)
+        maintenance_holders_text(&holders, maintenance.account);
+    page_print(&holders, stderr);
+
+    r = maintenance_end(&maintenance, err);
+    (void)json_object_set(recovery->account, "release", maintenance.account);
+    if (status != 0)
+        return error_set(err, -EIO, "`nvidia-smi -r` failed with status %d%s", status,
+                         !recovery->stop_persistenced && maintenance_daemon_holds(&maintenance)
+                             ? "; if nvidia-persistenced is in its way, add --stop-persistenced"
+                             : "");
+    if (r >= 0)
+        tell(recovery, "Reset", "done");
+    return MIN(r, 0);
+}
+
+/* The agent does so by itself, but the burn-in must not start before it has. */
+static int reapply_targets(struct recovery *recovery, struct error *err)
+{
+    const struct places *places = &recovery->invocation->places;
+    AUTO_JSON json_t *body = json_pack("{ss}", "gpus", recovery->uuid), *state = NULL;
+
+    for (int64_t deadline_ms = clock_steady_ms() + 10 * SECOND_MS;; (void)usleep(100000)) {
+        json_decref(TAKE(state));
+        int r = ask_agent(places, "/api/v1/settings", body, &state, err);
+        if (r < 0)
+            return r;
+        if (json_get_flag(state, "holds") || clock_steady_ms() > deadline_ms)
+            break;
+    }
+    json_put(recovery->account, "targets_hold", json_boolean(json_get_flag(state, "holds")));
+    tell(recovery, "Targets",
+         json_get_flag(state, "holds") ? "all hold" : "some do not hold; see `gpukeel config get`");
+    return 0;
+}
+
+/* Whether there was one, and it succeeded. */
+static bool burn_in(struct recovery *recovery)
+{
+    char **command = recovery->invocation->operands.command;
+    const int64_t started_ms = clock_steady_ms();
+
+    if (!command)
+        return false;
+    tell(recovery, "Burn-in", "running %s on this GPU alone", command[0]);
+    (void)setenv("CUDA_VISIBLE_DEVICES", recovery->uuid, true);
+    int status = lease_run_load(NULL, command, true, (struct ticker){0});
+    json_put(recovery->account, "burn_in_status", json_integer(status));
+
+    const struct phrase lasted = duration_text(clock_steady_ms() - started_ms);
+    if (status == 0)
+        tell(recovery, "Burn-in", "ended well after %s", lasted.text);
+    else if (status_is_interruption(status))
+        tell(recovery, "Burn-in", "was interrupted after %s, and proves nothing", lasted.text);
+    else
+        tell(recovery, "Burn-in",
+             "failed with status %d after %s; keep the GPU out of service until you know why",
+             status, lasted.text);
+    return status == 0;
+}
+
+/* Errors are the rise between two readings, so the burn-in needs one before it and one after. Those
+ * that the reset itself causes come before the first. */
+static int wait_for_counters(const struct recovery *recovery, struct error *err)
+{
+    AUTO_JSON json_t *gpus = json_pack("[O]", json_object_get(recovery->account, "gpu"));
+
+    int r = fresh_report(&recovery->invocation->places, gpus, FRESH_COUNTERS, NULL, err);
+    return r < 0 ? error_wrap(err, r, "the GPU was reset, but its incidents were not decided") : 0;
+}
+
+static enum outcome tell_of_incident(const struct recovery *recovery, const json_t *incident)
+{
+    const struct phrase name = incident_name(json_get_integer(incident, "incident"));
+    const char *outcome = json_get_text(incident, "outcome"),
+               *summary = json_get_text(incident, "summary");
+
+    if (text_equal(outcome, "cleared")) {
+        tell(recovery, name.text, "cleared: %s", summary);
+        return OUTCOME_DONE;
+    }
+    if (text_equal(outcome, "escalated")) {
+        tell(recovery, name.text, "escalated: %s. %s", summary, json_get_text(incident, "next"));
+        return OUTCOME_NOT_DONE;
+    }
+    tell(recovery, name.text,
+         "still open: %s. It has not come back, but only a burn-in that loads the GPU and succeeds "
+         "can clear it now.",
+         summary);
+    return OUTCOME_PARTLY_DONE;
+}
+
+static int conclude(struct recovery *recovery, json_t *body, struct error *err)
+{
+    AUTO_JSON json_t *reply = NULL;
+    enum outcome outcome =
+        json_get_flag(recovery->account, "targets_hold") ? OUTCOME_DONE : OUTCOME_PARTLY_DONE;
+    const json_t *incident;
+    size_t i;
+
+    int r =
+        ask_agent(&recovery->invocation->places, "/api/v1/recovery/conclude", body, &reply, err);
+    if (r < 0)
+        return r;
+    (void)json_object_update(recovery->account, reply);
+    json_array_foreach(json_object_get(reply, "incidents"), i, incident) {
+        enum outcome own = tell_of_incident(recovery, incident);
+        outcome = MAX(outcome, own);
+    }
+    return json_get_integer(recovery->account, "burn_in_status") ? OUTCOME_NOT_DONE : (int)outcome;
+}
+
+static int recover(struct recovery *recovery, struct error *err)
+{
+    const int64_t began_ms = clock_now().wall_ms;
+
+    int r = begin(recovery, err);
+    if (r < 0)
+        return r;
+    if (json_array_size(json_object_get(recovery->account, "curable")) == 0) {
+        tell(recovery, "Reset",
+             "not needed: this GPU has no open incident that a reset could cure");
+        return OUTCOME_DONE;
+    }
+
+    AUTO_JSON json_t *body = json_pack("{ss sI}", "gpu", recovery->uuid, "began_ms",
+                                       (json_int_t)began_ms),
+                     *noted = NULL;
+    if ((r = find_programs(recovery, err)) < 0 || (r = save_evidence(recovery, err)) < 0 ||
+        (r = reset(recovery, err)) < 0 ||
+        (r = ask_agent(&recovery->invocation->places, "/api/v1/recovery/reset", body, &noted,
+                       err)) < 0 ||
+        (r = reapply_targets(recovery, err)) < 0)
+        return r;
+    if (recovery->invocation->operands.command && (r = wait_for_counters(recovery, err)) < 0)
+        return r;
+
+    json_put(body, "since_ms", json_integer(clock_now().wall_ms));
+    json_put(body, "burned_in", json_boolean(burn_in(recovery)));
+    r = wait_for_counters(recovery, err);
+    return r < 0 ? r : conclude(recovery, body, err);
+}
+
+static int run(const struct command *command, char **argv)
+{
+    static const char *const outcomes[] = {"done", "partly done", "not done"};
+    struct invocation invocation;
+    struct recovery recovery = {&invocation};
+    const struct flag flags[] = {
+        {"output", "FILE", "the .tar.gz to save the evidence as", &recovery.evidence_path},
+        {"stop-persistenced", NULL, "stop nvidia-persistenced for the reset",
+         .enabled = &recovery.stop_persistenced},
+        {0},
+    };
+    struct error err;
+
+    command_parse(command, argv, flags, &invocation);
+    if (invocation.operands.count != 1 ||
+        (invocation.operands.command && !invocation.operands.command[0]))
+        command_misused(command, "name one GPU, and give any burn-in after --");
+
+    int r = recover(&recovery, &err);
+    int outcome = r < 0 ? OUTCOME_NOT_DONE : r;
+    AUTO_JSON json_t *account = recovery.account ?: json_object();
+    if (r < 0)
+        log_line("%s", err.message);
+    json_put(account, "outcome", json_string(outcomes[outcome]));
+    json_put(account, "error", json_text(r < 0 ? err.message : NULL));
+    if (invocation.json)
+        command_print_json(account);
+    return outcome;
+}
+
+const struct command recover_command = {
+    "recover",
+    "GPU [-- BURN-IN]",
+    "Reset an idle GPU, and prove that its fault has gone",
+    "It saves the evidence, releases and resets the GPU, reapplies its targets, watches\n"
+    "the burn-in, and then clears each incident or escalates it. It never reboots.\n"
+    "Exit status: 0 cleared, 1 reset but not proven, 2 refused, failed or escalated.\n"
+    "\nExamples:\n"
+    "  gpukeel recover 3\n"
+    "  gpukeel recover GPU-8f2c -- ./gpu_burn 600\n",
+    run,
+};

@@ -1,0 +1,196 @@
+#include "judge/audit/item.h"
+
+#include <stdarg.h>
+
+#define CLAUSE_MAX 4096 /* a command may list every bridge */
+#define SEPARATOR "; "
+
+static const struct {
+    const char *name;
+    const struct audit_item *items;
+} sections[] = {
+    {"GPUs", gpu_items},        {"Host", host_items},
+    {"Host", rdma_items},       {"Against the known-good node", like_items},
+    {"Under load", load_items}, {"Coverage", coverage_items},
+};
+
+static const char *const standing_names[STANDING_COUNT] = {
+    [STANDING_NOT_APPLICABLE] = "not applicable",
+    [STANDING_PASS] = "pass",
+    [STANDING_NOT_CHECKED] = "not checked",
+    [STANDING_ADVICE] = "advice",
+};
+
+static void add_once(struct buffer *text, const char *separator, const char *clause)
+{
+    const char *all = buffer_text(text), *found = strstr(all, clause);
+    const char *after = found ? found + strlen(clause) : NULL;
+
+    if (after && (!*after || text_after(after, separator)))
+        return;
+    buffer_separate(text, separator);
+    buffer_add(text, clause);
+}
+
+#define ADD_FORMATTED(text, separator, format)                      \
+    do {                                                            \
+        char clause[CLAUSE_MAX];                                    \
+        va_list arguments;                                          \
+        va_start(arguments, format);                                \
+        (void)vsnprintf(clause, sizeof(clause), format, arguments); \
+        va_end(arguments);                                          \
+        add_once(text, separator, clause);                          \
+    } while (0)
+
+void item_say(struct inspection *inspection, enum standing standing, const char *format, ...)
+{
+    ADD_FORMATTED(&inspection->said[standing], SEPARATOR, format);
+}
+
+void item_advise(struct inspection *inspection, enum severity severity, const char *format, ...)
+{
+    inspection->severity = MAX(inspection->severity, severity);
+    ADD_FORMATTED(&inspection->said[STANDING_ADVICE], SEPARATOR, format);
+}
+
+void item_fix(struct inspection *inspection, const char *format, ...)
+{
+    ADD_FORMATTED(&inspection->fix, " ", format);
+}
+
+void item_adopt(struct inspection *inspection, const struct finding *finding)
+{
+    item_advise(inspection, finding->severity, "%s", finding->summary);
+    item_fix(inspection, "%s", finding->next);
+}
+
+bool item_adopt_rule(struct inspection *inspection, const char *rule)
+{
+    const struct assessment *assessment = &inspection->dossier->assessment;
+    bool any = false;
+
+    FOR_EACH_OF(finding, assessment->findings, assessment->finding_count)
+        if (text_equal(finding->rule, rule)) {
+            item_adopt(inspection, finding);
+            any = true;
+        }
+    return any;
+}
+
+bool item_needs(struct inspection *inspection, const struct gpu *gpu, enum signal signal)
+{
+    const enum reading_state state = gpu->readings[signal].state;
+
+    if (gpu->state == GPU_PASSED_THROUGH)
+        item_exempt(inspection, "passed through to a guest");
+    else if (gpu->state != GPU_ANSWERING && inspection->node->driver.state != DRIVER_UP)
+        item_skip(inspection, "the driver does not answer");
+    else if (gpu->state != GPU_ANSWERING)
+        item_skip(inspection, "%s is %s", gpu_name(gpu).text, gpu_state_name(gpu->state));
+    else if (state != READING_VALID)
+        item_say(inspection,
+                 state == READING_UNSUPPORTED ? STANDING_NOT_APPLICABLE : STANDING_NOT_CHECKED,
+                 "%s", reading_absence(state));
+    return gpu->state == GPU_ANSWERING && state == READING_VALID;
+}
+
+static bool is_guest(const struct inspection *inspection)
+{
+    bool guest = inspection->node->host.wsl || platform_is_rented(inspection->node, NULL);
+
+    FOR_EACH_INSPECTED(gpu, inspection)
+        guest |= platform_is_rented(inspection->node, gpu);
+    return guest;
+}
+
+bool item_exempt_guest(struct inspection *inspection)
+{
+    if (is_guest(inspection))
+        item_exempt(inspection, "in a virtual machine, the host decides it");
+    return is_guest(inspection);
+}
+
+bool item_has_product(const struct inspection *inspection, enum product product)
+{
+    FOR_EACH_INSPECTED(gpu, inspection)
+        if (platform_product(inspection->node, gpu) == product)
+            return true;
+    return false;
+}
+
+struct phrase item_gpus(const struct inspection *inspection, const struct gpu_set *set)
+{
+    AUTO_BUFFER struct buffer names = {0};
+
+    gpu_set_describe(set, inspection->node, &names);
+    return names.length < sizeof(struct phrase) ? phrase_format("%s", buffer_text(&names))
+                                                : phrase_format("%zu GPUs", gpu_set_count(set));
+}
+
+void item_list_gpus(const struct inspection *inspection, const struct gpu_set *set,
+                    struct buffer *out)
+{
+    FOR_EACH_INSPECTED(gpu, inspection)
+        if (gpu_set_has(set, node_position(inspection->node, gpu))) {
+            buffer_separate(out, ",");
+            buffer_printf(out, "%d", gpu->index);
+        }
+}
+
+/* NULL for an item that has nothing to say. */
+static json_t *item_json(const struct inspection *inspection, const char *section,
+                         const struct audit_item *item)
+{
+    const struct buffer *said = inspection->said;
+    int standing = STANDING_COUNT - 1;
+
+    while (standing >= 0 && said[standing].length == 0)
+        standing--;
+    if (standing < 0)
+        return NULL;
+
+    bool advises = standing == STANDING_ADVICE;
+    return json_pack("{ss ss ss ss so so so so}", "id", item->id, "section", section, "title",
+                     item->title, "state", standing_names[standing], "severity",
+                     json_text(advises ? severity_names[inspection->severity] : NULL), "detail",
+                     json_text(said[standing].data), "not_checked",
+                     json_text(advises ? said[STANDING_NOT_CHECKED].data : NULL), "fix",
+                     json_text(inspection->fix.data));
+}
+
+static void run_item(const struct audit *audit, const char *section, const struct audit_item *item,
+                     json_t *results, enum severity *gravest)
+{
+    struct inspection inspection = {audit, audit->dossier, &audit->dossier->node};
+
+    item->inspect(&inspection);
+    json_t *result = item_json(&inspection, section, item);
+    if (result)
+        json_push(results, result);
+    *gravest = MAX(*gravest, inspection.severity);
+    FOR_EACH(text, inspection.said)
+        buffer_free(text);
+    buffer_free(&inspection.fix);
+}
+
+json_t *audit_run(const struct audit *audit)
+{
+    const struct dossier *dossier = audit->dossier;
+    enum severity gravest = SEVERITY_INFO;
+    json_t *items = json_array();
+
+    FOR_EACH(section, sections)
+        for (const struct audit_item *item = section->items; item->id; item++)
+            run_item(audit, section->name, item, items, &gravest);
+
+    bool blind =
+        text_equal(json_get_text(dossier->report, "verdict"), verdict_names[VERDICT_UNKNOWN]);
+    enum verdict verdict = gravest == SEVERITY_FAIL   ? VERDICT_FAIL
+                           : blind                    ? VERDICT_UNKNOWN
+                           : gravest == SEVERITY_WARN ? VERDICT_WARN
+                                                      : VERDICT_OK;
+    return json_pack("{so so ss so so so sO}", "node", json_text(dossier->node.name), "time",
+                     json_time(dossier->node.now.wall_ms), "verdict", verdict_names[verdict],
+                     "items", items, "coverage", audit_coverage_json(dossier), "host",
+                     audit_host_json(dossier), "report", dossier->report);
+}

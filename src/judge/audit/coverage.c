@@ -1,0 +1,194 @@
+/* How far this node's monitoring reaches, by the four levels of Netdata's GPU monitoring maturity
+ * model. Each level includes those below it. */
+#include "judge/audit/item.h"
+
+#define LEVELS 4
+#define SCRAPE_RECENT_MS (15 * MINUTE_MS)
+
+enum need {
+    NEEDS_AGENT = 1 << 0, /* a rate, a duration or a page: no single look gives that */
+    NEEDS_LOG = 1 << 1,
+    NEEDS_STORE = 1 << 2,
+    NEEDS_LISTENER = 1 << 3,
+    NEEDS_PIDS = 1 << 4,
+    NEEDS_GPM = 1 << 5,
+    IF_PRESENT = 1 << 6, /* a GPU without the signal lacks the part, and so the fault too */
+    HIDDEN_BY_MIG = 1 << 7,
+};
+
+static const struct watched {
+    int level;
+    const char *name;
+    enum signal signal;
+    unsigned needs;
+} watched[] = {
+    {1, "presence", SIGNAL_PRESENT, NEEDS_AGENT},
+    {1, "temperature", SIGNAL_TEMPERATURE},
+    {1, "memory", SIGNAL_MEMORY_USED},
+    {1, "utilisation", SIGNAL_UTILIZATION, HIDDEN_BY_MIG},
+    {1, "Xids", SIGNAL_PRESENT, NEEDS_LOG},
+    {1, "uncorrected ECC", SIGNAL_ECC_UNCORRECTED, IF_PRESENT},
+    {1, "alerts", SIGNAL_PRESENT, NEEDS_AGENT | NEEDS_LISTENER},
+    {2, "ECC rate", SIGNAL_ECC_CORRECTED, IF_PRESENT | NEEDS_AGENT},
+    {2, "throttling", SIGNAL_THROTTLE_HW_SLOWDOWN},
+    {2, "power", SIGNAL_POWER},
+    {2, "PCIe link", SIGNAL_PCIE_WIDTH},
+    {2, "clocks", SIGNAL_SM_CLOCK},
+    {2, "HBM heat", SIGNAL_MEMORY_TEMPERATURE, IF_PRESENT},
+    {2, "retired pages", SIGNAL_RETIREMENT_PENDING, IF_PRESENT},
+    {2, "remapped rows", SIGNAL_REMAP_PENDING, IF_PRESENT | HIDDEN_BY_MIG},
+    {2, "owners", SIGNAL_PROCESSES, NEEDS_PIDS},
+    {3, "SM activity", SIGNAL_SM_ACTIVE, NEEDS_GPM | NEEDS_AGENT},
+    {3, "tensor activity", SIGNAL_TENSOR_ACTIVE, NEEDS_GPM | NEEDS_AGENT},
+    {3, "DRAM activity", SIGNAL_DRAM_ACTIVE, NEEDS_GPM | NEEDS_AGENT},
+    {3, "NVLink errors", SIGNAL_NVLINKS_UP, IF_PRESENT | NEEDS_AGENT},
+    {3, "PCIe replays", SIGNAL_PCIE_REPLAYS, NEEDS_AGENT},
+    {3, "link traffic", SIGNAL_PCIE_TRANSMIT, NEEDS_GPM | NEEDS_AGENT},
+    {3, "energy", SIGNAL_POWER, NEEDS_AGENT | NEEDS_STORE},
+    {3, "baselines", SIGNAL_POWER, NEEDS_AGENT | NEEDS_STORE},
+    {3, "MIG instances", SIGNAL_MIG_INSTANCES, IF_PRESENT},
+    {4, "occupancy", SIGNAL_SM_OCCUPANCY, NEEDS_GPM | NEEDS_AGENT},
+    {4, "fabric", SIGNAL_FABRIC_STATE, IF_PRESENT},
+    {4, "heat trend", SIGNAL_TEMPERATURE, NEEDS_AGENT | NEEDS_STORE},
+    {4, "stragglers", SIGNAL_SM_CLOCK, NEEDS_AGENT},
+    {4, "Xids by driver", SIGNAL_PRESENT, NEEDS_AGENT | NEEDS_STORE | NEEDS_LOG},
+    {4, "InfoROM", SIGNAL_INFOROM_CORRUPT, IF_PRESENT},
+};
+
+/* `why` is NULL where it is covered. */
+struct gap {
+    const char *why, *fix;
+    bool moot;
+};
+
+static bool has_finding(const struct dossier *dossier, const char *rule)
+{
+    FOR_EACH_OF(finding, dossier->assessment.findings, dossier->assessment.finding_count)
+        if (text_equal(finding->rule, rule) && finding->severity > SEVERITY_INFO)
+            return true;
+    return false;
+}
+
+static struct gap gap_in_watching(const struct dossier *dossier, unsigned needs)
+{
+    const json_t *monitor = json_object_get(dossier->report, "monitor");
+
+    if (needs & NEEDS_AGENT && dossier->node.origin != ORIGIN_WATCHED)
+        return (struct gap){"no agent runs", "Run `systemctl enable --now gpukeeld`."};
+    if (needs & NEEDS_LOG && !json_is_true(json_object_get(monitor, "kernel_log")))
+        return (struct gap){"the kernel log cannot be read",
+                            "Start gpukeeld as root, with access to /dev/kmsg."};
+    if (needs & NEEDS_STORE && has_finding(dossier, "store"))
+        return (struct gap){"the store cannot be used"};
+    if (needs & NEEDS_PIDS && !json_is_true(json_object_get(monitor, "host_pids")))
+        return (struct gap){"the host's processes cannot be seen",
+                            "Give gpukeel the host's PID namespace and a /proc without hidepid."};
+    if (needs & NEEDS_LISTENER && json_get_integer(monitor, "working_routes") == 0 &&
+        dossier->node.now.wall_ms - json_get_time(monitor, "scraped") > SCRAPE_RECENT_MS)
+        return (struct gap){
+            "no alert route works, and nothing has scraped the agent lately",
+            "Add a [notify NAME] section to the config file and run `gpukeel notify test`, "
+            "or have Prometheus scrape /metrics."};
+    return (struct gap){0};
+}
+
+static struct gap gap_in(const struct dossier *dossier, const struct watched *row)
+{
+    struct gap gap = {"no GPU answers"};
+    size_t have = 0;
+
+    FOR_EACH_OF(gpu, dossier->node.gpus, dossier->node.gpu_count) {
+        enum reading_state state = gpu->readings[row->signal].state;
+
+        if (gpu->state != GPU_ANSWERING)
+            continue;
+        if (row->needs & NEEDS_GPM && gpu->id.architecture < ARCHITECTURE_HOPPER)
+            return (struct gap){"that takes Hopper or later"};
+        if (state == READING_VALID)
+            have++;
+        else if (row->needs & HIDDEN_BY_MIG && platform_is_mig(gpu))
+            return (struct gap){"the driver hides it while MIG is on"};
+        else if (row->needs & IF_PRESENT &&
+                 (state == READING_UNSUPPORTED || state == READING_UNREAD))
+            gap = (struct gap){"these GPUs have none", .moot = true};
+        else
+            return gap_in_watching(dossier, row->needs).why ? gap_in_watching(dossier, row->needs)
+                                                            : (struct gap){reading_absence(state)};
+    }
+    return have > 0 ? gap_in_watching(dossier, row->needs) : gap;
+}
+
+static void name_those_with(const struct dossier *dossier, int level, const char *why,
+                            struct buffer *names)
+{
+    FOR_EACH(row, watched)
+        if (row->level == level && text_equal(gap_in(dossier, row).why ?: "", why)) {
+            buffer_separate(names, ", ");
+            buffer_add(names, row->name);
+        }
+}
+
+static void inspect_level(struct inspection *inspection, int level)
+{
+    FOR_EACH(row, watched) {
+        const struct gap gap = gap_in(inspection->dossier, row);
+        AUTO_BUFFER struct buffer names = {0};
+
+        if (row->level != level || gap.moot)
+            continue;
+        name_those_with(inspection->dossier, level, gap.why ?: "", &names);
+        if (gap.why)
+            item_advise(inspection, SEVERITY_INFO, "lacks %s: %s", names.data, gap.why);
+        else
+            item_pass(inspection, "%s", names.data);
+        if (gap.fix)
+            item_fix(inspection, "%s", gap.fix);
+    }
+}
+
+json_t *audit_coverage_json(const struct dossier *dossier)
+{
+    json_t *rows = json_array();
+    int reached = LEVELS;
+
+    FOR_EACH(row, watched) {
+        const struct gap gap = gap_in(dossier, row);
+
+        if (gap.why && !gap.moot)
+            reached = MIN(reached, row->level - 1);
+        json_push(rows, json_pack("{si ss ss so}", "level", row->level, "name", row->name, "state",
+                                  gap.moot  ? "not applicable"
+                                  : gap.why ? "missing"
+                                            : "covered",
+                                  "why", json_text(gap.why)));
+    }
+    return json_pack("{si so}", "level", reached, "signals", rows);
+}
+
+static void inspect_survival(struct inspection *inspection)
+{
+    inspect_level(inspection, 1);
+}
+
+static void inspect_operation(struct inspection *inspection)
+{
+    inspect_level(inspection, 2);
+}
+
+static void inspect_maturity(struct inspection *inspection)
+{
+    inspect_level(inspection, 3);
+}
+
+static void inspect_expertise(struct inspection *inspection)
+{
+    inspect_level(inspection, 4);
+}
+
+const struct audit_item coverage_items[] = {
+    {"level-1", "1 Survival", inspect_survival},
+    {"level-2", "2 Operational", inspect_operation},
+    {"level-3", "3 Mature", inspect_maturity},
+    {"level-4", "4 Expert", inspect_expertise},
+    {0},
+};

@@ -1,0 +1,71 @@
+/* item.h - what an item of the audit is made of. Adding one is a function and a row. */
+#pragma once
+
+#include "judge/audit/audit.h"
+#include "model/platform.h"
+
+/* An item takes the last of these of which it has said anything; with none, it is left out. */
+enum standing {
+    STANDING_NOT_APPLICABLE,
+    STANDING_PASS,
+    STANDING_NOT_CHECKED,
+    STANDING_ADVICE,
+    STANDING_COUNT,
+};
+
+struct inspection {
+    const struct audit *audit;
+    const struct dossier *dossier;
+    const struct node *node;
+    struct buffer said[STANDING_COUNT], fix;
+    enum severity severity; /* of the gravest advice */
+};
+
+/* A table of them ends with a zeroed row. */
+struct audit_item {
+    const char *id, *title;
+    void (*inspect)(struct inspection *inspection);
+};
+
+extern const struct audit_item gpu_items[], host_items[], rdma_items[], like_items[], load_items[],
+    coverage_items[];
+
+/* Each adds a clause, unless the item has said just that already. */
+void item_say(struct inspection *inspection, enum standing standing, const char *format, ...)
+    PRINTF_LIKE(3);
+#define item_pass(inspection, ...) item_say(inspection, STANDING_PASS, __VA_ARGS__)
+#define item_skip(inspection, ...) item_say(inspection, STANDING_NOT_CHECKED, __VA_ARGS__)
+#define item_exempt(inspection, ...) item_say(inspection, STANDING_NOT_APPLICABLE, __VA_ARGS__)
+void item_advise(struct inspection *inspection, enum severity severity, const char *format, ...)
+    PRINTF_LIKE(3);
+
+/* A whole sentence, with its commands in `backquotes`. */
+void item_fix(struct inspection *inspection, const char *format, ...) PRINTF_LIKE(2);
+
+/* Advise as the finding does. */
+void item_adopt(struct inspection *inspection, const struct finding *finding);
+
+/* The same for all findings of a rule; returns whether there are any. */
+bool item_adopt_rule(struct inspection *inspection, const char *rule);
+
+/* Whether the reading is there. If not, the item has said why. */
+bool item_needs(struct inspection *inspection, const struct gpu *gpu, enum signal signal);
+
+/* Whether this is a virtual machine. If so, the item has said that it does not apply. */
+bool item_exempt_guest(struct inspection *inspection);
+bool item_has_product(const struct inspection *inspection, enum product product);
+
+/* "GPUs 0-2, 7", and the same as options take it: "0,1,2,7" */
+struct phrase item_gpus(const struct inspection *inspection, const struct gpu_set *set);
+void item_list_gpus(const struct inspection *inspection, const struct gpu_set *set,
+                    struct buffer *out);
+
+#define FOR_EACH_INSPECTED(gpu, inspection) \
+    FOR_EACH_OF(gpu, (inspection)->node->gpus, (inspection)->node->gpu_count)
+
+/* What an audit says of the host, for a later --like; and of its monitoring, signal by signal. */
+json_t *audit_host_json(const struct dossier *dossier);
+json_t *audit_coverage_json(const struct dossier *dossier);
+
+/* Compares a GPU's model and settings with those of its siblings. */
+void inspect_siblings(struct inspection *inspection);

@@ -1,0 +1,306 @@
+/* The audit's comparisons: of a GPU with its siblings, and of the node with a known-good one. */
+#include "judge/audit/item.h"
+
+#include "model/setting.h"
+
+#define GIB 0x1p30
+
+enum aspect {
+    ASPECT_INVENTORY,
+    ASPECT_FIRMWARE,
+    ASPECT_SETTINGS,
+    ASPECT_LINKS,
+};
+
+/* A trait's text is "" where it is unknown. */
+struct trait {
+    enum aspect aspect;
+    struct phrase (*text)(const struct gpu *gpu, const struct trait *trait);
+    const char *name;
+    int which; /* a signal or a setting */
+};
+
+static struct phrase model_text(const struct gpu *gpu, const struct trait *trait)
+{
+    return phrase_format("%s", gpu->id.model);
+}
+
+static struct phrase vbios_text(const struct gpu *gpu, const struct trait *trait)
+{
+    return phrase_format("%s", gpu->id.vbios);
+}
+
+static struct phrase signal_text(const struct gpu *gpu, const struct trait *trait)
+{
+    const struct reading reading = gpu->readings[trait->which];
+
+    if (!reading_valid(reading))
+        return (struct phrase){""};
+    return trait->which == SIGNAL_MEMORY_TOTAL ? phrase_format("%.0f GiB", reading.value / GIB)
+                                               : phrase_format("%.0f", reading.value);
+}
+
+static struct phrase current_text(const struct gpu *gpu, const struct trait *trait)
+{
+    return setting_text((enum setting)trait->which,
+                        setting_current(gpu, (enum setting)trait->which));
+}
+
+static const struct trait traits[] = {
+    {ASPECT_INVENTORY, model_text, "model"},
+    {ASPECT_INVENTORY, signal_text, "memory", SIGNAL_MEMORY_TOTAL},
+    {ASPECT_FIRMWARE, vbios_text, "VBIOS"},
+    {ASPECT_SETTINGS, current_text, "persistence", SETTING_PERSISTENCE},
+    {ASPECT_SETTINGS, current_text, "ecc", SETTING_ECC},
+    {ASPECT_SETTINGS, current_text, "mig", SETTING_MIG},
+    {ASPECT_SETTINGS, current_text, "power-limit", SETTING_POWER_LIMIT},
+    {ASPECT_SETTINGS, current_text, "application-clocks", SETTING_APPLICATION_CLOCKS},
+    {ASPECT_SETTINGS, current_text, "compute-mode", SETTING_COMPUTE_MODE},
+    {ASPECT_LINKS, signal_text, "PCIe lanes", SIGNAL_PCIE_WIDTH},
+    {ASPECT_LINKS, signal_text, "highest PCIe generation", SIGNAL_PCIE_GENERATION_MAX},
+    {ASPECT_LINKS, signal_text, "NVLinks up", SIGNAL_NVLINKS_UP},
+};
+
+/* What each GPU should have, by the measure of some other GPU or GPUs. */
+typedef struct phrase expectation_fn(const struct inspection *inspection, const struct gpu *gpu,
+                                     const struct trait *trait);
+
+static void advise_mending(struct inspection *inspection, const struct trait *trait,
+                           const struct gpu_set *gpus, const char *expected)
+{
+    AUTO_BUFFER struct buffer list = {0};
+
+    item_list_gpus(inspection, gpus, &list);
+    if (trait->aspect == ASPECT_SETTINGS)
+        item_fix(inspection, "Run `gpukeel config set --gpus %s --%s '%s'`.", list.data,
+                 trait->name, expected);
+    else if (trait->aspect == ASPECT_FIRMWARE)
+        item_fix(inspection, "Have the vendor's update tool bring the firmware in line.");
+    else if (trait->aspect == ASPECT_LINKS)
+        item_fix(inspection,
+                 "Check the slot's BIOS settings, and reseat the card and its riser or bridges.");
+    else
+        item_fix(inspection, "Ask the supplier for the hardware that was ordered.");
+}
+
+/* One clause for all GPUs that differ in the same way. Returns how many could be compared. */
+static size_t compare(struct inspection *inspection, const struct trait *trait,
+                      expectation_fn *expect, enum severity severity, const char *whose)
+{
+    struct gpu_set told = {0};
+    size_t compared = 0;
+
+    FOR_EACH_INSPECTED(gpu, inspection) {
+        const struct phrase own = trait->text(gpu, trait),
+                            expected = expect(inspection, gpu, trait);
+        struct gpu_set alike = {0};
+
+        compared += own.text[0] && expected.text[0];
+        if (!own.text[0] && expected.text[0])
+            item_skip(inspection, "%s does not give its %s", gpu_name(gpu).text, trait->name);
+        if (!own.text[0] || !expected.text[0] || text_equal(own.text, expected.text) ||
+            gpu_set_has(&told, node_position(inspection->node, gpu)))
+            continue;
+        FOR_EACH_INSPECTED(other, inspection)
+            if (text_equal(trait->text(other, trait).text, own.text) &&
+                text_equal(expect(inspection, other, trait).text, expected.text)) {
+                gpu_set_add(&alike, node_position(inspection->node, other));
+                gpu_set_add(&told, node_position(inspection->node, other));
+            }
+
+        bool better = trait->aspect == ASPECT_LINKS && strverscmp(own.text, expected.text) > 0;
+        item_advise(inspection, better ? SEVERITY_INFO : severity, "%s: %s %s, but %s on %s",
+                    item_gpus(inspection, &alike).text, trait->name, own.text, expected.text,
+                    whose);
+        if (!better)
+            advise_mending(inspection, trait, &alike, expected.text);
+    }
+    return compared;
+}
+
+/* What most GPUs of its model have; in a tie, what the first has. */
+static struct phrase usual_of_model(const struct inspection *inspection, const struct gpu *gpu,
+                                    const struct trait *trait)
+{
+    struct phrase usual = {""};
+    size_t most = 0, known = 0;
+
+    FOR_EACH_INSPECTED(candidate, inspection) {
+        const struct phrase text = trait->text(candidate, trait);
+        size_t votes = 0;
+
+        if (!text.text[0] || !text_equal(candidate->id.model, gpu->id.model))
+            continue;
+        known++;
+        if (text_equal(text.text, usual.text))
+            continue;
+        FOR_EACH_INSPECTED(other, inspection)
+            votes += text_equal(other->id.model, gpu->id.model) &&
+                     text_equal(trait->text(other, trait).text, text.text);
+        if (votes > most) {
+            most = votes;
+            usual = text;
+        }
+    }
+    return known > 1 ? usual : (struct phrase){""};
+}
+
+void inspect_siblings(struct inspection *inspection)
+{
+    size_t compared = 0;
+
+    FOR_EACH(trait, traits)
+        if (trait->aspect == ASPECT_FIRMWARE || trait->aspect == ASPECT_SETTINGS)
+            compared += compare(inspection, trait, usual_of_model, SEVERITY_INFO, "its siblings");
+    FOR_EACH_INSPECTED(gpu, inspection)
+        (void)item_needs(inspection, gpu, SIGNAL_PRESENT);
+    if (compared > 0)
+        item_pass(inspection, "alike in VBIOS and settings");
+    else
+        item_exempt(inspection, "no two GPUs are of one model");
+}
+
+/* By address where both nodes have it, so that a missing GPU does not shift the others. */
+static struct phrase golden_text(const struct inspection *inspection, const struct gpu *gpu,
+                                 const struct trait *trait)
+{
+    const struct node *golden = &inspection->audit->golden->node;
+    const struct gpu *twin = node_gpu_at(golden, gpu->id.pci);
+    size_t position = node_position(inspection->node, gpu);
+
+    if (!twin && position < golden->gpu_count)
+        twin = &golden->gpus[position];
+    return twin ? trait->text(twin, trait) : (struct phrase){""};
+}
+
+static const char *golden_name(const struct inspection *inspection)
+{
+    const char *name = inspection->audit->golden->node.name;
+
+    return name[0] ? name : "the known-good node";
+}
+
+/* Returns false if there is no node to compare with. */
+static bool compare_with_golden(struct inspection *inspection, enum aspect aspect,
+                                enum severity severity)
+{
+    AUTO_BUFFER struct buffer names = {0};
+
+    if (!inspection->audit->golden)
+        return false;
+    FOR_EACH(trait, traits)
+        if (trait->aspect == aspect &&
+            compare(inspection, trait, golden_text, severity, golden_name(inspection)) > 0) {
+            buffer_separate(&names, ", ");
+            buffer_add(&names, trait->name);
+        }
+    if (names.length > 0)
+        item_pass(inspection, "the same %s", names.data);
+    else
+        item_skip(inspection, "the two reports have nothing of this in common");
+    return true;
+}
+
+static void like_inventory(struct inspection *inspection)
+{
+    if (!compare_with_golden(inspection, ASPECT_INVENTORY, SEVERITY_FAIL))
+        return;
+
+    size_t own = inspection->node->gpu_count, expected = inspection->audit->golden->node.gpu_count;
+    item_pass(inspection, "%zu of %zu GPUs", own, expected);
+    if (own != expected)
+        item_advise(inspection, own < expected ? SEVERITY_FAIL : SEVERITY_INFO,
+                    "%zu GPUs, but %zu on %s", own, expected, golden_name(inspection));
+    if (own < expected)
+        item_fix(inspection, "Compare `lspci -d 10de:` on both to find the empty slot.");
+}
+
+static void compare_text(struct inspection *inspection, enum severity severity, const char *name,
+                         const char *own, const char *expected)
+{
+    if (!expected[0])
+        return;
+    if (!own[0])
+        item_skip(inspection, "this node does not give its %s", name);
+    else if (text_equal(own, expected))
+        item_pass(inspection, "%s %s", name, own);
+    else
+        item_advise(inspection, severity, "%s %s, but %s on %s", name, own, expected,
+                    golden_name(inspection));
+}
+
+static void like_firmware(struct inspection *inspection)
+{
+    if (!compare_with_golden(inspection, ASPECT_FIRMWARE, SEVERITY_WARN))
+        return;
+
+    const char *own = inspection->node->driver.version,
+               *expected = inspection->audit->golden->node.driver.version;
+    compare_text(inspection, SEVERITY_WARN, "driver", own, expected);
+    if (own[0] && expected[0] && !text_equal(own, expected))
+        item_fix(inspection, "Install driver %s.", expected);
+}
+
+static void like_settings(struct inspection *inspection)
+{
+    (void)compare_with_golden(inspection, ASPECT_SETTINGS, SEVERITY_WARN);
+}
+
+static void like_links(struct inspection *inspection)
+{
+    (void)compare_with_golden(inspection, ASPECT_LINKS, SEVERITY_FAIL);
+}
+
+static struct phrase rdma_text(const struct topology *topology)
+{
+    size_t up = 0;
+    double gigabits = 0;
+
+    FOR_EACH_OF(nic, topology->nics, topology->nic_count) {
+        up += nic_gigabits(nic) > 0;
+        gigabits += nic_gigabits(nic);
+    }
+    if (!topology->nics_read)
+        return (struct phrase){""};
+    return phrase_format("%zu of %zu up with %g Gb/s", up, topology->nic_count, gigabits);
+}
+
+json_t *audit_host_json(const struct dossier *dossier)
+{
+    const struct tuning *tuning = &dossier->tuning;
+    bool knows_governor = tuning->cpu_policies > 0 && tuning->unread_policies == 0;
+
+    return json_pack("{so so so so}", "kernel", json_text(dossier->node.host.kernel), "governor",
+                     json_text(!knows_governor         ? NULL
+                               : tuning->slow_policies ? tuning->slow_governor
+                                                       : "performance"),
+                     "hugepages", json_text(tuning->hugepages), "rdma",
+                     json_text(rdma_text(&dossier->topology).text));
+}
+
+static void like_host(struct inspection *inspection)
+{
+    AUTO_JSON json_t *own = audit_host_json(inspection->dossier);
+    const json_t *expected = inspection->audit->golden_host;
+    const char *name;
+    json_t *value;
+
+    if (!inspection->audit->golden)
+        return;
+    json_object_foreach(own, name, value)
+        compare_text(inspection, text_equal(name, "rdma") ? SEVERITY_WARN : SEVERITY_INFO, name,
+                     json_get_text(own, name), json_get_text(expected, name));
+    if (!expected)
+        item_skip(inspection, "that takes the output of `gpukeel audit --json`, not of status");
+    if (inspection->said[STANDING_ADVICE].length > 0)
+        item_fix(inspection, "Compare `gpukeel topo` and the kernel's command line on both.");
+}
+
+const struct audit_item like_items[] = {
+    {"like-inventory", "Inventory", like_inventory},
+    {"like-firmware", "Firmware", like_firmware},
+    {"like-settings", "Settings", like_settings},
+    {"like-links", "Links", like_links},
+    {"like-host", "Host", like_host},
+    {0},
+};

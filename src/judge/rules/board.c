@@ -1,0 +1,62 @@
+/* What kind of board this is, and whether it is like the others. */
+#include "judge/rules/families.h"
+#include "judge/rules/readings.h"
+
+static void judge_jetson(struct judgement *judgement, const struct gpu *gpu)
+{
+    if (platform_product(judgement->node, gpu) != PRODUCT_JETSON)
+        return;
+
+    struct finding *finding =
+        rule_raise(judgement, gpu, SEVERITY_INFO, BLAME_UNCLEAR, ACTION_NONE,
+                   "%s is part of a Jetson, whose health gpukeel cannot judge", gpu_name(gpu).text);
+    finding->blinds = true;
+}
+
+static void judge_vbios(struct judgement *judgement, const struct gpu *gpu)
+{
+    const struct node *node = judgement->node;
+    const char *usual = NULL;
+    size_t peers = 0;
+
+    FOR_EACH_OF(other, node->gpus, node->gpu_count) {
+        if (!other->id.vbios[0] || !gpu_is_peer(gpu, other))
+            continue;
+        if (text_equal(other->id.vbios, gpu->id.vbios) ||
+            (usual && !text_equal(other->id.vbios, usual)))
+            return;
+        usual = other->id.vbios;
+        peers++;
+    }
+    if (peers > 1 && gpu->id.vbios[0])
+        rule_raise(judgement, gpu, SEVERITY_INFO, BLAME_CONFIGURATION, ACTION_NONE,
+                   "%s has VBIOS %s, but its %zu peers all have %s", gpu_name(gpu).text,
+                   gpu->id.vbios, peers, usual);
+}
+
+const struct rule board_rules[] = {
+    {
+        .name = "unsupported-platform",
+        .meaning = "The GPU is part of a Jetson, where NVML answers with zeros or nothing. The "
+                   "verdict is unknown.",
+        .source = "reports from users of Jetson Orin",
+        .next = "Watch this GPU with tegrastats instead.",
+        .runbook = "Do not rely on the readings that are shown for it.",
+        .clearing = CLEARS_WHEN_GONE,
+        .clears = "It does not.",
+        .judge_gpu = judge_jetson,
+    },
+    {
+        .name = "odd-vbios",
+        .meaning = "One GPU's firmware differs from that of all the others of its model. For "
+                   "information only.",
+        .source = "gpukeel's choice",
+        .next = "If your site pins firmware versions, update this GPU's.",
+        .runbook = "A replaced card often brings another version. Think of it if this GPU alone "
+                   "behaves differently.",
+        .clearing = CLEARS_WHEN_GONE,
+        .clears = "When the versions agree.",
+        .judge_gpu = judge_vbios,
+    },
+    {0},
+};

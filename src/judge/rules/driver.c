@@ -1,0 +1,333 @@
+/* driver.c - the driver as a whole: starting, dark, crashing, hung, or upgraded half way. */
+#include "judge/rules/families.h"
+
+/* Not seeing is a warning at first, and fails the node only once it has lasted. */
+static enum severity severity_while_down(const struct judgement *judgement)
+{
+    const struct node *node = judgement->node;
+    int64_t down_ms = node->now.steady_ms - node->driver.down_since_ms;
+
+    if (!node_is_live(node) || node->gpu_count == 0 ||
+        down_ms < rule_threshold_ms(judgement, THRESHOLD_HANG_FAILS))
+        return SEVERITY_WARN;
+    return node->driver.state != DRIVER_HUNG && rule_in_grace(judgement) ? SEVERITY_WARN
+                                                                         : SEVERITY_FAIL;
+}
+
+static void blind_all_waiting(struct judgement *judgement, struct finding *finding)
+{
+    const struct node *node = judgement->node;
+
+    finding->blinds = true;
+    finding_cite(finding, "%s", node->driver.detail);
+    FOR_EACH_OF(gpu, node->gpus, node->gpu_count)
+        if (gpu->state == GPU_WAITING)
+            rule_skip(judgement, gpu, "all readings", "the driver does not answer");
+}
+
+static void cite_versions(struct finding *finding, const struct node *node)
+{
+    const struct {
+        const char *name, *version;
+    } parts[] = {
+        {"loaded module", node->driver.version},
+        {"module on disk", node->driver.disk_version},
+        {"library", node->driver.library_version},
+        {"Fabric Manager", node->host.fabric_manager.version},
+    };
+    AUTO_BUFFER struct buffer list = {0};
+
+    FOR_EACH(part, parts) {
+        if (!part->version[0])
+            continue;
+        buffer_separate(&list, ", ");
+        buffer_printf(&list, "%s %s", part->name, part->version);
+    }
+    finding_cite(finding, "%s", buffer_text(&list));
+}
+
+static void judge_starting(struct judgement *judgement)
+{
+    const struct node *node = judgement->node;
+    const struct failed_call *call = &node->driver.failure;
+
+    if (node->driver.state != DRIVER_STARTING)
+        return;
+    struct finding *finding = rule_raise(judgement, NULL, SEVERITY_INFO, BLAME_DRIVER, ACTION_NONE,
+                                         "The driver is starting");
+    blind_all_waiting(judgement, finding);
+    if (call->name[0])
+        finding_cite(finding, "%s has been running for %s", call->name,
+                     duration_text(node->now.steady_ms - call->since_ms).text);
+}
+
+static const char *other_driver(const struct node *node)
+{
+    FOR_EACH_OF(gpu, node->gpus, node->gpu_count)
+        if (gpu->state != GPU_PASSED_THROUGH && gpu->slot.driver[0] &&
+            !text_equal(gpu->slot.driver, "nvidia"))
+            return gpu->slot.driver;
+    return NULL;
+}
+
+static void explain_not_loaded(struct finding *finding, const struct node *node)
+{
+    const struct driver *driver = &node->driver;
+    const char *rival = other_driver(node);
+
+    if (rival) {
+        finding_write(&finding->summary, "The NVIDIA driver is not loaded: %s has the GPUs", rival);
+        finding_write(&finding->next,
+                      "Blacklist %s in /etc/modprobe.d, rebuild the initramfs and reboot.", rival);
+    } else if (driver->module_installed == ANSWER_NO && driver->other_kernel[0]) {
+        finding_write(
+            &finding->summary,
+            "The NVIDIA driver is not loaded: it is built for kernel %s, and %s is running",
+            driver->other_kernel, node->host.kernel);
+        finding_write(
+            &finding->next,
+            "Build it for this kernel with `dkms autoinstall`, then run `modprobe nvidia`.");
+    } else if (driver->module_installed == ANSWER_NO) {
+        finding_write(&finding->summary,
+                      "The NVIDIA driver is not loaded, and no module is installed for kernel %s",
+                      node->host.kernel);
+        finding_write(&finding->next, "Install the NVIDIA driver.");
+    }
+}
+
+static void explain_mismatch(struct finding *finding, const struct node *node)
+{
+    finding_write(&finding->summary,
+                  "The NVIDIA library and the loaded kernel module are of different versions");
+    finding_write(&finding->next, "Finish the driver upgrade: reboot, or stop the jobs and reload "
+                                  "the modules: `" RELOAD_DRIVER_COMMAND "`");
+    cite_versions(finding, node);
+}
+
+static void explain_no_library(struct finding *finding, const struct node *node)
+{
+    /* Jobs may bring a library of their own, so this alone never fails a node. */
+    finding->severity = SEVERITY_WARN;
+    finding_write(&finding->summary, "The NVIDIA library, libnvidia-ml.so.1, cannot be loaded");
+    finding_write(&finding->next, "Install the driver's libraries, or name the file with --nvml.");
+    if (node->driver.module_loaded == ANSWER_NO && node->gpu_count > 0)
+        finding_cite(finding, "the kernel module is not loaded either");
+}
+
+/* As NVML names it, or as nvidia-smi does. */
+static bool failed_for_no_reason(const struct driver *driver)
+{
+    return driver->state == DRIVER_FAILED && (strstr(driver->detail, "NVML_ERROR_UNKNOWN") ||
+                                              strstr(driver->detail, "Unknown Error"));
+}
+
+static void explain_failure(struct finding *finding, const struct node *node)
+{
+    if (failed_for_no_reason(&node->driver))
+        finding_write(&finding->next, "In a container, restart that: it has probably lost its "
+                                      "devices. On a host, `dmesg | grep NVRM` says why.");
+    else
+        finding_write(&finding->next, "`dmesg | grep NVRM` says why. If it lasts, reboot.");
+}
+
+static void explain_no_devices(struct finding *finding, const struct node *node)
+{
+    finding_write(&finding->next,
+                  "See whether `lspci -d 10de:` lists the GPUs; if it does, `dmesg | grep NVRM` "
+                  "says why the driver could not start them.");
+}
+
+static bool all_passed_through(const struct node *node)
+{
+    FOR_EACH_OF(gpu, node->gpus, node->gpu_count)
+        if (gpu->state != GPU_PASSED_THROUGH)
+            return false;
+    return node->gpu_count > 0;
+}
+
+/* A device cgroup's refusal reaches NVML's caller as "Unknown Error". */
+static bool access_denied(const struct node *node)
+{
+    FOR_EACH_OF(gpu, node->gpus, node->gpu_count)
+        if (gpu->slot.out_of_reach &&
+            (node->driver.state == DRIVER_FAILED || node->driver.state == DRIVER_NO_DEVICES))
+            return true;
+    return node->driver.state == DRIVER_DENIED ||
+           (node->host.container && failed_for_no_reason(&node->driver));
+}
+
+static void judge_dark(struct judgement *judgement)
+{
+    static const struct {
+        enum driver_state state;
+        const char *summary;
+        void (*explain)(struct finding *finding, const struct node *node);
+    } causes[] = {
+        {DRIVER_NOT_LOADED, "The NVIDIA driver is not loaded", explain_not_loaded},
+        {DRIVER_MISMATCH, "", explain_mismatch},
+        {DRIVER_NO_LIBRARY, "", explain_no_library},
+        {DRIVER_NO_DEVICES, "The NVIDIA driver finds no GPU", explain_no_devices},
+        {DRIVER_FAILED, "The NVIDIA driver cannot be initialised", explain_failure},
+    };
+    const struct node *node = judgement->node;
+
+    FOR_EACH(cause, causes) {
+        if (cause->state != node->driver.state || all_passed_through(node) || access_denied(node))
+            continue;
+        struct finding *finding = rule_raise(judgement, NULL, severity_while_down(judgement),
+                                             BLAME_DRIVER, ACTION_FIX_DRIVER, "%s", cause->summary);
+        blind_all_waiting(judgement, finding);
+        if (cause->explain)
+            cause->explain(finding, node);
+        if (node->host.bus_readable && node->gpu_count == 0 && !node->host.wsl)
+            finding_cite(finding,
+                         "there is no NVIDIA GPU on the PCI bus; `gpukeel demo` simulates some");
+    }
+}
+
+static void judge_denied(struct judgement *judgement)
+{
+    if (access_denied(judgement->node))
+        blind_all_waiting(judgement, rule_raise(judgement, NULL, SEVERITY_WARN, BLAME_CONFIGURATION,
+                                                ACTION_FIX_CONFIG,
+                                                "This container or user is denied access to the "
+                                                "GPUs; that says nothing about the hardware"));
+}
+
+static void judge_crash(struct judgement *judgement)
+{
+    const struct driver *driver = &judgement->node->driver;
+
+    if (driver->state == DRIVER_CRASHED)
+        blind_all_waiting(judgement,
+                          rule_raise(judgement, NULL, severity_while_down(judgement), BLAME_DRIVER,
+                                     ACTION_FIX_DRIVER, "The NVIDIA library crashed%s%s",
+                                     driver->failure.name[0] ? " in " : "", driver->failure.name));
+}
+
+static void judge_hung(struct judgement *judgement)
+{
+    const struct node *node = judgement->node;
+    const struct failed_call *call = &node->driver.failure;
+
+    if (node->driver.state != DRIVER_HUNG)
+        return;
+    enum severity severity = severity_while_down(judgement);
+    struct finding *finding =
+        rule_raise(judgement, NULL, severity, BLAME_DRIVER,
+                   severity == SEVERITY_FAIL ? ACTION_REBOOT : ACTION_INSPECT,
+                   "The driver hangs: %s has not returned for %s, and no GPU answers", call->name,
+                   duration_text(node->now.steady_ms - call->since_ms).text);
+    blind_all_waiting(judgement, finding);
+    if (severity != SEVERITY_FAIL)
+        finding_write(&finding->next,
+                      "Start no new job here. If it still hangs after %s, the node fails.",
+                      duration_text(rule_threshold_ms(judgement, THRESHOLD_HANG_FAILS)).text);
+    FOR_EACH_OF(gpu, node->gpus, node->gpu_count)
+        if (gpu->state == GPU_WAITING || gpu->state == GPU_HUNG)
+            gpu_set_add(&finding->gpus, node_position(node, gpu));
+}
+
+static bool differs(const char *version, const char *other)
+{
+    return version[0] && other[0] && !text_equal(version, other);
+}
+
+static void judge_upgrade(struct judgement *judgement)
+{
+    const struct node *node = judgement->node;
+    const struct driver *driver = &node->driver;
+
+    if (driver->state != DRIVER_UP || node->host.wsl)
+        return;
+    if (differs(driver->version, driver->library_version))
+        cite_versions(
+            rule_raise(
+                judgement, NULL, SEVERITY_WARN, BLAME_DRIVER, ACTION_FIX_DRIVER,
+                "The library on disk is %s but the loaded module is %s, so new jobs cannot start",
+                driver->library_version, driver->version),
+            node);
+    else if (differs(driver->version, driver->disk_version))
+        cite_versions(rule_raise(judgement, NULL, SEVERITY_WARN, BLAME_DRIVER, ACTION_FIX_DRIVER,
+                                 "The module on disk is %s, but %s is loaded", driver->disk_version,
+                                 driver->version),
+                      node);
+}
+
+const struct rule driver_rules[] = {
+    {
+        .name = "driver-starting",
+        .meaning = "The library is initialising, which takes seconds for each cold GPU. The "
+                   "verdict is unknown meanwhile. Past init-timeout it counts as a hang.",
+        .source = "NVIDIA's Driver Persistence guide",
+        .next = "Wait.",
+        .runbook = "If every start is slow, turn persistence mode on.",
+        .clears = "When the GPUs have answered.",
+        .judge_node = judge_starting,
+    },
+    {
+        .name = "driver-dark",
+        .meaning = "No GPU can be reached: the module is missing, built for another kernel or "
+                   "displaced by another driver, the library does not match it, or it finds no "
+                   "GPU. The verdict is unknown; once the agent has seen it last, outside the "
+                   "grace period, the node fails. A missing library never fails it.",
+        .source = "NVML's result at initialisation, sysfs, and modules.dep",
+        .next = "Run `modprobe nvidia`; if that fails, the end of `dmesg` says why.",
+        .runbook = "It usually follows an upgrade. `dkms status` shows which kernels have the "
+                   "module. With Secure Boot, \"Key was rejected by service\" means that it is "
+                   "unsigned. The agent picks up by itself when the driver is back.",
+        .clears = "When the driver answers again.",
+        .thresholds = {THRESHOLD_HANG_FAILS, THRESHOLD_GRACE},
+        .judge_node = judge_dark,
+    },
+    {
+        .name = "access-denied",
+        .meaning = "The GPUs' device files may not be opened from here. The verdict is unknown, "
+                   "and the hardware is not blamed.",
+        .source = "NVML's result at initialisation, and the permissions of /dev/nvidia*",
+        .next = "Restart the container with its GPUs, or run gpukeel on the host.",
+        .runbook =
+            "A `systemctl daemon-reload` on the host can strip running containers of their "
+            "devices; NVML then says \"Unknown Error\". Handing over the devices through CDI "
+            "prevents that. Outside a container, check the mode and group of /dev/nvidia*.",
+        .clears = "When the driver answers again.",
+        .judge_node = judge_denied,
+    },
+    {
+        .name = "driver-crash",
+        .meaning = "The library crashed the process that called it. The verdict is unknown; if it "
+                   "keeps crashing, the node fails.",
+        .source = "the probe's exit",
+        .next = "Install another release of the driver, and report the crash to NVIDIA.",
+        .runbook = "Only gpukeel's disposable probe died. A new one is started every few seconds, "
+                   "and the kernel log is still read.",
+        .clears = "When the driver answers again.",
+        .thresholds = {THRESHOLD_HANG_FAILS, THRESHOLD_GRACE},
+        .judge_node = judge_crash,
+    },
+    {
+        .name = "driver-hung",
+        .meaning = "A call has passed its deadline and no other GPU answers either. The verdict is "
+                   "unknown, and the node fails if it lasts.",
+        .source = "call-timeout and init-timeout in the config file",
+        .next = "Drain the node and reboot it.",
+        .runbook = "Do not run nvidia-smi: it will hang too, and cannot be killed. The driver has "
+                   "one lock for all GPUs, so one bad GPU can be the cause; an Xid 79, 119 or 120 "
+                   "in the kernel log names it.",
+        .clears = "When the driver answers again.",
+        .thresholds = {THRESHOLD_HANG_FAILS},
+        .judge_node = judge_hung,
+    },
+    {
+        .name = "driver-upgrade",
+        .meaning = "The library or module on disk is not the version that is loaded. Running "
+                   "programs, gpukeel among them, still work. A warning.",
+        .source = "/sys/module/nvidia/version, the installed module, and the library's file name",
+        .next = "Drain the node and reboot it, to finish the upgrade.",
+        .runbook = "Unattended upgrades are the usual cause; hold the driver's packages. The "
+                   "version of a compressed module is known only where DKMS built it.",
+        .clears = "When the versions agree.",
+        .judge_node = judge_upgrade,
+    },
+    {0},
+};

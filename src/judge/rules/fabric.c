@@ -1,0 +1,220 @@
+/* The NVSwitch fabric as the GPUs see it, and the Fabric Manager that sets it up. */
+#include "judge/rules/families.h"
+#include "judge/rules/readings.h"
+
+static bool versions_differ(const struct node *node)
+{
+    const char *manager = node->host.fabric_manager.version, *driver = node->driver.version;
+
+    return manager[0] && driver[0] && !text_equal(manager, driver);
+}
+
+static bool any_gpu_joined(const struct node *node)
+{
+    FOR_EACH_OF(gpu, node->gpus, node->gpu_count)
+        if (gpu_value(gpu, SIGNAL_FABRIC_STATE) == FABRIC_COMPLETE)
+            return true;
+    return false;
+}
+
+static bool may_have_switches(const struct node *node)
+{
+    FOR_EACH_OF(gpu, node->gpus, node->gpu_count) {
+        enum product product = platform_product(node, gpu);
+        if (product == PRODUCT_SXM || product == PRODUCT_UNKNOWN)
+            return true;
+    }
+    return node->gpu_count == 0;
+}
+
+static bool needs_manager(const struct node *node)
+{
+    /* It is also installed, to no purpose, beside cards that cannot be on a switch. */
+    if (!node_is_live(node) && node->host.fabric_manager.running != ANSWER_UNKNOWN)
+        return may_have_switches(node);
+    return node->driver.state == DRIVER_UP && platform_needs_fabric_manager(node);
+}
+
+/* From inside a container, a Fabric Manager outside it may just be out of sight. */
+static bool manager_is_down(const struct node *node)
+{
+    return node->host.fabric_manager.running == ANSWER_NO && needs_manager(node) &&
+           !(node->host.container && any_gpu_joined(node));
+}
+
+static void raise_manager_down(struct judgement *judgement)
+{
+    const struct node *node = judgement->node;
+    const struct service *manager = &node->host.fabric_manager;
+    bool absent = manager->installed == ANSWER_NO && !manager->version[0];
+    struct finding *finding =
+        rule_raise(judgement, NULL, SEVERITY_FAIL, BLAME_DRIVER, ACTION_FIX_DRIVER,
+                   "Fabric Manager is not running, and this node's NVSwitches need it");
+
+    finding->hold_ms = rule_threshold_ms(judgement, THRESHOLD_RESTART_LASTS);
+    if (node->host.nvswitch_count > 0)
+        finding_cite(finding, "%zu NVSwitches on the PCI bus", node->host.nvswitch_count);
+    if (node_is_live(node))
+        finding_cite(finding, "no nv-fabricmanager process%s",
+                     absent ? ", and none is installed" : "");
+    else
+        finding_cite(finding, "the last start in its log was aborted");
+    if (versions_differ(node))
+        finding_write(&finding->summary,
+                      "Fabric Manager is not running: its version is %s, but the driver's is %s",
+                      manager->version, node->driver.version);
+    if (absent || versions_differ(node))
+        finding_write(&finding->next, "Install Fabric Manager %s and start it.",
+                      node->driver.version[0] ? node->driver.version : "of the driver's version");
+}
+
+static void raise_other_version(struct judgement *judgement)
+{
+    const struct node *node = judgement->node;
+    struct finding *finding =
+        rule_raise(judgement, NULL, SEVERITY_WARN, BLAME_DRIVER, ACTION_FIX_DRIVER,
+                   "Fabric Manager last started as version %s, but the driver's is %s",
+                   node->host.fabric_manager.version, node->driver.version);
+
+    finding_write(&finding->next, "Bring Fabric Manager and the driver to the same version.");
+}
+
+/* Its lines name no PCI address and no remedy; the Xid that goes with each does. */
+static void raise_link_errors(struct judgement *judgement)
+{
+    struct finding *finding =
+        rule_raise(judgement, NULL, SEVERITY_WARN, BLAME_UNCLEAR, ACTION_INSPECT,
+                   "Fabric Manager logged fatal NVLink errors of GPUs (%u)",
+                   judgement->node->host.fatal_link_errors);
+
+    finding_write(&finding->next,
+                  "Add the kernel log of that time, whose Xids say which GPU and what to do.");
+    finding_write(&finding->clears, "With those Xids.");
+}
+
+static void judge_manager(struct judgement *judgement)
+{
+    const struct node *node = judgement->node;
+
+    if (node->host.fatal_link_errors > 0)
+        raise_link_errors(judgement);
+    if (!needs_manager(node))
+        return;
+    if (manager_is_down(node) && rule_may_be_starting(judgement, NULL))
+        raise_starting(judgement, NULL, "Fabric Manager is not running yet");
+    else if (manager_is_down(node))
+        raise_manager_down(judgement);
+    /* The version is from the host's log, which says nothing of one that runs in a container. */
+    else if (versions_differ(node) && node->host.fabric_manager.installed != ANSWER_NO)
+        raise_other_version(judgement);
+    else if (node->host.fabric_manager.running != ANSWER_YES)
+        rule_skip(judgement, NULL, "Fabric Manager", "its process cannot be seen from here");
+}
+
+static void judge_registration(struct judgement *judgement, const struct gpu *gpu)
+{
+    const struct node *node = judgement->node;
+    double state = gpu_value(gpu, SIGNAL_FABRIC_STATE);
+    /* Where there is no fabric to join, the status means nothing. */
+    bool failed = gpu_flag(gpu, SIGNAL_FABRIC_FAILED) &&
+                  gpu->readings[SIGNAL_FABRIC_STATE].state != READING_UNSUPPORTED;
+
+    (void)rule_may_use(judgement, gpu, SIGNAL_FABRIC_STATE, "the fabric");
+    if (!(failed || state < FABRIC_COMPLETE) || manager_is_down(node))
+        return;
+    if (!failed && rule_may_be_starting(judgement, gpu)) {
+        raise_starting(judgement, gpu, "it has not joined the NVLink fabric yet");
+        return;
+    }
+
+    /* Without persistence, the nvidia-smi that wrote the file may itself have woken the GPU. */
+    bool just_woken =
+        !failed && !node_is_live(node) && reading_clear(gpu->readings[SIGNAL_PERSISTENCE]);
+    struct finding *finding = rule_raise(
+        judgement, gpu, just_woken ? SEVERITY_WARN : SEVERITY_FAIL, BLAME_DRIVER, ACTION_FIX_DRIVER,
+        "%s has not joined the NVLink fabric, so CUDA cannot start on it: registration %s",
+        gpu_name(gpu).text,
+        failed                        ? "ended with an error"
+        : state == FABRIC_IN_PROGRESS ? "is still in progress"
+                                      : "has not started");
+    CITE_READINGS(finding, gpu, SIGNAL_FABRIC_STATE, SIGNAL_FABRIC_FAILED, SIGNAL_NVLINKS_UP);
+    if (platform_needs_fabric_manager(node))
+        return;
+    if (platform_product(node, gpu) == PRODUCT_SUPERCHIP)
+        finding_write(&finding->next, "Check the fabric services on the rack's NVLink switches.");
+    if (node_is_live(node))
+        advise_provider(judgement, finding, gpu);
+}
+
+static void judge_health(struct judgement *judgement, const struct gpu *gpu)
+{
+    bool unhealthy = gpu_flag(gpu, SIGNAL_FABRIC_UNHEALTHY);
+
+    if (!unhealthy && !gpu_flag(gpu, SIGNAL_FABRIC_DEGRADED))
+        return;
+    if (rule_may_be_starting(judgement, gpu)) {
+        raise_starting(judgement, gpu, "its routes through the NVLink fabric are not ready");
+        return;
+    }
+
+    /* Working GB200 nodes on driver 570 have shown the flag on all their GPUs at once. */
+    struct peers peers = peers_reading(judgement->node, gpu, SIGNAL_FABRIC_UNHEALTHY);
+    bool stands_out = unhealthy && peers.count > 0 && peers.least == 0;
+    struct finding *finding = rule_raise(
+        judgement, gpu, stands_out ? SEVERITY_FAIL : SEVERITY_WARN,
+        stands_out ? BLAME_HARDWARE : BLAME_UNCLEAR, ACTION_INSPECT,
+        "%s reports %s in the NVLink fabric%s", gpu_name(gpu).text,
+        unhealthy ? "a bad route or configuration" : "reduced bandwidth or a recovering route",
+        !unhealthy || peers.count == 0 ? ""
+        : stands_out                   ? ", unlike others on this node"
+                                       : ", as do all its peers");
+    finding->hold_ms = rule_threshold_ms(judgement, THRESHOLD_RESTART_LASTS);
+    CITE_READINGS(finding, gpu, SIGNAL_FABRIC_UNHEALTHY, SIGNAL_FABRIC_DEGRADED,
+                  SIGNAL_FABRIC_STATE, SIGNAL_NVLINKS_UP);
+    advise_provider(judgement, finding, gpu);
+}
+
+const struct rule fabric_rules[] = {
+    {
+        .name = "fabric-manager",
+        .meaning = "The node has NVSwitches of its own, and Fabric Manager is not running, which "
+                   "fails it, or is not of the driver's version, which warns, as do fatal NVLink "
+                   "errors in its saved log. GB200 nodes and "
+                   "guests without the switches need none.",
+        .source = "without Fabric Manager, CUDA fails to start with error 802",
+        .next = "Start it: systemctl start nvidia-fabricmanager",
+        .runbook = "If it stops again, /var/log/fabricmanager.log says why. Its version must "
+                   "equal the driver's. HGX B200 also needs nvlsm. Under the GPU Operator it runs "
+                   "in the driver's container.",
+        .clearing = CLEARS_WHEN_GONE,
+        .clears = "When a Fabric Manager of the driver's version runs.",
+        .thresholds = {THRESHOLD_GRACE, THRESHOLD_RESTART_LASTS},
+        .judge_node = judge_manager,
+    },
+    {
+        .name = "fabric-state",
+        .meaning = "The GPU's registration with the NVLink fabric ended with an error, or is not "
+                   "complete after the grace period. It fails.",
+        .source = "NVML's fabric state",
+        .next = "Find the cause in /var/log/fabricmanager.log, then restart Fabric Manager.",
+        .runbook = "Each GPU looks healthy by itself, while CUDA fails with error 802. If a "
+                   "restart does not help, stop Fabric Manager, reset all GPUs and start it again.",
+        .clearing = CLEARS_WHEN_GONE,
+        .clears = "When the registration completes without an error.",
+        .thresholds = {THRESHOLD_GRACE},
+        .judge_gpu = judge_registration,
+    },
+    {
+        .name = "fabric-health",
+        .meaning = "The fabric reports a bad route or configuration, or reduced bandwidth. A "
+                   "warning; a bad route fails a GPU when others on the node have none.",
+        .source = "NVML's fabric health; the severities are gpukeel's choice",
+        .next = "Run an NCCL test across this GPU, and read the NVLink switches' logs.",
+        .runbook = "The Fabric section of `nvidia-smi -q` names the flag. The fault may lie in a "
+                   "switch tray or a cable cartridge, and so affect other nodes of the rack.",
+        .clearing = CLEARS_WHEN_QUIET,
+        .thresholds = {THRESHOLD_GRACE, THRESHOLD_RESTART_LASTS},
+        .judge_gpu = judge_health,
+    },
+    {0},
+};

@@ -1,0 +1,159 @@
+#include "judge/rules/readings.h"
+
+#include <math.h>
+
+bool gpu_is_busy(const struct gpu *gpu, const struct policy *policy)
+{
+    double share = gpu_value(gpu, SIGNAL_UTILIZATION);
+
+    if (isnan(share))
+        share = gpu_value(gpu, SIGNAL_POWER) / gpu_value(gpu, SIGNAL_POWER_LIMIT_ENFORCED);
+    return share * 100 >= policy->thresholds[THRESHOLD_BUSY];
+}
+
+double gpu_degrees_to_limit(const struct gpu *gpu)
+{
+    double limit =
+        fmin(gpu_value(gpu, SIGNAL_TEMPERATURE_MAX), gpu_value(gpu, SIGNAL_TEMPERATURE_SLOWDOWN));
+
+    return fmin(limit - gpu_value(gpu, SIGNAL_TEMPERATURE), gpu_value(gpu, SIGNAL_MARGIN));
+}
+
+bool gpu_may_be_slowed_by_heat(const struct gpu *gpu, const struct policy *policy, double celsius,
+                               double capped_share)
+{
+    double limit = fmin(gpu_value(gpu, SIGNAL_TEMPERATURE) + gpu_degrees_to_limit(gpu),
+                        policy->thresholds[THRESHOLD_HOT]);
+
+    return !(capped_share > 0.5 && limit - celsius > policy->thresholds[THRESHOLD_NEAR_LIMIT]);
+}
+
+bool rule_needs_hardware(struct judgement *judgement, const struct gpu *gpu, enum signal signal,
+                         const char *what)
+{
+    if (gpu_has(gpu, signal) || !platform_is_vgpu(gpu))
+        return rule_needs(judgement, gpu, signal, what);
+    rule_skip(judgement, gpu, "heat, power, PCIe and memory repairs",
+              "a vGPU guest cannot see the physical GPU");
+    return false;
+}
+
+bool rule_may_use(struct judgement *judgement, const struct gpu *gpu, enum signal signal,
+                  const char *what)
+{
+    enum reading_state state = gpu->readings[signal].state;
+
+    return state != READING_UNREAD && state != READING_UNSUPPORTED &&
+           rule_needs(judgement, gpu, signal, what);
+}
+
+bool rule_needs_rise(struct judgement *judgement, const struct gpu *gpu, struct rise rise,
+                     const char *what)
+{
+    if (rise.span_ms == 0)
+        rule_skip(judgement, gpu, what, "it takes more than one sample");
+    return rise.span_ms > 0;
+}
+
+static void peers_add(struct peers *peers, double value, double own)
+{
+    peers->least = peers->count ? MIN(peers->least, value) : value;
+    peers->most = peers->count ? MAX(peers->most, value) : value;
+    peers->above += value > own;
+    peers->count++;
+}
+
+struct peers peers_reading(const struct node *node, const struct gpu *gpu, enum signal signal)
+{
+    struct peers peers = {0};
+
+    FOR_EACH_OF(other, node->gpus, node->gpu_count)
+        if (gpu_has(other, signal) && gpu_is_peer(gpu, other))
+            peers_add(&peers, gpu_value(other, signal), gpu_value(gpu, signal));
+    return peers;
+}
+
+struct phrase peers_text(struct peers peers, const char *unit)
+{
+    if (peers.count == 0)
+        return (struct phrase){""};
+
+    struct phrase range = peers.least == peers.most
+                              ? phrase_format("%.0f", peers.most)
+                              : phrase_format("%.0f to %.0f", peers.least, peers.most);
+    if (peers.count == 1)
+        return phrase_format("; its peer: %s%s", range.text, unit);
+    return phrase_format("; its %zu peers: %s%s", peers.count, range.text, unit);
+}
+
+struct phrase rise_text(const struct node *node, const struct gpu *gpu, enum rated counter)
+{
+    struct rise own = rate_rise(&gpu->past.rates[counter]);
+    struct peers peers = {0};
+
+    FOR_EACH_OF(other, node->gpus, node->gpu_count) {
+        struct rise rise = rate_rise(&other->past.rates[counter]);
+
+        if (rise.span_ms > 0 && gpu_is_peer(gpu, other))
+            peers_add(&peers, rise.count, own.count);
+    }
+    return phrase_format("%.0f in %s%s", own.count, duration_text(own.span_ms).text,
+                         peers_text(peers, "").text);
+}
+
+struct phrase bytes_text(double bytes)
+{
+    return bytes < 0x1p30 ? phrase_format("%.0f MiB", bytes / 0x1p20)
+                          : phrase_format("%.1f GiB", bytes / 0x1p30);
+}
+
+void cite_readings(struct finding *finding, const struct gpu *gpu, const enum signal *cited,
+                   size_t count)
+{
+    AUTO_BUFFER struct buffer line = {0};
+
+    FOR_EACH_OF(signal, cited, count) {
+        if (!gpu_has(gpu, *signal))
+            continue;
+        buffer_separate(&line, ", ");
+        buffer_printf(&line, "%s %.15g", signals[*signal].name, gpu_value(gpu, *signal));
+    }
+    finding_cite(finding, "%s", buffer_text(&line));
+}
+
+void advise_reset(struct finding *finding, const struct gpu *gpu, const char *lead)
+{
+    struct phrase target =
+        gpu->id.pci.known ? pci_text(gpu->id.pci) : phrase_format("%d", gpu->index);
+
+    finding_write(&finding->next, "%s: " RESET_COMMAND " -i %s", lead, target.text);
+}
+
+void advise_provider(const struct judgement *judgement, struct finding *finding,
+                     const struct gpu *gpu)
+{
+    if (platform_is_rented(judgement->node, gpu))
+        finding_write(&finding->next, "%s to the provider: this is a virtual machine.",
+                      finding->severity == SEVERITY_FAIL ? "Isolate the node and report this"
+                                                         : "Report this");
+}
+
+bool rule_may_be_starting(const struct judgement *judgement, const struct gpu *gpu)
+{
+    const struct node *node = judgement->node;
+
+    return rule_in_grace(judgement) ||
+           (gpu && gpu->past.reset_ms && node->origin == ORIGIN_WATCHED &&
+            node->now.steady_ms - gpu->past.reset_ms <
+                rule_threshold_ms(judgement, THRESHOLD_GRACE));
+}
+
+void raise_starting(struct judgement *judgement, const struct gpu *gpu, const char *state)
+{
+    struct finding *finding =
+        rule_raise(judgement, gpu, SEVERITY_INFO, BLAME_UNCLEAR, ACTION_NONE, "%s is starting: %s",
+                   gpu ? gpu_name(gpu).text : "The node", state);
+
+    finding_write(&finding->next, "Wait: this is a fault only if it lasts %s from the start.",
+                  duration_text(rule_threshold_ms(judgement, THRESHOLD_GRACE)).text);
+}

@@ -1,0 +1,176 @@
+/* Which GPUs a question is about, and what they did for the job. */
+#include "judge/slow/inquiry.h"
+
+#include "base/memory.h"
+#include "judge/slow/slow.h"
+
+#include <math.h>
+
+#define IN_USE_UTILIZATION 0.05
+#define TICK_MS 10 /* procfs counts 100 ticks a second */
+#define ID_PREFIX_LEAST 8
+
+static bool id_matches(const char *id, const char *asked)
+{
+    size_t length = MIN(strlen(id), strlen(asked));
+
+    return length >= ID_PREFIX_LEAST && strncmp(id, asked, length) == 0;
+}
+
+bool slow_job_is(const char *asked, const struct owner *owner)
+{
+    return text_equal(owner->job, asked) || id_matches(owner->pod, asked) ||
+           id_matches(owner->container, asked);
+}
+
+bool inquiry_covers(const struct inquiry *inquiry, const struct process *process)
+{
+    const char *job = json_get_text(inquiry->question, "job");
+    int64_t pid = json_get_integer(inquiry->question, "pid");
+
+    return *job ? slow_job_is(job, &process->owner) : pid == 0 || pid == process->pid;
+}
+
+struct phrase inquiry_subject(const struct inquiry *inquiry)
+{
+    const json_t *question = inquiry->question;
+
+    if (*json_get_text(question, "job"))
+        return phrase_format("job %s", json_get_text(question, "job"));
+    if (json_get_integer(question, "pid"))
+        return phrase_format("PID %ld", (long)json_get_integer(question, "pid"));
+    return (struct phrase){""};
+}
+
+static const struct process *process_asked_about(const struct inquiry *inquiry,
+                                                 const struct gpu *gpu)
+{
+    FOR_EACH_OF(process, gpu->processes, gpu->process_count)
+        if (inquiry_covers(inquiry, process))
+            return process;
+    return NULL;
+}
+
+/* On MIG, the whole GPU's activity is mostly other people's. */
+static void take_slice(struct worker *worker, const struct instance *instance)
+{
+    static const struct {
+        enum figure figure;
+        enum instance_signal signal;
+    } own[] = {{FIGURE_SM_ACTIVE, INSTANCE_SM_ACTIVE},
+               {FIGURE_TENSOR_ACTIVE, INSTANCE_TENSOR_ACTIVE},
+               {FIGURE_DRAM_ACTIVE, INSTANCE_DRAM_ACTIVE}};
+
+    FOR_EACH(pair, own) {
+        struct reading reading = instance->readings[pair->signal];
+
+        worker->mean[pair->figure] = reading_valid(reading) ? reading.value : NAN;
+    }
+}
+
+/* On the steady clock; 0 if unknown. */
+static int64_t process_started_ms(const struct node *node, const struct process *process)
+{
+    if (!process || !process->start_ticks || !node->host.boot_wall_ms)
+        return 0;
+    return node->host.boot_wall_ms + (int64_t)process->start_ticks * TICK_MS - node->now.wall_ms +
+           node->now.steady_ms;
+}
+
+/* What came before the job, and its setting up, would water down its figures. So would the minute
+ * in which its work began. */
+static int64_t work_began_ms(const struct inquiry *inquiry, const struct gpu *gpu)
+{
+    int64_t since_ms = process_started_ms(inquiry->node, process_asked_about(inquiry, gpu));
+    bool was_idle = false;
+
+    for (size_t ago = RECENT_MINUTES + 1; ago-- > 0;) {
+        const struct minute *minute = &gpu->recent.minutes[ago];
+
+        if (!minute->samples || minute->started_ms < since_ms)
+            continue;
+        if (!(minute_mean(minute, FIGURE_UTILIZATION) < IN_USE_UTILIZATION))
+            return was_idle ? minute->started_ms + 1 : since_ms;
+        was_idle = true;
+    }
+    return since_ms;
+}
+
+static void measure_worker(const struct inquiry *inquiry, struct worker *worker)
+{
+    const struct gpu *gpu = worker->gpu;
+    const struct process *process = process_asked_about(inquiry, gpu);
+    const struct instance *instance = process ? gpu_instance(gpu, process->instance) : NULL;
+
+    worker->recent = recent_since(&gpu->recent, inquiry->since_ms);
+    for (enum figure figure = 0; figure < FIGURE_COUNT; figure++)
+        worker->mean[figure] = recent_mean(&worker->recent, figure);
+    if (worker->mean[FIGURE_THROTTLE_SW_THERMAL] > 0 &&
+        !gpu_may_be_slowed_by_heat(gpu, inquiry->policy, worker->mean[FIGURE_TEMPERATURE],
+                                   worker->mean[FIGURE_THROTTLE_POWER_CAP]))
+        worker->mean[FIGURE_THROTTLE_SW_THERMAL] = 0;
+    if (instance)
+        take_slice(worker, instance);
+}
+
+static void measure_workers(struct inquiry *inquiry)
+{
+    inquiry->since_ms = INT64_MAX;
+    FOR_EACH_WORKER(worker, inquiry)
+        inquiry->since_ms = MIN(inquiry->since_ms, work_began_ms(inquiry, worker->gpu));
+    FOR_EACH_WORKER(worker, inquiry)
+        measure_worker(inquiry, worker);
+}
+
+static bool is_working(const struct inquiry *inquiry, const struct gpu *gpu)
+{
+    return recent_mean(&gpu->recent, FIGURE_UTILIZATION) >= IN_USE_UTILIZATION ||
+           recent_busy_share(&gpu->recent) >= IN_USE_UTILIZATION;
+}
+
+static bool is_taken(const struct inquiry *inquiry, const struct gpu *gpu)
+{
+    return process_asked_about(inquiry, gpu) != NULL;
+}
+
+static bool is_any(const struct inquiry *inquiry, const struct gpu *gpu)
+{
+    return true;
+}
+
+static bool choose(struct inquiry *inquiry,
+                   bool (*wanted)(const struct inquiry *, const struct gpu *))
+{
+    FOR_EACH_OF(gpu, inquiry->node->gpus, inquiry->node->gpu_count)
+        if (gpu->state == GPU_ANSWERING && wanted(inquiry, gpu))
+            APPEND(inquiry->workers, inquiry->worker_count)->gpu = gpu;
+    return inquiry->worker_count > 0;
+}
+
+static int choose_workers(struct inquiry *inquiry, struct error *err)
+{
+    struct phrase subject = inquiry_subject(inquiry);
+
+    if (!*subject.text &&
+        (choose(inquiry, is_working) || choose(inquiry, is_taken) || choose(inquiry, is_any)))
+        return 0;
+    if (choose(inquiry, is_taken))
+        return 0;
+    if (*subject.text)
+        return error_set(err, -ENOENT,
+                         "%s is on no GPU of this node that answers; `gpukeel jobs` lists what "
+                         "runs here, and PIDs are the host's",
+                         subject.text);
+    return error_set(err, -ENOENT, "%s",
+                     node_is_live(inquiry->node)
+                         ? "no GPU answers; `gpukeel status` says why"
+                         : "no GPU's readings in it; give a log of nvidia-smi dmon or --query-gpu");
+}
+
+int inquiry_find_workers(struct inquiry *inquiry, struct error *err)
+{
+    int r = choose_workers(inquiry, err);
+    if (r == 0)
+        measure_workers(inquiry);
+    return r;
+}
