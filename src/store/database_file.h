@@ -19,5 +19,10 @@ struct file_rights file_rights_in(const char *directory);
 struct file_rights file_rights_take(struct file_rights rights);
 void file_rights_restore(struct file_rights *before);
 
+/* Until the end of the block. */
+#define USE_FILE_RIGHTS(rights)                                                 \
+    __attribute__((unused)) AUTO(file_rights_restore) struct file_rights own_ = \
+        file_rights_take(rights)
+
 /* Make or migrate it. On a read-only file system it is opened for reading. */
 MUST_CHECK int database_file_open(const char *path, sqlite3 **ret_db, struct error *err);

@@ -181,7 +181,7 @@ static int start_thread(struct store *store)
 
 static void release(struct store *store)
 {
-    AUTO(file_rights_restore) struct file_rights own = file_rights_take(store->rights);
+    USE_FILE_RIGHTS(store->rights);
 
     (void)sqlite3_close(store->db);
     cleanup_fd(&store->finished_fd);
@@ -200,7 +200,7 @@ int store_open(const char *state_dir, struct store_options options, struct store
         return error_set(err, -errno, "%s: %m", path);
 
     const struct file_rights rights = file_rights_in(directory);
-    AUTO(file_rights_restore) struct file_rights own = file_rights_take(rights);
+    USE_FILE_RIGHTS(rights);
     struct store *store = NEW(struct store);
     *store =
         (struct store){take_lock(directory, options.lock_wait_ms, err), -1, rights,

@@ -44,7 +44,7 @@ static char *host_of(const struct gathering *gathering, const char *label)
 {
     char *host = xstrdup(label), *port = strrchr(host, ':');
 
-    if (port && port[1] && !port[1 + strspn(port + 1, "0123456789")]) {
+    if (port && port > host && port[1] && !port[1 + strspn(port + 1, "0123456789")]) {
         *port = '\0';
         if (gathering && json_get_integer(gathering->targets, host) > 1)
             *port = ':';
