@@ -4,9 +4,11 @@
 #include "base/memory.h"
 #include "wire/control.h"
 
+#include <fcntl.h>
 #include <libgen.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
+#include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
@@ -71,24 +73,42 @@ static int clear_stale_socket(const struct sockaddr_un *address, struct error *e
     return 0;
 }
 
-int listen_unix(const char *path, struct error *err)
+static int bind_and_listen(const struct sockaddr_un *address, struct error *err)
 {
-    AUTO_FREE char *parent = xstrdup(path);
-    struct sockaddr_un address;
-    int r;
+    const char *path = address->sun_path;
 
-    if ((r = control_address(path, &address, err)) < 0 ||
-        (r = directory_create(dirname(parent), 0755, err)) < 0 ||
-        (r = clear_stale_socket(&address, err)) < 0)
+    int r = clear_stale_socket(address, err);
+    if (r < 0)
         return r;
 
     AUTO_FD int fd = socket(AF_UNIX, SOCKET_KIND, 0);
     mode_t mask = umask(0111);
-    if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0 ||
+    if (fd < 0 || bind(fd, (const struct sockaddr *)address, sizeof(*address)) < 0 ||
         listen(fd, SOMAXCONN) < 0)
         r = error_set(err, -errno, "listen on %s: %m; choose another path with --socket", path);
     (void)umask(mask);
     return r < 0 ? r : TAKE_FD(fd);
+}
+
+int listen_unix(const char *path, struct error *err)
+{
+    AUTO_FREE char *parent = xstrdup(path);
+    AUTO_FREE char *lock_path = xasprintf("%s.lock", path);
+    struct sockaddr_un address;
+    int r;
+
+    if ((r = control_address(path, &address, err)) < 0 ||
+        (r = directory_create(dirname(parent), 0755, err)) < 0)
+        return r;
+
+    /* Between bind() and listen(), another agent's socket looks stale. */
+    AUTO_FD int lock =
+        open(lock_path, O_RDONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600);
+    if (lock >= 0 && flock(lock, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)
+        return error_set(err, -EADDRINUSE, "another agent is starting at %s", path);
+    r = bind_and_listen(&address, err);
+    (void)unlink(lock_path);
+    return r;
 }
 
 struct phrase listener_address(int fd)

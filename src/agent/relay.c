@@ -75,8 +75,10 @@ static int status_of(int result)
     case -ENOENT:
         return HTTP_NOTFOUND;
     case -EIO:
+    case -EUCLEAN:
         return HTTP_INTERNAL;
     case -EAGAIN:
+    case -ENOBUFS:
         return HTTP_SERVUNAVAIL;
     default:
         return HTTP_BADREQUEST;

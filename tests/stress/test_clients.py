@@ -5,6 +5,7 @@ import resource
 import socket
 import subprocess
 import time
+from statistics import median
 
 import pytest
 from harness import BUILD, PATIENCE, wait_for
@@ -109,7 +110,7 @@ def test_caps_hold_and_samples_and_scrapes_go_on(node, connect):
     print(
         f"{len(crowd)} clients; {most} descriptors, from {calm}; peak memory {peak / MIB:.0f} MiB"
     )
-    print(f"{len(scrapes)} scrapes, the slowest in {max(scrapes):.2f} s")
+    print(f"{len(scrapes)} scrapes: median {median(scrapes):.2f} s, slowest {max(scrapes):.2f} s")
     assert most <= calm + 2 * (CONNECTIONS_MAX + 2) and peak < 160 * MIB
     wait_for(lambda: descriptors(worker) <= calm, "the connections to close")
     wait_for(lambda: agent.request("/api/v1/history?signals=power")[0] == 200, "the queries")
