@@ -61,6 +61,13 @@ void clearing_count_time(struct incident *incident, const struct gpu *gpu,
         incident->clean_ms += MIN(elapsed_ms, MINUTE_MS);
 }
 
+static bool is_on_another(const struct node *node, const struct event *event, const struct gpu *gpu)
+{
+    const struct gpu *named = node_gpu_at(node, event->pci);
+
+    return gpu && named && named != gpu;
+}
+
 static bool reset_since(const struct incident *incident, const struct gpu *gpu,
                         const struct node *node)
 {
@@ -77,6 +84,7 @@ static bool reset_since(const struct incident *incident, const struct gpu *gpu,
     /* If the log still holds the fault, its rule is quiet because it has seen the recovery. */
     FOR_EACH_OF(tally, node->events.tallies, node->events.tally_count)
         if (tally->first.code == incident->finding.code &&
+            !is_on_another(node, &tally->first, gpu) &&
             llabs(tally->last_wall_ms - evidence_ms) < SECOND_MS)
             return true;
     return false;

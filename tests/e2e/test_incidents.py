@@ -430,3 +430,15 @@ def test_a_resolve_outlasts_a_restart_though_the_log_cannot_be_dated(node):
     assert agent.report()["verdict"] == "ok"
     log_fault()
     assert agent.wait_finding("xid", "fail")["incident"] == 2
+
+
+def test_a_neighbours_fault_does_not_clear_one_that_the_log_has_lost(node, agent):
+    kmsg = node.root / "dev/kmsg"
+    boot, gpus = kmsg.read_text(), agent.report()["gpus"]
+    node.log_kernel(*(f"NVRM: Xid (PCI:{gpu['pci'][:-2]}): 48, pid=1, name=a" for gpu in gpus[:2]))
+    wait_for(lambda: histories(node) == [("xid", "open")] * 2, agent.log)
+    assert agent.stop() == 0
+
+    kmsg.write_text(boot + kmsg.read_text().splitlines(keepends=True)[-1])
+    node.start().wait_samples(2)
+    assert histories(node) == [("xid", "open")] * 2

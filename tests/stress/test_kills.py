@@ -10,7 +10,7 @@ import threading
 import time
 
 from harness import PATIENCE, findings, wait_for
-from strain import ask, exchange, set_power, sized, targets, xid_line
+from strain import ask, connect_socket, exchange, set_power, sized, targets, xid_line
 
 GPUS = 2
 CLOSED_CHECKED = 100  # the store keeps 256
@@ -32,7 +32,9 @@ class Promises:
         listed = {each["incident"]: each for each in self.listed()}
         for number in sorted(self.incidents)[-CLOSED_CHECKED:]:
             opened, states = self.incidents[number]
-            assert listed[number]["opened"] == opened and listed[number]["state"] in states
+            assert listed[number]["opened"] == opened and listed[number]["state"] in states, listed[
+                number
+            ]
 
     def listed(self):
         return ask(self.node, "incidents?all=1")["incidents"]
@@ -70,6 +72,11 @@ def forget_log(node):
     kmsg.write_text(last.partition(";")[0] + ";nothing of note\n")
 
 
+def is_listening(node):
+    with contextlib.suppress(OSError), connect_socket(node):
+        return True
+
+
 @contextlib.contextmanager
 def doomed_agent(node):
     """Yields kill(). Afterwards all of its processes have gone, as their standard error shows."""
@@ -80,8 +87,9 @@ def doomed_agent(node):
             yield lambda: os.killpg(launcher.pid, signal.SIGKILL)
         finally:
             os.killpg(launcher.pid, signal.SIGKILL)
-            launcher.communicate(timeout=PATIENCE)
-    assert launcher.returncode == -signal.SIGKILL
+            said = launcher.communicate(timeout=PATIENCE)[1]
+            assert launcher.returncode == -signal.SIGKILL, said
+    wait_for(lambda: not is_listening(node), "the socket to close")
 
 
 def gpus_once_up(node):
