@@ -40,8 +40,7 @@ static const struct known_error known_errors[] = {
      "The GPU requires a reset",
      "The driver has given up on it, usually after a firmware timeout or an uncorrectable memory "
      "error.",
-     "Run `gpukeel status` for the cause, and reset the GPU when it is idle: `" RESET_COMMAND
-     " -i PCI`"},
+     "Run `gpukeel status` for the cause, and reset the GPU when it is idle: " RESET_ADVICE},
     {{"ERR!"},
      "nvidia-smi shows ERR!",
      "The driver returned an error for that reading. For the fan alone it can be a dead sensor; "
@@ -56,8 +55,8 @@ static const struct known_error known_errors[] = {
     {{"uncorrectable ECC error", "ECCUncorrectable", "ECC_UNCORRECTABLE"},
      "CUDA error 214: uncorrectable ECC error",
      "GPU memory was corrupted, so the job's results since its last checkpoint cannot be trusted.",
-     "Run `gpukeel status`: Xid 94 needs only a restart of the job, 48 and 95 a reset: "
-     "`" RESET_COMMAND " -i PCI`"},
+     "Run `gpukeel status`: Xid 94 needs only a restart of the job, 48 and 95 a "
+     "reset: " RESET_ADVICE},
     {{"illegal memory access", "illegal instruction", "misaligned address",
       "unspecified launch failure"},
      "A CUDA kernel faulted",

@@ -44,6 +44,9 @@ void rule_clears(struct judgement *judgement, struct finding *finding, enum clea
 bool rule_needs(struct judgement *judgement, const struct gpu *gpu, enum signal signal,
                 const char *what);
 
+/* One reason for all that only needs more time, so that a healthy node lists it once. */
+#define TOO_EARLY "not watched for long enough"
+
 /* List `what` as unchecked. Both strings must outlive the assessment. `gpu` may be NULL. */
 void rule_skip(struct judgement *judgement, const struct gpu *gpu, const char *what,
                const char *why);

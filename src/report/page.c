@@ -42,7 +42,7 @@ static size_t columns(const char *text, size_t length)
     return count;
 }
 
-static size_t current_column(const struct page *page)
+size_t page_column(const struct page *page)
 {
     const char *text = buffer_text(&page->text), *newline = memrchr(text, '\n', page->text.length);
     const char *line = newline ? newline + 1 : text;
@@ -97,7 +97,7 @@ static size_t word_length(const char *text)
 void page_wrap(struct page *page, enum tone tone, size_t indent, const char *text)
 {
     AUTO_BUFFER struct buffer safe = {0};
-    size_t column = current_column(page);
+    size_t column = page_column(page);
 
     buffer_add_escaped(&safe, text);
     set_tone(page, TONE_PLAIN, tone);
@@ -121,7 +121,7 @@ void page_wrap(struct page *page, enum tone tone, size_t indent, const char *tex
 static bool start_field(struct page *page, const char *label, const char *text)
 {
     if (text && *text)
-        page_cell(page, TONE_FAINT, -FIELD_INDENT, phrase_format("  %s", label).text);
+        page_cell(page, TONE_FAINT, -FIELD_INDENT, phrase_format("  %s ", label).text);
     return text && *text;
 }
 

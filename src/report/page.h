@@ -31,6 +31,7 @@ enum tone tone_of(const char *name);
 /* Add text, padded to `width` columns: on the left if that is positive, as in printf. */
 void page_cell(struct page *page, enum tone tone, int width, const char *text);
 void page_end_line(struct page *page);
+size_t page_column(const struct page *page);
 
 /* Add words up to the end of a line, going on at `indent` when the page is full. Text in
  * `backquotes` is never broken, so that commands can be copied. */

@@ -2,13 +2,45 @@
 
 #include "base/clock.h"
 
-static void add_lines(struct page *page, const json_t *lines, const char *key)
+#define ALIKE_TOLD_MAX 3
+
+static size_t count_alike(const json_t *causes, size_t first)
 {
-    const json_t *line;
+    const char *name = json_get_text(json_array_get(causes, first), "cause");
+    size_t count = 1;
+
+    while (first + count < json_array_size(causes) &&
+           text_equal(json_get_text(json_array_get(causes, first + count), "cause"), name))
+        count++;
+    return count;
+}
+
+/* What holds for many GPUs, such as a site's power limit, must not bury what holds for one. */
+static void add_causes(struct page *page, const json_t *causes)
+{
+    for (size_t i = 0; i < json_array_size(causes); i++) {
+        const json_t *cause = json_array_get(causes, i);
+        const size_t alike = count_alike(causes, i);
+        AUTO_BUFFER struct buffer others = {0};
+
+        page_field(page, json_get_text(cause, "label"), json_get_text(cause, "figures"));
+        for (size_t left = alike > ALIKE_TOLD_MAX ? alike - 1 : 0; left > 0; left--) {
+            const json_t *gpus = json_object_get(json_array_get(causes, ++i), "gpus");
+
+            buffer_printf(&others, "%s%d", others.length ? ", " : "GPUs ",
+                          (int)json_integer_value(json_array_get(gpus, 0)));
+        }
+        page_field(page, "Likewise", buffer_text(&others));
+    }
+}
+
+static void add_notes(struct page *page, const json_t *notes)
+{
+    const json_t *note;
     size_t i;
 
-    json_array_foreach(lines, i, line)
-        page_field(page, json_get_text(line, "label"), json_get_text(line, key));
+    json_array_foreach(notes, i, note)
+        page_field(page, json_get_text(note, "label"), json_get_text(note, "text"));
 }
 
 static void add_ruled_out(struct page *page, const json_t *subjects)
@@ -70,8 +102,8 @@ void report_slow_text(struct page *page, const json_t *answer)
 {
     page_wrap(page, json_is_true(json_object_get(answer, "of_node")) ? TONE_WARNING : TONE_STRONG,
               0, json_get_text(answer, "summary"));
-    add_lines(page, json_object_get(answer, "causes"), "figures");
-    add_lines(page, json_object_get(answer, "notes"), "text");
+    add_causes(page, json_object_get(answer, "causes"));
+    add_notes(page, json_object_get(answer, "notes"));
     add_ruled_out(page, json_object_get(answer, "ruled_out"));
     add_unseen(page, json_object_get(answer, "unseen"));
     add_basis(page, answer);

@@ -28,7 +28,7 @@ static size_t count_with(const json_t *array, const char *key, const char *value
     return count;
 }
 
-static void add_verdict(struct page *page, const json_t *report)
+void report_verdict(struct page *page, const json_t *report)
 {
     const char *node = json_get_text(report, "node"), *verdict = json_get_text(report, "verdict");
 
@@ -55,16 +55,21 @@ static void add_headline(struct page *page, const json_t *report)
 {
     const char *version = json_get_text(json_object_get(report, "driver"), "version");
     int action = text_find(json_get_text(report, "action"), action_names, ACTION_COUNT);
-    AUTO_BUFFER struct buffer line = {0};
+    AUTO_BUFFER struct buffer facts = {0};
 
-    if (action > ACTION_NONE && text_equal(json_get_text(report, "verdict"), "fail"))
-        buffer_printf(&line, ": drain, then %s", action_advice[action]);
-    buffer_add(&line, ".");
-    describe_gpus(&line, report);
+    describe_gpus(&facts, report);
     if (*version)
-        buffer_printf(&line, " Driver %s.", version);
-    add_verdict(page, report);
-    page_wrap(page, TONE_PLAIN, 0, line.data);
+        buffer_printf(&facts, " Driver %s.", version);
+    report_verdict(page, report);
+    if (action > ACTION_NONE && text_equal(json_get_text(report, "verdict"), "fail"))
+        page_cell(page, TONE_PLAIN, 0,
+                  phrase_format(": drain, then %s", action_advice[action]).text);
+    page_cell(page, TONE_PLAIN, 0, ".");
+
+    bool fits = page_column(page) + facts.length <= PAGE_WIDTH || facts.length == 0;
+    if (!fits)
+        page_end_line(page);
+    page_wrap(page, TONE_PLAIN, 0, buffer_text(&facts) + !fits);
 }
 
 /* Whatever such a GPU gives as its memory, what counts is how much the host has left. */
@@ -191,19 +196,49 @@ static void add_findings(struct page *page, const json_t *report)
     }
 }
 
+/* The position of the next entry with this reason, or the end. */
+static size_t find_reason(const json_t *unchecked, size_t from, const char *why)
+{
+    while (from < json_array_size(unchecked) &&
+           !text_equal(json_get_text(json_array_get(unchecked, from), "why"), why))
+        from++;
+    return from;
+}
+
+/* "a, b of GPUs 0-7; c of GPU 2": neighbours name the same GPUs once. */
+static void list_unchecked(struct buffer *out, const json_t *unchecked, const char *why)
+{
+    for (size_t i = find_reason(unchecked, 0, why); i < json_array_size(unchecked);) {
+        const json_t *entry = json_array_get(unchecked, i);
+        const json_t *next = json_array_get(unchecked, i = find_reason(unchecked, i + 1, why));
+        const char *what = json_get_text(entry, "what"), *gpus = strstr(what, " of GPU");
+
+        if (gpus && json_equal(json_object_get(entry, "gpus"), json_object_get(next, "gpus")))
+            buffer_printf(out, "%.*s, ", (int)(gpus - what), what);
+        else
+            buffer_printf(out, "%s%s", what, next ? "; " : "");
+    }
+}
+
+/* One item for each reason. */
 static void add_unchecked(struct page *page, const json_t *unchecked)
 {
     const json_t *entry;
     size_t i;
 
     json_array_foreach(unchecked, i, entry) {
+        const char *why = json_get_text(entry, "why");
         AUTO_BUFFER struct buffer line = {0};
 
         if (i == 0) {
             page_end_line(page);
             page_wrap(page, TONE_FAINT, 0, "Not checked:");
         }
-        buffer_printf(&line, "  %s: %s", json_get_text(entry, "what"), json_get_text(entry, "why"));
+        if (find_reason(unchecked, 0, why) < i)
+            continue;
+        buffer_add(&line, "  ");
+        list_unchecked(&line, unchecked, why);
+        buffer_printf(&line, ": %s", why);
         page_wrap(page, TONE_FAINT, 4, line.data);
     }
 }
@@ -245,7 +280,7 @@ void report_line(struct page *page, const json_t *report)
             buffer_printf(&line, ", and %zu more", notable - 1);
         buffer_printf(&line, "; action: %s", json_get_text(report, "action"));
     }
-    add_verdict(page, report);
+    report_verdict(page, report);
     page_cell(page, TONE_PLAIN, 0, line.data);
     page_end_line(page);
 }

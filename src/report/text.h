@@ -4,6 +4,9 @@
 #include "base/json.h"
 #include "report/page.h"
 
+/* "node117: FAIL", from the `node` and `verdict` of any document. The line stays open. */
+void report_verdict(struct page *page, const json_t *report);
+
 /* The verdict, a table of GPUs that fits 80 columns, the findings, and what was not checked. */
 void report_text(struct page *page, const json_t *report);
 

@@ -48,6 +48,16 @@ def test_d1_the_cause_is_named_and_not_the_45s_that_follow(node, agent):
     assert finding["code"] == 62 and finding["gpus"] == [3] and "45" in finding["followed"]
 
 
+def test_what_was_logged_before_a_driver_reload_is_no_part_of_a_new_fault(node, agent):
+    node.sim("fault", "xid", 45, "--gpu", 5)
+    agent.wait_metrics(lambda metrics: metrics.select("xid_events_total", code=45))
+    node.sim("reload")
+    node.sim("fault", "xid", 119, "--gpu", 5)
+    advice = "`sudo gpukeel recover 5`"
+    report = agent.wait_report(lambda report: any(advice in f["next"] for f in findings(report)))
+    assert "Xid 45" not in str(findings(report, "xid"))
+
+
 def test_d2_the_boot_is_read_from_its_start_and_once_across_restarts(node):
     node.sim("fault", "lost", "--gpu", 3)
     for _ in range(2):

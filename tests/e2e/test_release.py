@@ -157,23 +157,20 @@ def test_e4_holders_are_found_without_nvml(node):
 
 
 @pytest.mark.parametrize("with_agent", [True, False])
-def test_the_printed_reset_works(node, with_agent):
+def test_the_printed_reset_works(node, scratch, with_agent):
     agent = node.start() if with_agent else None
     node.sim("fault", "remap-pending", "--gpu", 5)
     report = wait_for(lambda: findings(found := node.report()) and found)
-    command = shlex.split(
-        findings(report)[0]["next"].rpartition("gpukeel release ")[2].rstrip("`.")
-    )
+    command = shlex.split(findings(report)[0]["next"].rpartition("gpukeel ")[2].rstrip("`."))
+    assert command[0] == ("recover" if agent else "release")
     if agent:
         bare = subprocess.run(
-            command[1:], env=node.env, capture_output=True, text=True, check=False
+            ["nvidia-smi", "-r", "-i", "5"], env=node.env, capture_output=True, check=False
         )
-        assert (bare.returncode, "in use" in bare.stdout) == (255, True)
+        assert (bare.returncode, b"in use" in bare.stdout) == (255, True)
 
-    said = release(node, *command)
-    assert "All done." in said
-    assert "8/8 GPUs back" in said
-    assert ("nothing to release" in said) != with_agent
+    done = node.cli(*command, cwd=scratch)
+    assert done.returncode == 0 and "All done." in done.stdout + done.stderr
     assert node.report()["gpus"][5]["readings"]["row_remap_pending"] == 0
 
 

@@ -43,6 +43,26 @@ def write_run(path, slow_minutes):
     return path
 
 
+def test_a_job_that_has_lost_a_gpu_is_not_told_that_the_node_is_fine(node):
+    node.sim("load", 100, "--gpu", "0-3", "--cgroup", JOB)
+    node.sim("load", 100, "--gpu", "4-7", "--cgroup", JOB.replace("481516", "9"))
+    agent = node.start()
+    agent.wait_report(lambda report: all(gpu["processes"] for gpu in report["gpus"]))
+    agent.wait_samples(2)
+    node.sim("fault", "lost", "--gpu", 1)
+
+    assert "reboot" in wait_cause(node, "lost-gpu", "--job", 481516)["next"]
+    assert re.search(r"GPUs 0, 2-3 +GPU 1 fell", node.cli("why-slow", "--job", 481516).stdout)
+    assert not as_answer(node.cli("why-slow", "--json", "--job", 9))["of_node"]
+
+
+def test_a_limit_on_every_gpu_is_told_once(node, agent):
+    assert node.cli("config", "set", "--power-limit", 500).returncode == 0
+    node.sim("load", 100)
+    wait_for(lambda: "Likewise  GPUs 1, 2, 3, 4, 5, 6, 7" in node.cli("why-slow").stdout)
+    assert node.cli("why-slow").stdout.count("(500 of 700 W)") == 1
+
+
 def test_2_5_a_jobs_owner_learns_which_gpu_is_held_back(node):
     node.sim("load", 100, "--cgroup", JOB)
     node.sim("fault", "throttle", "power-brake", "--gpu", 5)

@@ -47,7 +47,7 @@ static void test_d1_burst_is_one_finding_that_names_its_cause(void **state)
     assert_int_equal(gpu_set_count(&finding->gpus), 1);
     assert_string_equal(finding->followed, "8 x Xid 45 on it and 7 other GPUs");
     assert_string_equal(finding->affected, "train (pid 5)");
-    assert_contains(finding->next, "gpukeel release -- nvidia-smi -r -i 0000:30:00.0");
+    assert_contains(finding->next, "`sudo gpukeel recover 2`");
 }
 
 static void test_separate_faults_stay_separate(void **state)

@@ -77,7 +77,7 @@ static void test_an_uncorrectable_error_fails_at_first_sight(void **state)
     const struct finding *finding =
         assert_finding(fixture, "ecc-uncorrected", 3, SEVERITY_FAIL, ACTION_RESET_GPU);
     assert_contains(finding->summary, "GPU 3 has had 2 uncorrectable");
-    assert_contains(finding->next, "gpukeel release -- nvidia-smi -r -i 0000:40:00.0");
+    assert_contains(finding->next, "`sudo gpukeel recover 3`");
     assert_int_equal(fixture->assessment.finding_count, 1);
 
     fixture_set(fixture, 3, SIGNAL_REMAP_FAILED, 1);
@@ -170,7 +170,7 @@ static void test_one_sample_has_no_rate_but_a_huge_count_warns(void **state)
     fixture_judge(fixture);
     assert_null(fixture_finding(fixture, "ecc-storm", 0));
     assert_finding(fixture, "ecc-storm", 1, SEVERITY_WARN, ACTION_INSPECT);
-    assert_contains(fixture_unchecked(fixture, "rate of corrected"), "more than one sample");
+    assert_contains(fixture_unchecked(fixture, "rate of corrected"), "long enough");
 }
 
 static void test_corrected_errors_warn_when_they_gather_pace(void **state)

@@ -145,7 +145,7 @@ static void test_replays_are_judged_by_rate_and_link_speed(void **state)
     fixture_set(fixture, ALL_GPUS, SIGNAL_PCIE_REPLAYS, 174);
     fixture_judge(fixture);
     assert_no_findings(fixture);
-    assert_contains(fixture_unchecked(fixture, "PCIe error rates"), "more than one sample");
+    assert_contains(fixture_unchecked(fixture, "PCIe error rates"), "long enough");
 
     fixture_add(fixture, 0, SIGNAL_PCIE_REPLAYS, 31);
     fixture_add(fixture, 1, SIGNAL_PCIE_REPLAYS, 32);

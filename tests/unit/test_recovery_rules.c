@@ -44,7 +44,7 @@ static void test_an_old_driver_asks_for_a_reset_by_refusing_calls(void **state)
     fixture_judge(fixture);
     assert_contains(
         assert_finding(fixture, "recovery-action", 2, SEVERITY_FAIL, ACTION_RESET_GPU)->next,
-        "nvidia-smi -r -i 0000:30:00.0");
+        "`sudo gpukeel recover 2`");
 }
 
 static void test_three_resets_in_a_week_warn(void **state)

@@ -157,6 +157,8 @@ static bool explains(const struct node *node, const struct logged *graver,
         return true;
     if (!near_in_time(graver->tally, other->tally))
         return false;
+    if (tally_predates_driver(node, other->tally) && !graver->cause->over)
+        return false;
     if (graver->cause->over && !cancelled &&
         !(other->event->while_probing && !other->event->pci.known))
         return false; /* what is over explains only its own echoes, and hides no new fault */

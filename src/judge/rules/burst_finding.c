@@ -1,5 +1,6 @@
 /* A burst, put into words. */
 #include "judge/rules/burst.h"
+#include "judge/rules/readings.h"
 
 #include "model/platform.h"
 
@@ -243,10 +244,34 @@ static void describe_members(const struct burst *burst, struct finding *finding)
             finding_cite(finding, "%s", member->event->line);
 }
 
+static bool same_program(const struct event_process *a, const struct event_process *b)
+{
+    return text_equal(a->name, b->name) &&
+           text_equal(owner_text(&a->owner).text, owner_text(&b->owner).text);
+}
+
+/* "train (pid 5, 6, job 7), eval (pid 8)": the ranks of one job are named once. */
+static void write_processes(const struct event_process *const listed[], size_t count,
+                            struct buffer *out)
+{
+    for (size_t i = 0; i < count; i++) {
+        const struct phrase owner = owner_text(&listed[i]->owner);
+
+        if (i == 0 || !same_program(listed[i - 1], listed[i]))
+            buffer_printf(out, "%s%s (pid ", i ? ", " : "",
+                          listed[i]->name[0] ? listed[i]->name : "a process");
+        buffer_printf(out, "%" PRId32, listed[i]->pid);
+        if (i + 1 < count && same_program(listed[i], listed[i + 1]))
+            buffer_add(out, ", ");
+        else
+            buffer_printf(out, "%s%s)", owner.text[0] ? ", " : "", owner.text);
+    }
+}
+
 static void describe_processes(const struct burst *burst, struct finding *finding)
 {
     AUTO_BUFFER struct buffer text = {0};
-    int32_t listed[AFFECTED_MAX];
+    const struct event_process *listed[AFFECTED_MAX];
     size_t count = 0;
     bool more = false;
 
@@ -254,19 +279,14 @@ static void describe_processes(const struct burst *burst, struct finding *findin
         more |= member->tally->more_processes;
         FOR_EACH_OF(process, member->tally->processes, member->tally->process_count) {
             size_t place = 0;
-            while (place < count && listed[place] != process->pid)
+            while (place < count && listed[place]->pid != process->pid)
                 place++;
             more |= place == AFFECTED_MAX;
-            if (place < count || place == AFFECTED_MAX)
-                continue;
-            listed[count++] = process->pid;
-            buffer_separate(&text, ", ");
-            const struct phrase owner = owner_text(&process->owner);
-            buffer_printf(&text, "%s (pid %" PRId32 "%s%s)",
-                          process->name[0] ? process->name : "a process", process->pid,
-                          owner.text[0] ? ", " : "", owner.text);
+            if (place == count && count < AFFECTED_MAX)
+                listed[count++] = process;
         }
     }
+    write_processes(listed, count, &text);
     if (count > 0)
         finding_write(&finding->affected, "%s%s", text.data, more ? " and others" : "");
 }
@@ -315,11 +335,14 @@ static void advise(const struct burst *burst, const struct fault *remedy, struct
     const struct logged *cause = burst->cause;
 
     finding_write(&finding->next, "%s", remedy->next);
-    if (finding->action == ACTION_RESET_GPU && cause->event->pci.known)
-        finding_write(&finding->next, "%s To reset: " RESET_COMMAND " -i %s", remedy->next,
+    if (finding->action == ACTION_RESET_GPU && cause->gpu)
+        finding_write(&finding->next, "%s To reset: %s", remedy->next,
+                      reset_command(burst->node, cause->gpu, finding).text);
+    else if (finding->action == ACTION_RESET_GPU && cause->event->pci.known)
+        finding_write(&finding->next, "%s To reset: `" RESET_COMMAND " -i %s`", remedy->next,
                       pci_text(cause->event->pci).text);
     else if (finding->action == ACTION_RESET_GPU)
-        finding_write(&finding->next, "%s To reset all: " RESET_COMMAND, remedy->next);
+        finding_write(&finding->next, "%s To reset all: `" RESET_COMMAND "`", remedy->next);
     burst_advise_renter(burst->node, cause->gpu, finding);
     if (finding->severity == SEVERITY_FAIL && may_have_recovered(burst, finding)) {
         finding->severity = SEVERITY_WARN;

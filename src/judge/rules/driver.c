@@ -137,6 +137,15 @@ static void explain_no_devices(struct finding *finding, const struct node *node)
                   "says why the driver could not start them.");
 }
 
+/* No driver would help. */
+static void explain_no_gpu(struct finding *finding)
+{
+    finding_write(&finding->summary, "There is no NVIDIA GPU on the PCI bus. %s", finding->summary);
+    finding_write(&finding->next,
+                  "If there should be one, check its seating and power. Without one, try "
+                  "`gpukeel demo`, or `gpukeel diagnose FILE` on another node's log.");
+}
+
 static bool all_passed_through(const struct node *node)
 {
     FOR_EACH_OF(gpu, node->gpus, node->gpu_count)
@@ -180,8 +189,7 @@ static void judge_dark(struct judgement *judgement)
         if (cause->explain)
             cause->explain(finding, node);
         if (node->host.bus_readable && node->gpu_count == 0 && !node->host.wsl)
-            finding_cite(finding,
-                         "there is no NVIDIA GPU on the PCI bus; `gpukeel demo` simulates some");
+            explain_no_gpu(finding);
     }
 }
 

@@ -50,7 +50,7 @@ static void judge_uncorrected(struct judgement *judgement, const struct gpu *gpu
     finding->extent = count;
     CITE_READINGS(finding, gpu, SIGNAL_ECC_UNCORRECTED, SIGNAL_ECC_UNCORRECTED_LIFETIME,
                   SIGNAL_REMAP_PENDING, SIGNAL_RETIREMENT_PENDING, SIGNAL_REPAIR_PENDING);
-    advise_reset(finding, gpu,
+    advise_reset(judgement, finding, gpu,
                  contained ? "Let running jobs finish, then reset it"
                            : "Stop its jobs and reset it");
     if (gpu_flag(gpu, SIGNAL_REMAP_FAILED) || gpu_flag(gpu, SIGNAL_UNREPAIRABLE_MEMORY))
@@ -121,7 +121,7 @@ static void judge_trend(struct judgement *judgement, const struct gpu *gpu)
 
     if (gpu_has(gpu, SIGNAL_ECC_CORRECTED) && judgement->node->origin == ORIGIN_WATCHED &&
         earlier.days == 0)
-        rule_skip(judgement, gpu, "the trend of corrected errors", "it takes three days to see");
+        rule_skip(judgement, gpu, "the three-day trend of corrected errors", TOO_EARLY);
 
     /* One burst is no trend: a weak cell gives one, and is then mapped out. */
     if (recent.days_with_errors < 2 || earlier.days == 0 ||
@@ -147,7 +147,7 @@ const struct rule ecc_rules[] = {
                    "unless the kernel log shows that the driver contained the error (Xid 94).",
         .source = "DCGM fails any volatile double-bit error; NVIDIA's Xid catalogue keeps a GPU "
                   "in service after Xid 94",
-        .next = "Stop its jobs and reset the GPU: " RESET_COMMAND " -i PCI",
+        .next = "Stop its jobs and reset the GPU: " RESET_ADVICE,
         .runbook = "Save the evidence first, because a reset erases the count. The reset maps the "
                    "bad memory out. Distrust what the affected job wrote after the error.",
         .clearing = CLEARS_AFTER_RESET,

@@ -32,7 +32,7 @@ static void judge_leak(struct judgement *judgement, const struct gpu *gpu)
     if (!gpu_flag(gpu, SIGNAL_MEMORY_USED))
         return;
     if (judgement->node->now.steady_ms - gpu->past.first_sampled_ms < lasts_ms)
-        rule_skip(judgement, gpu, "memory leaks", "they take hours to show");
+        rule_skip(judgement, gpu, "memory leaks", TOO_EARLY);
     if (growth->span_ms == 0 || growth->span_ms < lasts_ms ||
         (gpu->process_count == 0 && shares_memory(judgement, gpu)))
         return;
@@ -126,7 +126,7 @@ const struct rule framebuffer_rules[] = {
         .source = "gpukeel's choice",
         .next = "End the dead job's surviving children; `fuser -v /dev/nvidia*` lists them.",
         .runbook = "A context lives until the last process that inherited its descriptors exits. "
-                   "If nothing holds the device, reset the GPU: " RESET_COMMAND " -i PCI",
+                   "If nothing holds the device, reset the GPU: " RESET_ADVICE,
         .clearing = CLEARS_WHEN_GONE,
         .clears = "When the memory is free again.",
         .thresholds = {THRESHOLD_UNOWNED_MIB, THRESHOLD_EXIT_LASTS},

@@ -69,7 +69,7 @@ static void name_missing_cause(struct judgement *judgement, struct finding *find
         finding->action = ACTION_RESET_GPU;
         finding_write(&finding->next,
                       "Look for Xid %d (%s) in older logs; if jobs still fail, reset the "
-                      "GPUs: " RESET_COMMAND,
+                      "GPUs: `" RESET_COMMAND "`",
                       code, cause.meaning);
     }
 }
@@ -249,7 +249,7 @@ const struct rule logged_fault_rules[] = {
         .meaning = "The driver logged that a GPU needs a reset, or is lost or broken until a "
                    "reboot, with no Xid to explain it. Fails.",
         .source = "the messages of NVIDIA's open kernel modules",
-        .next = "Stop the GPU's jobs and reset it: " RESET_COMMAND " -i PCI",
+        .next = "Stop the GPU's jobs and reset it: " RESET_ADVICE,
         .runbook =
             "The GSP firmware has usually stopped answering, and its Xid 119 was rate-limited "
             "or has left the log. If the reset fails, switch the node off and on.",

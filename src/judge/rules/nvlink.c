@@ -117,7 +117,8 @@ static void raise_links_down(struct judgement *judgement, const struct gpu *gpu,
 
     cite_links_down(finding, gpu);
     if (fails)
-        advise_reset(finding, gpu, "Drain the node, then reset the GPU to retrain its links");
+        advise_reset(judgement, finding, gpu,
+                     "Drain the node, then reset the GPU to retrain its links");
     else
         advise_provider(judgement, finding, gpu);
 }

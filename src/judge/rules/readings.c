@@ -51,7 +51,7 @@ bool rule_needs_rise(struct judgement *judgement, const struct gpu *gpu, struct 
                      const char *what)
 {
     if (rise.span_ms == 0)
-        rule_skip(judgement, gpu, what, "it takes more than one sample");
+        rule_skip(judgement, gpu, what, TOO_EARLY);
     return rise.span_ms > 0;
 }
 
@@ -116,17 +116,28 @@ void cite_readings(struct finding *finding, const struct gpu *gpu, const enum si
         if (!gpu_has(gpu, *signal))
             continue;
         buffer_separate(&line, ", ");
-        buffer_printf(&line, "%s %.15g", signals[*signal].name, gpu_value(gpu, *signal));
+        buffer_printf(&line, "%s %.15g", signals[*signal].name,
+                      round(gpu_value(gpu, *signal) * 1000) / 1000);
     }
     finding_cite(finding, "%s", buffer_text(&line));
 }
 
-void advise_reset(struct finding *finding, const struct gpu *gpu, const char *lead)
+struct phrase reset_command(const struct node *node, const struct gpu *gpu,
+                            const struct finding *finding)
 {
-    struct phrase target =
-        gpu->id.pci.known ? pci_text(gpu->id.pci) : phrase_format("%d", gpu->index);
+    if (node->origin == ORIGIN_WATCHED && gpu->state == GPU_ANSWERING &&
+        finding->severity > SEVERITY_INFO && finding->blame != BLAME_APPLICATION)
+        return phrase_format("`sudo gpukeel recover %d`", gpu->index);
+    if (gpu->id.pci.known)
+        return phrase_format("`" RESET_COMMAND " -i %s`", pci_text(gpu->id.pci).text);
+    return phrase_format("`" RESET_COMMAND " -i %d`", gpu->index);
+}
 
-    finding_write(&finding->next, "%s: " RESET_COMMAND " -i %s", lead, target.text);
+void advise_reset(const struct judgement *judgement, struct finding *finding, const struct gpu *gpu,
+                  const char *lead)
+{
+    finding_write(&finding->next, "%s: %s", lead,
+                  reset_command(judgement->node, gpu, finding).text);
 }
 
 void advise_provider(const struct judgement *judgement, struct finding *finding,

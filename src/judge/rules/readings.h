@@ -57,7 +57,12 @@ void cite_readings(struct finding *finding, const struct gpu *gpu, const enum si
                    size_t count);
 
 /* Make the next step `lead`, then the command that resets this GPU. */
-void advise_reset(struct finding *finding, const struct gpu *gpu, const char *lead);
+void advise_reset(const struct judgement *judgement, struct finding *finding, const struct gpu *gpu,
+                  const char *lead);
+
+/* `gpukeel recover` where it would work: with the agent, an incident and a GPU that answers. */
+struct phrase reset_command(const struct node *node, const struct gpu *gpu,
+                            const struct finding *finding);
 
 /* For a next step that takes hands on the hardware: a tenant can only report it. */
 void advise_provider(const struct judgement *judgement, struct finding *finding,

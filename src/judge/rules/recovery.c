@@ -61,7 +61,7 @@ static void judge_recovery_action(struct judgement *judgement, const struct gpu 
     if (request->next)
         finding_write(&finding->next, "%s", request->next);
     else
-        advise_reset(finding, gpu, "Stop its jobs and reset it");
+        advise_reset(judgement, finding, gpu, "Stop its jobs and reset it");
 }
 
 /* A driver reload or a resume starts all GPUs anew at once, and says nothing about any one of them.

@@ -142,7 +142,7 @@ static void judge_pending(struct judgement *judgement, const struct gpu *gpu)
                        "%s needs a reset to %s", gpu_name(gpu).text, flag->meaning);
         CITE_READINGS(finding, gpu, flag->signal);
         cite_repairs(finding, gpu);
-        advise_reset(finding, gpu, "Let running jobs finish, then reset it");
+        advise_reset(judgement, finding, gpu, "Let running jobs finish, then reset it");
         return;
     }
 }
@@ -237,7 +237,9 @@ static void judge_inforom(struct judgement *judgement, const struct gpu *gpu)
     advise_provider(judgement, finding, gpu);
 }
 
-#define RMA_NEXT "Drain the node and open a case with the vendor, whose field diagnostic decides."
+#define RMA_NEXT                                                                         \
+    "Drain the node, run `gpukeel incident evidence`, and open a case with the vendor, " \
+    "whose field diagnostic decides."
 
 const struct rule repair_rules[] = {
     {
@@ -269,7 +271,7 @@ const struct rule repair_rules[] = {
         .meaning = "A row remap, a page retirement or a channel repair waits for the next reset. "
                    "A warning: running jobs may finish.",
         .source = "DCGM warns of a pending retirement",
-        .next = "Let running jobs finish, then reset the GPU: " RESET_COMMAND " -i PCI",
+        .next = "Let running jobs finish, then reset the GPU: " RESET_ADVICE,
         .runbook = "This is the GPU mending itself, and no reason to replace it. Where a reset is "
                    "refused, as in many virtual machines, reboot.",
         .clearing = CLEARS_WHEN_GONE,

@@ -80,7 +80,7 @@ static void raise_wedged(struct judgement *judgement, const struct gpu *gpu)
         "%s cannot tell its own state, as happens when it needs a reset", gpu_name(gpu).text);
 
     cite_failed(finding, gpu);
-    advise_reset(finding, gpu, "Save the kernel log, then stop its jobs and reset it");
+    advise_reset(judgement, finding, gpu, "Save the kernel log, then stop its jobs and reset it");
 }
 
 static void judge_errors(struct judgement *judgement, const struct gpu *gpu)
@@ -119,7 +119,7 @@ static void judge_errors(struct judgement *judgement, const struct gpu *gpu)
                              "%s answers with errors: %s%s cannot be read", gpu_name(gpu).text,
                              first_failed,
                              failed > 1 ? phrase_format(" and %zu more", failed - 1).text : "");
-        advise_reset(finding, gpu, ERRORS_ADVICE);
+        advise_reset(judgement, finding, gpu, ERRORS_ADVICE);
         if (fan && failed == 1)
             finding_write(&finding->next, "Check that the card's fans turn and are plugged in.");
         if (failed > 1)
@@ -217,7 +217,7 @@ const struct rule telemetry_rules[] = {
                    "file only those four and the fan count, and a GPU fails if its performance "
                    "state or MIG mode is unreadable along with its fan or temperature.",
         .source = "NVML's return codes",
-        .next = ERRORS_ADVICE ": " RESET_COMMAND " -i PCI",
+        .next = ERRORS_ADVICE ": " RESET_ADVICE,
         .runbook = "Errors on every reading usually come before a GPU falls off the bus or its "
                    "firmware times out.",
         .judge_gpu = judge_errors,

@@ -330,14 +330,41 @@ static const char *check_binding(struct inquiry *inquiry)
                                        : inquiry_unsaved(inquiry);
 }
 
+static bool was_asked_about(const struct inquiry *inquiry, const struct gpu *gpu)
+{
+    const struct last_words *last = &gpu->last;
+
+    FOR_EACH_OF(process, last->processes, MIN(last->process_count, ARRAY_LEN(last->processes)))
+        if (inquiry_covers(inquiry, process))
+            return true;
+    return false;
+}
+
+/* A GPU that has stopped answering is no worker, but the others may well be waiting for it. */
+static const char *check_lost(struct inquiry *inquiry)
+{
+    const struct node *node = inquiry->node;
+
+    FOR_EACH_OF(finding, inquiry->assessment.findings, inquiry->assessment.finding_count)
+        FOR_EACH_OF(gpu, node->gpus, node->gpu_count) {
+            const struct cause cause = {"lost-gpu", CULPRIT_NODE, "beside a GPU that has failed",
+                                        finding->next};
+
+            if ((gpu->state == GPU_LOST || gpu->state == GPU_HUNG) &&
+                finding->severity > SEVERITY_INFO &&
+                gpu_set_has(&finding->gpus, node_position(node, gpu)) &&
+                was_asked_about(inquiry, gpu)) {
+                inquiry_find(inquiry, NULL, &cause, "%s", finding->summary);
+                return BESIDE_THE_POINT;
+            }
+        }
+    return BESIDE_THE_POINT;
+}
+
 const struct check node_checks[] = {
-    {"a straggler", check_straggler},
-    {"the power brake", check_brake},
-    {"temperature", check_heat},
-    {"lowered limits", check_settings},
-    {"the vGPU licence", check_licence},
-    {"the PCIe link", check_pcie},
-    {"NVLink faults", check_nvlink},
-    {"CPU binding", check_binding},
-    {0},
+    {"a lost GPU", check_lost},         {"a straggler", check_straggler},
+    {"the power brake", check_brake},   {"temperature", check_heat},
+    {"lowered limits", check_settings}, {"the vGPU licence", check_licence},
+    {"the PCIe link", check_pcie},      {"NVLink faults", check_nvlink},
+    {"CPU binding", check_binding},     {0},
 };

@@ -208,7 +208,7 @@ static void list_unchecked(struct judgement *judgement)
         if (recent_span_ms(&gpu->recent, node->now.steady_ms) <
             MIN(rule_threshold_ms(judgement, THRESHOLD_STRAGGLER_LASTS),
                 RECENT_MINUTES * MINUTE_MS))
-            rule_skip(judgement, NULL, what, "they take minutes to show");
+            rule_skip(judgement, NULL, what, TOO_EARLY);
         else if (!gpu_has(gpu, SIGNAL_SM_CLOCK) || !gpu_has(gpu, SIGNAL_POWER))
             rule_skip(judgement, NULL, what, "it takes clocks and power");
         return;
