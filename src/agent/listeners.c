@@ -24,8 +24,8 @@ static int resolve(const char *flag, const char *address, struct addrinfo **ret_
     int64_t port;
 
     if (!colon || text_to_integer(colon + 1, 10, &port) < 0 || port < 0 || port > UINT16_MAX)
-        return error_set(err, -EINVAL, "%s %s: expected HOST:PORT, such as 127.0.0.1:9479", flag,
-                         address);
+        return error_set(err, -EDESTADDRREQ, "%s %s: expected HOST:PORT, such as 127.0.0.1:9479",
+                         flag, address);
     *colon = '\0';
     if (host[0] == '[' && text_ends_with(host, "]")) {
         colon[-1] = '\0';

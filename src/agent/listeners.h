@@ -5,7 +5,7 @@
 #include "base/text.h"
 
 /* HOST:PORT or [HOST]:PORT. An empty host is every interface, and port 0 any free one.
- * `flag` is for messages. */
+ * Any other text gives -EDESTADDRREQ. `flag` is for messages. */
 MUST_CHECK int listen_tcp(const char *flag, const char *address, struct error *err);
 
 /* Anyone may connect. A socket left by a dead agent is replaced; a live one's is not. */

@@ -155,8 +155,9 @@ int main(int argc, char **argv)
     AUTO_FREE char *implied_config = dcgm_options_config(&exporter.options);
     places.implied_config = implied_config;
     places_complete(&places);
-    if (run(&places, &exporter, &err) == 0)
+    int result = run(&places, &exporter, &err);
+    if (result == 0)
         return EXIT_SUCCESS;
     log_line("%s", err.message);
-    return EXIT_FAILURE;
+    return result == -EDESTADDRREQ ? EX_USAGE : EXIT_FAILURE;
 }

@@ -87,7 +87,7 @@ void options_print_help(FILE *out, const struct flag *table)
         struct phrase usage =
             phrase_format("--%s %s", flag->name, flag->argument ? flag->argument : "");
 
-        (void)fprintf(out, "  %-22s %s", usage.text, flag->help);
+        (void)fprintf(out, "  %-21s  %s", usage.text, flag->help);
         if (flag->variable)
             (void)fprintf(out, " [%s]", flag->variable);
         (void)fputc('\n', out);

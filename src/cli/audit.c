@@ -161,7 +161,7 @@ static int run_audit(const struct command *command, char **argv)
     const char *like = NULL, *bad_gpus = NULL;
     bool all = false;
     const struct flag flags[] = {
-        {"like", "FILE", "compare with a known-good node's audit or report, in JSON", &like},
+        {"like", "FILE", "compare with a known-good node's audit or status --json", &like},
         {"bad-gpus", "FILE", "fail if a GPU's UUID or serial number is in this list", &bad_gpus},
         {"all", NULL, "give every item a line of its own", .enabled = &all},
         {0},
@@ -175,10 +175,8 @@ static int run_audit(const struct command *command, char **argv)
     if (invocation.operands.count > 0 ||
         (invocation.operands.command && !invocation.operands.command[0]))
         command_misused(command, "a burn-in goes after --, as in: gpukeel audit -- ./burn-in.sh");
-    if (audit_node(&invocation, like, bad_gpus, &audit, &err) < 0) {
-        log_line("%s", err.message);
-        return VERDICT_UNKNOWN;
-    }
+    if (audit_node(&invocation, like, bad_gpus, &audit, &err) < 0)
+        return command_fail(&invocation, VERDICT_UNKNOWN, &err);
     if (invocation.json)
         command_print_json(audit);
     else

@@ -1,15 +1,55 @@
 #include "cli/command.h"
 
 #include "base/log.h"
+#include "base/memory.h"
 #include "base/text.h"
+#include "report/page.h"
 
 #include <stdarg.h>
 #include <sysexits.h>
 
+static void print_usage(FILE *out, const struct command *command)
+{
+    (void)fprintf(out, "Usage: gpukeel %s [OPTION]...%s%s\n", command->name,
+                  command->operands[0] ? " " : "", command->operands);
+}
+
+static bool continues_paragraph(const char *line)
+{
+    return line && line[0] && line[0] != ' ' && line[0] != '\n' && !text_after(line, "Exit status");
+}
+
+/* Prose is filled to the page's width. Examples are indented, and stay as they are. */
+static void print_details(const char *details)
+{
+    AUTO_FREE char *copy = xstrdup(details);
+    AUTO_BUFFER struct buffer paragraph = {0};
+    struct page page = {0};
+
+    for (char *rest = copy; rest && *rest;) {
+        const char *line = strsep(&rest, "\n");
+
+        if (line[0] == ' ' || !line[0]) {
+            page_cell(&page, TONE_PLAIN, 0, line);
+            page_end_line(&page);
+            continue;
+        }
+        buffer_separate(&paragraph, " ");
+        buffer_add(&paragraph, line);
+        if (!continues_paragraph(rest)) {
+            page_wrap(&page, TONE_PLAIN, 0, paragraph.data);
+            buffer_truncate(&paragraph, 0);
+        }
+    }
+    page_print(&page, stdout);
+}
+
 static _Noreturn void print_help(const struct command *command, const struct flag *const tables[])
 {
-    (void)printf("Usage: gpukeel %s [OPTION]... %s\n%s.\n\n%s\nOptions:\n", command->name,
-                 command->operands, command->summary, command->details);
+    print_usage(stdout, command);
+    (void)printf("%s.\n\n", command->summary);
+    print_details(command->details);
+    (void)puts("\nOptions:");
     for (; *tables; tables++)
         options_print_help(stdout, *tables);
     exit(EXIT_SUCCESS);
@@ -24,8 +64,18 @@ void command_misused(const struct command *command, const char *format, ...)
     (void)vsnprintf(message, sizeof(message), format, arguments);
     va_end(arguments);
     log_line("%s", message);
-    (void)fprintf(stderr, "Usage: gpukeel %s [OPTION]... %s\n", command->name, command->operands);
+    print_usage(stderr, command);
     exit(EX_USAGE);
+}
+
+int command_fail(const struct invocation *invocation, int status, const struct error *err)
+{
+    AUTO_JSON json_t *reply = json_pack("{so}", "error", json_text(err->message));
+
+    log_line("%s", err->message);
+    if (invocation->json)
+        command_print_json(reply);
+    return status;
 }
 
 void command_parse(const struct command *command, char **argv, const struct flag *flags,
@@ -45,6 +95,9 @@ void command_parse(const struct command *command, char **argv, const struct flag
         command_misused(command, "%s", err.message);
     if (invocation->operands.help)
         print_help(command, tables);
+    if (!strstr(command->operands, "-- ")) /* it runs nothing, so -- only ends its options */
+        for (char **word = TAKE(invocation->operands.command); word && *word; word++)
+            invocation->operands.words[invocation->operands.count++] = *word;
     if (invocation->operands.count > 0 && !command->operands[0])
         command_misused(command, "unexpected \"%s\"", invocation->operands.words[0]);
     places_complete(&invocation->places);
@@ -82,8 +135,9 @@ static int print_group_help(const struct command *group, const struct command *c
                  group->summary);
     for (; *members; members++)
         (void)printf("  %-10s %s\n", last_word(*members), (*members)->summary);
-    (void)printf("\n%s\n`gpukeel %s COMMAND --help` gives a command's options.\n", group->details,
-                 group->name);
+    (void)putchar('\n');
+    print_details(group->details);
+    (void)printf("\n`gpukeel %s COMMAND --help` gives a command's options.\n", group->name);
     return EXIT_SUCCESS;
 }
 

@@ -40,6 +40,9 @@ void command_parse(const struct command *command, char **argv, const struct flag
 _Noreturn void command_misused(const struct command *command, const char *format, ...)
     PRINTF_LIKE(2);
 
+/* Say why the command failed, with --json also as {"error": ...}, and return `status`. */
+int command_fail(const struct invocation *invocation, int status, const struct error *err);
+
 /* For a command that is a group of others, named like "incident list": run the one that argv names,
  * or with no name the first. `members` ends with NULL. */
 int command_dispatch(const struct command *group, const struct command *const members[],

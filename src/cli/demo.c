@@ -263,7 +263,7 @@ static int run(const struct command *command, char **argv)
 const struct command demo_command = {
     "demo",
     "",
-    "Take the tour: the agent and its web page on a simulated node that fails",
+    "Tour the agent and its web page, on a simulated node that fails",
     "It needs no GPU and touches none. Its files are removed when it stops.\n"
     "\nExample:\n"
     "  gpukeel demo --listen 127.0.0.1:0 --pace 5s\n",

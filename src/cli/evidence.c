@@ -1,6 +1,5 @@
 #include "cli/evidence.h"
 
-#include "base/log.h"
 #include "base/memory.h"
 #include "cli/archive.h"
 #include "cli/ask.h"
@@ -208,10 +207,8 @@ static int run(const struct command *command, char **argv)
         command_misused(command, "give one incident or one --gpu");
     wish.incident = invocation.operands.count ? invocation.operands.words[0] : NULL;
 
-    if (evidence_write(&invocation.places, &wish, &summary, &err) < 0) {
-        log_line("%s", err.message);
-        return OUTCOME_NOT_DONE;
-    }
+    if (evidence_write(&invocation.places, &wish, &summary, &err) < 0)
+        return command_fail(&invocation, OUTCOME_NOT_DONE, &err);
     if (invocation.json)
         command_print_json(summary);
     else

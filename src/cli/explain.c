@@ -27,7 +27,7 @@ static json_t *explain_code(bool switch_error, int code)
     buffer_printf(&title, "%s %d: %s", switch_error ? "SXid" : "Xid", code, fault.meaning);
     AUTO_BUFFER struct buffer next = {0};
     buffer_printf(&next, "%s%s", fault.next,
-                  fault.action == ACTION_RESET_GPU ? " To reset: `" RESET_COMMAND " -i PCI`" : "");
+                  fault.action == ACTION_RESET_GPU ? " To reset: " RESET_ADVICE : "");
     return json_pack("{ss si sb ss ss? ss ss ss ss}", "kind", switch_error ? "sxid" : "xid", "code",
                      code, "known", fault.name != NULL, "title", title.data, "name", fault.name,
                      "severity", severity_names[fault.severity], "blame", blame_names[fault.blame],
@@ -174,8 +174,6 @@ static int gather_question(const struct operands *operands, struct buffer *quest
         return fd_read_all(STDIN_FILENO, "standard input", PASTE_MAX, question, err);
     FOR_EACH_OF(word, operands->words, operands->count)
         buffer_printf(question, "%s ", *word);
-    for (char **word = operands->command; word && *word; word++)
-        buffer_printf(question, "%s ", *word);
     return 0;
 }
 
@@ -188,10 +186,8 @@ static int run(const struct command *command, char **argv)
 
     command_parse(command, argv, NULL, &invocation);
     if (configuration_load(&invocation.places, &config, &err) < 0 ||
-        gather_question(&invocation.operands, &question, &err) < 0) {
-        log_line("%s", err.message);
-        return VERDICT_UNKNOWN;
-    }
+        gather_question(&invocation.operands, &question, &err) < 0)
+        return command_fail(&invocation, VERDICT_UNKNOWN, &err);
     if (!question.data)
         return list_rules(&config.policy, invocation.json);
 

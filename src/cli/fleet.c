@@ -1,7 +1,6 @@
 /* fleet.c - many nodes side by side, from their reports, from Prometheus, or from old logs. */
 #include "judge/fleet/fleet.h"
 
-#include "base/log.h"
 #include "cli/command.h"
 #include "cli/prometheus.h"
 #include "config/value.h"
@@ -35,12 +34,6 @@ static int show(const struct invocation *invocation, json_t *result,
     return text_find(json_get_text(owned, "verdict"), verdict_names, VERDICT_COUNT);
 }
 
-static int could_not_judge(const struct error *err)
-{
-    log_line("%s", err->message);
-    return VERDICT_UNKNOWN;
-}
-
 static int audit(const struct invocation *invocation, const struct choices *choices,
                  const struct fleet_terms *terms)
 {
@@ -48,10 +41,10 @@ static int audit(const struct invocation *invocation, const struct choices *choi
     struct error err;
 
     if (choices->expect && fleet_read_expected(&fleet, choices->expect, &err) < 0)
-        return could_not_judge(&err);
+        return command_fail(invocation, VERDICT_UNKNOWN, &err);
     if (choices->server.url && fleet_read_metrics(&fleet, &choices->survey, &err) < 0) {
         error_prefix(&err, "Prometheus");
-        return could_not_judge(&err);
+        return command_fail(invocation, VERDICT_UNKNOWN, &err);
     }
     FOR_EACH_OF(path, invocation->operands.words, invocation->operands.count)
         fleet_read_reports(&fleet, *path);
@@ -88,7 +81,7 @@ static int run_fleet(const struct command *command, char **argv)
          &choices.expect},
         {"max-age", "DURATION", "by which a report may trail the newest (1h; 0: any)",
          &choices.max_age},
-        {"replay", NULL, "the files are logs: list the drains that they would cause",
+        {"replay", NULL, "the files are logs: list the drains they would cause",
          .enabled = &choices.replay},
         {"prometheus", "URL", "ask this server for the nodes' state", &choices.server.url},
         {"select", "MATCHERS", "only its series that match, as in 'cluster=\"a\"'",
@@ -111,7 +104,7 @@ static int run_fleet(const struct command *command, char **argv)
     check_choices(command, &choices, files->count, &terms);
 
     if (watch_load_config(invocation.places.config, &config, &err) < 0)
-        return could_not_judge(&err);
+        return command_fail(&invocation, VERDICT_UNKNOWN, &err);
     choices.survey.mean_ms = MAX(policy_ms(&config.policy, THRESHOLD_STRAGGLER_LASTS), SECOND_MS);
     if (choices.replay)
         return show(&invocation, replay_logs(files->words, files->count, &config.policy),

@@ -1,5 +1,4 @@
 /* group.c - gpukeel group: lasting names for sets of GPUs. */
-#include "base/log.h"
 #include "base/text.h"
 #include "cli/ask.h"
 #include "cli/command.h"
@@ -11,10 +10,8 @@ static int ask_and_print(const struct invocation *invocation, const char *route,
     struct page page = page_for(stdout);
     struct error err;
 
-    if (ask(&invocation->places, route, body, &reply, &err) < 0) {
-        log_line("%s", err.message);
-        return OUTCOME_NOT_DONE;
-    }
+    if (ask(&invocation->places, route, body, &reply, &err) < 0)
+        return command_fail(invocation, OUTCOME_NOT_DONE, &err);
     if (invocation->json)
         command_print_json(reply);
     else if (json_object_get(body, "delete"))

@@ -102,7 +102,7 @@ static json_t *fetch(const struct wish *wish, int64_t since_ms, int64_t until_ms
     else if (!wish->csv && !wish->invocation.json)
         json_put(body, "points", json_text(CHART_POINTS));
     if (ask(&wish->invocation.places, "/api/v1/history", body, &history, &err) < 0)
-        log_line("%s", err.message);
+        (void)command_fail(&wish->invocation, EXIT_NO_HISTORY, &err);
 
     int64_t damaged = json_get_integer(history, "damaged_blocks");
     if (damaged > 0)
@@ -173,6 +173,10 @@ static void print_charts(struct wish *wish, const json_t *history)
     const bool blocks = !wish->ascii && chart_can_use_blocks();
     char *rest = wish->signals.data;
 
+    if (!has_series(history)) {
+        say_no_values(wish, rest);
+        return;
+    }
     for (const char *signal; (signal = strsep(&rest, ","));) {
         struct page page = page_for(stdout);
 
@@ -204,7 +208,7 @@ static int run_history(const struct command *command, char **argv)
     struct wish wish = {.gpus = "all", .until = "now"};
     const struct flag flags[] = {
         {"gpus", "LIST", GPUS_HELP " (all)", &wish.gpus},
-        {"since", "WHEN", MOMENT_HELP " (an hour before --until)", &wish.since},
+        {"since", "WHEN", MOMENT_HELP " (--until less 1h)", &wish.since},
         {"until", "WHEN", "likewise (now)", &wish.until},
         {"step", "DURATION", "the time that each value covers", &wish.step},
         {"csv", NULL, "print CSV", .enabled = &wish.csv},

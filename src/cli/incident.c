@@ -1,6 +1,5 @@
 /* incident.c - list, show, resolve and silence incidents. */
 #include "model/incident.h"
-#include "base/log.h"
 #include "cli/ask.h"
 #include "cli/command.h"
 #include "cli/evidence.h"
@@ -17,10 +16,8 @@ static int ask_and_show(const struct invocation *invocation, const char *route, 
     struct page page = page_for(stdout);
     struct error err = {"the arguments are not valid UTF-8"};
 
-    if (!request || ask(&invocation->places, route, request, &reply, &err) < 0) {
-        log_line("%s", err.message);
-        return OUTCOME_NOT_DONE;
-    }
+    if (!request || ask(&invocation->places, route, request, &reply, &err) < 0)
+        return command_fail(invocation, OUTCOME_NOT_DONE, &err);
     if (invocation->json)
         command_print_json(reply);
     else

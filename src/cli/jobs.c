@@ -1,5 +1,4 @@
 /* jobs.c - gpukeel jobs: who has used the GPUs, and how much. */
-#include "base/log.h"
 #include "cli/ask.h"
 #include "cli/command.h"
 #include "model/bill.h"
@@ -35,7 +34,7 @@ static int run_jobs(const struct command *command, char **argv)
     bool csv = false;
     const struct flag flags[] = {
         {"by", "WHAT", "sum by user, job, pod, container, account or gpu", &by},
-        {"since", "WHEN", MOMENT_HELP " (a week before --until)", &since},
+        {"since", "WHEN", MOMENT_HELP " (--until less 7d)", &since},
         {"until", "WHEN", "likewise (now)", &until},
         {"csv", NULL, "print CSV", .enabled = &csv},
         {0},
@@ -47,15 +46,13 @@ static int run_jobs(const struct command *command, char **argv)
     AUTO_JSON json_t *scope = json_pack("{so so so}", "by", json_text(by), "since",
                                         json_text(since), "until", json_text(until));
     if (bill_set_scope(&(struct bill){0}, scope, clock_now().wall_ms, &err) < 0)
-        command_misused(command, "%s", err.message);
+        command_misused(command, "--%s", err.message);
     if (csv && invocation.json)
         command_misused(command, "choose one of --csv and --json");
 
     AUTO_JSON json_t *bill = NULL;
-    if (ask(&invocation.places, "/api/v1/jobs", scope, &bill, &err) < 0) {
-        log_line("%s", err.message);
-        return VERDICT_UNKNOWN;
-    }
+    if (ask(&invocation.places, "/api/v1/jobs", scope, &bill, &err) < 0)
+        return command_fail(&invocation, VERDICT_UNKNOWN, &err);
     name_users(bill);
 
     struct page page = page_for(stdout);

@@ -35,12 +35,6 @@ static int show(const struct invocation *invocation, const json_t *report, layou
     return verdict < 0 ? VERDICT_UNKNOWN : verdict;
 }
 
-static int could_not_judge(const struct error *err)
-{
-    log_line("%s", err->message);
-    return VERDICT_UNKNOWN;
-}
-
 static int judge_this_node(const struct command *command, const struct invocation *invocation,
                            const char *timeout, layout_fn *layout)
 {
@@ -53,7 +47,7 @@ static int judge_this_node(const struct command *command, const struct invocatio
     if (value_duration(timeout, 1, HOUR_MS, &timeout_ms, &err) < 0)
         command_misused(command, "--timeout: %s", err.message);
     if (ask_report(&invocation->places, detail, timeout_ms, &report, &err) < 0)
-        return could_not_judge(&err);
+        return command_fail(invocation, VERDICT_UNKNOWN, &err);
     return show(invocation, report, layout);
 }
 
@@ -64,7 +58,7 @@ static int judge_files(const struct invocation *invocation, char *const paths[],
     struct error err;
 
     if (configuration_load(&invocation->places, &config, &err) < 0)
-        return could_not_judge(&err);
+        return command_fail(invocation, VERDICT_UNKNOWN, &err);
 
     AUTO_WATCH struct watch *watch = watch_new(&config, ORIGIN_SAVED);
     watch_files(watch, paths, count, columns);

@@ -38,11 +38,10 @@ static int run_status(const struct command *command, char **argv)
 
     command_parse(command, argv, NULL, &invocation);
     int r = ask_agent(&invocation.places, "/api/v1/notify", NULL, &listing, &err);
-    if (r < 0) {
-        log_line("%s", ask_found_no_agent(r) ? "no agent is running, so nobody is notified"
-                                             : err.message);
-        return VERDICT_UNKNOWN;
-    }
+    if (ask_found_no_agent(r))
+        r = error_set(&err, r, "no agent is running, so nobody is notified");
+    if (r < 0)
+        return command_fail(&invocation, VERDICT_UNKNOWN, &err);
 
     const json_t *routes = json_object_get(listing, "routes"), *route;
     struct page page = page_for(stdout);
@@ -173,10 +172,10 @@ static int run_test(const struct command *command, char **argv)
     command_parse(command, argv, NULL, &invocation);
     AUTO(tester_free) struct tester tester = {&invocation.places, json_array()};
     int r = find_routes(&tester, &err);
-    if (r < 0 || json_array_size(tester.names) == 0) {
-        log_line("%s", r < 0 ? err.message : NO_ROUTES);
-        return OUTCOME_NOT_DONE;
-    }
+    if (r >= 0 && json_array_size(tester.names) == 0)
+        r = error_set(&err, -ENOENT, "nothing to test. " NO_ROUTES);
+    if (r < 0)
+        return command_fail(&invocation, OUTCOME_NOT_DONE, &err);
     if (invocation.operands.count > 0)
         (void)json_array_clear(tester.names);
     FOR_EACH_OF(word, invocation.operands.words, invocation.operands.count)

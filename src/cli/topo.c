@@ -5,17 +5,16 @@
 #include "judge/pick.h"
 #include "report/topology.h"
 
-static int show_pick(const struct dossier *dossier, size_t count, bool json)
+static int show_pick(const struct dossier *dossier, size_t count,
+                     const struct invocation *invocation)
 {
     AUTO_JSON json_t *pick = NULL;
     struct page page = page_for(stdout);
     struct error err;
 
-    if (pick_gpus(dossier, count, &pick, &err) < 0) {
-        log_line("%s", err.message);
-        return OUTCOME_NOT_DONE;
-    }
-    if (json)
+    if (pick_gpus(dossier, count, &pick, &err) < 0)
+        return command_fail(invocation, OUTCOME_NOT_DONE, &err);
+    if (invocation->json)
         command_print_json(pick);
     else
         report_pick(&page.text, pick);
@@ -51,11 +50,9 @@ static int run_topo(const struct command *command, char **argv)
     command_parse(command, argv, flags, &invocation);
     if (pick && (text_to_integer(pick, 10, &count) < 0 || count < 1 || count > GPUS_MAX))
         command_misused(command, "--pick takes a number from 1 to %d, not \"%s\"", GPUS_MAX, pick);
-    if (dossier_take(&invocation.places, &dossier, &err) < 0) {
-        log_line("%s", err.message);
-        return VERDICT_UNKNOWN;
-    }
-    return pick ? show_pick(&dossier, (size_t)count, invocation.json)
+    if (dossier_take(&invocation.places, &dossier, &err) < 0)
+        return command_fail(&invocation, VERDICT_UNKNOWN, &err);
+    return pick ? show_pick(&dossier, (size_t)count, &invocation)
                 : show_topology(&dossier, invocation.json);
 }
 

@@ -1,6 +1,5 @@
 /* why_slow.c - ask why a job is slow: of the agent, of a saved log, or of a few seconds' samples.
  */
-#include "base/log.h"
 #include "cli/ask.h"
 #include "cli/command.h"
 #include "cli/ended_job.h"
@@ -160,10 +159,8 @@ static int run(const struct command *command, char **argv)
                 : ask_this_node(&invocation.places, sample_ms, question, &answer, &err);
     if (r < 0 && job)
         r = ended_job_explain(&invocation.places, job, &answer, &err);
-    if (r < 0) {
-        log_line("%s", err.message);
-        return VERDICT_UNKNOWN;
-    }
+    if (r < 0)
+        return command_fail(&invocation, VERDICT_UNKNOWN, &err);
 
     struct page page = page_for(stdout);
     if (invocation.json)

@@ -53,7 +53,7 @@ int bill_set_scope(struct bill *bill, const json_t *scope, int64_t now_wall_ms, 
     if (read_moment(scope, "since", now_wall_ms, &bill->since_wall_ms, err) < 0)
         return -EINVAL;
     if (bill->since_wall_ms >= bill->until_wall_ms)
-        return error_set(err, -EINVAL, "the period ends before it begins");
+        return error_set(err, -EINVAL, "until: the period ends before it begins");
     return 0;
 }
 

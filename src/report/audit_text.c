@@ -1,6 +1,7 @@
 #include "report/audit_text.h"
 
 #include "base/text.h"
+#include "report/text.h"
 
 #define LABEL_WIDTH 13
 #define TITLE_WIDTH 16
@@ -23,7 +24,6 @@ static bool has_label(const json_t *item, const struct label *label)
 
 static void add_heading(struct page *page, const json_t *audit)
 {
-    const char *verdict = json_get_text(audit, "verdict");
     AUTO_BUFFER struct buffer counts = {0};
     const json_t *item;
     size_t i;
@@ -33,11 +33,10 @@ static void add_heading(struct page *page, const json_t *audit)
         json_array_foreach(json_object_get(audit, "items"), i, item)
             count += has_label(item, label);
         if (count > 0)
-            buffer_printf(&counts, "%s %zu %s", counts.length ? "," : ":", count, label->text);
+            buffer_printf(&counts, "%s %zu %s", counts.length ? "," : ". Items:", count,
+                          label->text);
     }
-    page_cell(page, TONE_STRONG, 0, json_get_text(audit, "node"));
-    page_cell(page, TONE_PLAIN, 0, " is ");
-    page_cell(page, tone_of(verdict), 0, verdict);
+    report_verdict(page, audit);
     page_wrap(page, TONE_PLAIN, 0, buffer_text(&counts));
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "report/text.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
@@ -189,9 +190,8 @@ static void roll_call(struct page *page, const json_t *audit)
 {
     const json_t *verdicts = json_object_get(audit, "verdicts");
     const int64_t expected = json_get_integer(audit, "expected");
-    const char *verdict = json_get_text(audit, "verdict");
 
-    page_cell(page, tone_of(verdict), 0, verdict);
+    report_verdict(page, audit);
     say(page, TONE_PLAIN, 0,
         ": %s%" PRId64 " reported, with %" PRId64 " GPUs; %" PRId64 " ok and like the others",
         expected ? phrase_format("%" PRId64 " expected, ", expected).text : "",

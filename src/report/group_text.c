@@ -62,6 +62,9 @@ void report_file(struct page *page, const json_t *reply)
                   NULL);
     sheet_print(page, sheet);
     page_cell(page, TONE_PLAIN, 0, json_get_text(reply, "file"));
-    page_cell(page, TONE_PLAIN, 0, i > 0 ? " is valid." : " is valid, and changes no setting.");
+    if (!json_get_flag(reply, "exists"))
+        page_cell(page, TONE_PLAIN, 0, " does not exist, and need not.");
+    else
+        page_cell(page, TONE_PLAIN, 0, i > 0 ? " is valid." : " is valid, and changes no setting.");
     page_end_line(page);
 }

@@ -5,7 +5,7 @@
 #include "report/series_text.h"
 #include "report/text.h"
 
-#define SUMMARY_COLUMN 45
+#define SUMMARY_COLUMN 48
 
 static void add_row(struct page *page, const json_t *incident)
 {
@@ -14,7 +14,7 @@ static void add_row(struct page *page, const json_t *incident)
 
     page_cell(page, TONE_STRONG, -10, incident_name(json_get_integer(incident, "incident")).text);
     page_cell(page, TONE_PLAIN, -10, *json_get_text(incident, "silenced") ? "silenced" : state);
-    page_cell(page, text_equal(state, "open") ? tone_of(severity) : TONE_PLAIN, -6, severity);
+    page_cell(page, text_equal(state, "open") ? tone_of(severity) : TONE_PLAIN, -9, severity);
     page_cell(page, TONE_PLAIN, -19,
               phrase_format("%.16sZ", json_get_text(incident, "opened")).text);
     page_wrap(page, TONE_PLAIN, SUMMARY_COLUMN, json_get_text(incident, "summary"));
@@ -41,7 +41,7 @@ void report_incident_list(struct page *page, const json_t *listing)
     size_t i;
 
     page_wrap(page, TONE_FAINT, 0,
-              json_array_size(incidents) ? "INCIDENT  STATE     LEVEL OPENED             SUMMARY"
+              json_array_size(incidents) ? "INCIDENT  STATE     SEVERITY OPENED             SUMMARY"
                                          : "No incidents.");
     json_array_foreach(incidents, i, entry)
         add_row(page, entry);

@@ -12,12 +12,57 @@ import pytest
 from harness import BIN, PATIENCE, REPOSITORY, clean_environment, gpukeel, is_alive, run, wait_for
 
 
-def test_every_command_has_help_with_an_example():
-    listing = gpukeel("--help").stdout.partition("Commands:")[2].partition("Examples:")[0]
-    commands = re.findall(r"^  (\S+)", listing, re.MULTILINE)
-    assert {"status", "check", "diagnose", "explain", "demo"} <= set(commands)
-    for done in [run("gpukeeld", "--help"), *(gpukeel(command, "--help") for command in commands)]:
+def helps(*words):
+    """The help of a command, and of all below it."""
+    done = gpukeel(*words, "--help")
+    yield done
+    listing = done.stdout.partition("Commands:\n")[2].partition("\n\n")[0]
+    for name in re.findall(r"^  (\S+)", listing, re.MULTILINE):
+        yield from helps(*words, name)
+
+
+def test_every_command_has_help_with_an_example_in_80_columns():
+    pages = [run("gpukeeld", "--help"), *helps()]
+    assert sum("Usage: gpukeel config set" in done.stdout for done in pages) == 1
+    for done in pages:
         assert done.returncode == 0 and "Usage:" in done.stdout and "Example" in done.stdout
+    assert not [line for done in pages for line in done.stdout.splitlines() if len(line) > 80]
+
+
+@pytest.mark.parametrize(
+    "command, status",
+    [
+        ("history", 2),
+        ("why-slow --job 4", 3),
+        ("incident show inc-9", 2),
+        ("group delete nothing", 2),
+        ("topo --pick 99", 2),
+        ("audit --like missing.json", 3),
+        ("notify", 3),
+        ("notify test", 2),
+    ],
+)
+def test_a_failure_is_json_too(node, command, status):
+    done = node.cli(*command.split(), "--json")
+    assert done.returncode == status and json.loads(done.stdout)["error"] in done.stderr
+
+
+def test_a_machine_with_no_gpu_is_told_so_and_is_never_ready(node, scratch):
+    (scratch / "empty/sys/bus/pci/devices").mkdir(parents=True)
+    node.env |= {"GPUKEEL_ROOT": str(scratch / "empty"), "GPUKEEL_NVML": str(scratch / "none.so")}
+    status = node.cli("status")
+    assert status.returncode == 3 and "no NVIDIA GPU" in status.stdout
+    assert "gpukeel demo" in status.stdout and "Install" not in status.stdout
+    released = node.cli("release", "--", "true")
+    assert released.returncode == 2 and "NOT READY" in released.stdout
+
+
+def test_a_healthy_node_gives_each_reason_for_not_checking_once(node):
+    unchecked = json.loads(node.cli("status", "--json").stdout)["unchecked"]
+    said = " ".join(node.cli("status").stdout.split())
+    assert len({entry["why"] for entry in unchecked}) < len(unchecked)
+    for entry in unchecked:
+        assert said.count(entry["why"]) == 1 and entry["what"].partition(" of GPU")[0] in said
 
 
 @pytest.mark.parametrize(
@@ -29,6 +74,9 @@ def test_every_command_has_help_with_an_example():
         ("gpukeel status --timeout", "--timeout"),
         ("gpukeel check --timeout soon", "soon"),
         ("gpukeel check now", '"now"'),
+        ("gpukeel check -- now", '"now"'),
+        ("gpukeel config set --gpus some --power-limit 300", "names no GPUs"),
+        ("gpukeel jobs --by colour", "--by"),
         ("gpukeeld --lisen 127.0.0.1:0", "did you mean --listen?"),
         ("gpukeeld status", '"status"'),
     ],
@@ -36,6 +84,11 @@ def test_every_command_has_help_with_an_example():
 def test_a_usage_error_exits_64_and_points_the_way(command, words):
     done = run(*command.split())
     assert (done.returncode, done.stdout) == (64, "") and words in done.stderr
+
+
+def test_an_address_that_is_none_is_a_usage_error(node):
+    done = run("gpukeeld", "--listen", "9479", env=node.env)
+    assert done.returncode == 64 and "HOST:PORT" in done.stderr
 
 
 def on_terminal(environment, *arguments):

@@ -76,7 +76,7 @@ def test_i8_a_failure_is_one_short_line_that_is_saved_and_needs_no_controller(no
     result = hook(node, "prolog", minors(report, 4, 5), job=481516)
     [line] = result["lines"]
     assert result["status"] == 2 and len(line) < 200
-    assert all(part in line for part in ("GPU 5", "Xid 119", report["gpus"][5]["pci"], "incident"))
+    assert all(part in line for part in ("GPU 5", "Xid 119", report["gpus"][5]["pci"], "inc-1"))
     state = Path(node.env["GPUKEEL_STATE_DIR"])
     assert f" prolog 481516: {line}\n" in (state / "slurm.log").read_text()
     assert (state / "slurm-reason").read_text() == result["reason"] + "\n"
@@ -144,7 +144,7 @@ def test_a_job_leases_settings_and_the_sites_target_comes_back(node):
     gpus = minors(agent.report(), 2, 3)
     wish = "run 7 gpukeel:power-limit=100%, compute-mode=exclusive thanks"
     prolog = hook(node, "prolog", gpus, SLURM_JOB_COMMENT=wish, SLURM_JOB_ACCOUNT="vision")
-    assert "set GPU 2,3 power-limit 600 W -> 700 W" in prolog["lines"]
+    assert "set GPUs 2,3 power-limit 600 W -> 700 W" in prolog["lines"]
     assert announced(agent)["1"]["account"] == "vision"
 
     cgroup = "/system.slice/slurmstepd.scope/job_1/step_0"
@@ -160,7 +160,7 @@ def test_a_job_leases_settings_and_the_sites_target_comes_back(node):
     assert outcome(epilog) == ("ok", 0) and limits(node) == [600] * 8 and not announced(agent)
     for said in ["job 1: 2 GPUs, ", " Wh, ", "Xid 31", "(no node action)", "no leftover"]:
         assert said in epilog["text"]
-    assert "restored GPU 2,3 power-limit 700 W -> 600 W" in epilog["lines"]
+    assert "restored GPUs 2,3 power-limit 700 W -> 600 W" in epilog["lines"]
 
 
 def test_a_wish_beyond_the_sites_bounds_changes_nothing_and_fails_no_job(node):

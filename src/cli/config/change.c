@@ -141,7 +141,6 @@ static int run_unset(const struct command *command, char **argv)
     offer_change(&form);
     AUTO_JSON json_t *body = form_parse(&form, argv), *names = names_json(&form, named, all);
 
-    form_refuse_command(&form);
     if (!job && !lease && json_array_size(names) == 0)
         command_misused(command, "name a setting, such as --power-limit, or give --all");
     if (!job && !lease) {
@@ -200,14 +199,13 @@ static int run_enforce(const struct command *command, char **argv)
     int64_t timeout_ms = WAIT_DEFAULT_MS;
     bool wait = false;
 
-    form_offer(&form, (struct flag){"wait", NULL,
-                                    "keep trying until every GPU is there and has its settings",
-                                    .enabled = &wait});
+    form_offer(&form,
+               (struct flag){"wait", NULL, "retry until every GPU is there and has its settings",
+                             .enabled = &wait});
     form_offer(&form, (struct flag){"timeout", "DURATION", "for at most so long (5m)", &timeout});
     offer_change(&form);
     AUTO_JSON json_t *body = form_parse(&form, argv);
 
-    form_refuse_command(&form);
     if (timeout && duration_parse(timeout, &timeout_ms) < 0)
         command_misused(command, "--timeout takes a duration such as 90s or 5m");
     return enforce_until(&form, body, wait || timeout ? clock_steady_ms() + timeout_ms : 0);

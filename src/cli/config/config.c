@@ -9,7 +9,6 @@ static int show(const struct command *command, char **argv, const char *route, r
     AUTO_JSON json_t *body = form_parse(&form, argv), *reply = NULL;
     struct error err;
 
-    form_refuse_command(&form);
     if (ask(&form.invocation.places, route, body, &reply, &err) < 0)
         return form_not_done(&form, &err);
     form_print(&form, reply, report, stdout);
@@ -54,6 +53,7 @@ static int run_check(const struct command *command, char **argv)
         return form_not_done(&form, &err);
 
     AUTO_JSON json_t *reply = report_file_json(path ?: CONFIG_DEFAULT_PATH, &config.groups);
+    json_put(reply, "exists", json_boolean(path || access(CONFIG_DEFAULT_PATH, F_OK) == 0));
     form_print(&form, reply, report_file, stdout);
     return OUTCOME_DONE;
 }

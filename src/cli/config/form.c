@@ -1,6 +1,7 @@
 #include "cli/config/form.h"
 
 #include "base/log.h"
+#include "model/selection.h"
 
 void form_offer(struct form *form, struct flag flag)
 {
@@ -16,21 +17,18 @@ void form_put_text(json_t *body, const char *key, const char *text)
 json_t *form_parse(struct form *form, char **argv)
 {
     json_t *body = json_object();
+    struct error err;
 
     form_offer(form, (struct flag){"gpus", "LIST", GPUS_HELP " (all)", &form->gpus});
     form_offer(form, (struct flag){"group", "NAME", "the GPUs of this group", &form->group});
     command_parse(form->command, argv, form->flags, &form->invocation);
+    if (form->gpus && selection_check(form->gpus, &err) < 0)
+        command_misused(form->command, "--gpus: %s", err.message);
     form_put_text(body, "gpus", form->gpus);
     form_put_text(body, "group", form->group);
     json_put(body, "dry_run", json_boolean(form->dry_run));
     json_put(body, "force", json_boolean(form->force));
     return body;
-}
-
-void form_refuse_command(const struct form *form)
-{
-    if (form->invocation.operands.command)
-        command_misused(form->command, "only `gpukeel config set` runs a command");
 }
 
 void form_print(const struct form *form, const json_t *reply, report_fn *report, FILE *out)

@@ -25,9 +25,6 @@ json_t *form_parse(struct form *form, char **argv);
 /* Add `text` to a body, unless it is NULL. An empty one is kept, so that it is refused. */
 void form_put_text(json_t *body, const char *key, const char *text);
 
-/* Exits if the command line has a "--". */
-void form_refuse_command(const struct form *form);
-
 void form_print(const struct form *form, const json_t *reply, report_fn *report, FILE *out);
 
 /* Say why, and return the exit status. */

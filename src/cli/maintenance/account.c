@@ -44,8 +44,8 @@ static void add_holders(struct page *page, const char *heading, const json_t *ac
         add_line(page, TONE_PLAIN, &line);
     }
     if (unexamined > 0)
-        buffer_printf(&line, "  Only root can tell of %d other process%s.", (int)unexamined,
-                      unexamined == 1 ? "" : "es");
+        buffer_printf(&line, "  %d other process%s could not be examined%s.", (int)unexamined,
+                      unexamined == 1 ? "" : "es", geteuid() == 0 ? "" : "; that takes root");
     add_line(page, TONE_FAINT, &line);
 }
 

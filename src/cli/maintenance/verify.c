@@ -211,7 +211,7 @@ static bool check_node(struct check *check, const struct host *host)
                              tally.back > 0 && tally.compared == tally.back, "replaced", replaced);
     check_versions(check, host);
     check_fabric_manager(check, host, tally.back);
-    check_findings(check, tally.missing == 0);
+    check_findings(check, tally.missing == 0 && json_array_size(check->expected) > 0);
     if (tally.missing > 0)
         object_to(check, OUTCOME_NOT_DONE, "not every GPU has answered", "Run `gpukeel status`.");
     return tally.awaited > 0 && (says(driver, "state", "up") || says(driver, "state", "starting") ||

@@ -45,7 +45,7 @@ static bool says_the_same(const char *a, const char *b)
     const char *tail_a = strstr(a, "; action: "), *tail_b = strstr(b, "; action: ");
 
     return text_equal(a, b) ||
-           (tail_a && tail_b && strstr(tail_a, "; incident ") && text_equal(tail_a, tail_b));
+           (tail_a && tail_b && strstr(tail_a, "; inc-") && text_equal(tail_a, tail_b));
 }
 
 static int drain(struct hook *hook, const struct node_state *state, const char *why,

@@ -105,10 +105,10 @@ static void say_steps(struct hook *hook, const char *verb, const json_t *reply)
         if (same_change(step, json_array_get(steps, i + 1)))
             continue;
         if (!text_equal(state, "unchanged"))
-            hook_say(hook, "%s GPU %s %s %s -> %s%s%s%s%s", verb, gpus.data,
-                     json_get_text(step, "setting"), json_get_text(step, "from"),
-                     json_get_text(step, "to"), done ? "" : ": ", done ? "" : state,
-                     *detail ? ": " : "", detail);
+            hook_say(hook, "%s GPU%s %s %s %s -> %s%s%s%s%s", verb,
+                     strchr(gpus.data, ',') ? "s" : "", gpus.data, json_get_text(step, "setting"),
+                     json_get_text(step, "from"), json_get_text(step, "to"), done ? "" : ": ",
+                     done ? "" : state, *detail ? ": " : "", detail);
         buffer_truncate(&gpus, 0);
     }
 }

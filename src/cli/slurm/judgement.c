@@ -36,7 +36,7 @@ static void describe(const struct hook *hook, const json_t *finding, char ret_te
     text_format(ret_text, REASON_MAX, "%.*s%s%s%s; action: %s%s", SUMMARY_MAX, summary,
                 strlen(summary) > SUMMARY_MAX ? "..." : "", *pci ? "; " : "", pci,
                 json_get_text(finding, "action"),
-                incident ? phrase_format("; incident %lld", incident).text : "");
+                incident ? phrase_format("; inc-%lld", incident).text : "");
 }
 
 static bool is_unread(const struct hook *hook, const struct gpu_set *gpus)

@@ -42,7 +42,7 @@ static const struct command prolog_command = {
 static const struct command epilog_command = {
     "slurm epilog",
     "",
-    "Check a job's GPUs, sum it up, name its leftovers and restore the settings",
+    "Check a job's GPUs, sum it up, name leftovers and restore settings",
     STATUS_HELP "\nExample:\n"
                 "  SLURM_JOB_ID=1 SLURM_JOB_GPUS=0,1 gpukeel slurm epilog\n",
     run_epilog,
@@ -51,7 +51,7 @@ static const struct command epilog_command = {
 static const struct command health_command = {
     "slurm health",
     "",
-    "Drain a failing node with a reason, and resume it once it has recovered",
+    "Drain a failing node, and resume it once it has recovered",
     "It never replaces another's reason, and resumes only what it drained.\n" STATUS_HELP
     "\nExample:\n"
     "  gpukeel slurm health --json\n",
