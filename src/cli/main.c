@@ -27,13 +27,23 @@ static int print_help(void)
     return EXIT_SUCCESS;
 }
 
+/* An export that a full disk has cut short must not pass for a whole one. A hook's status is
+ * Slurm's to act on, so it stays as it is. */
+static int check_output(const struct command *command, int status)
+{
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return status;
+    log_line("the output could not be written, or not all of it");
+    return status == EXIT_SUCCESS && command != &slurm_command ? EX_IOERR : status;
+}
+
 static int run_command(const char *name, char **argv)
 {
     struct suggestion suggestion = {.typed = name};
 
     FOR_EACH(command, commands) {
         if (text_equal((*command)->name, name))
-            return (*command)->run(*command, argv);
+            return check_output(*command, (*command)->run(*command, argv));
         suggestion_offer(&suggestion, (*command)->name);
     }
     if (suggestion.best)

@@ -125,10 +125,8 @@ static const struct memory_holder *find_rival(const struct scene *scene)
 
 static void describe_rival(const struct memory_holder *rival, struct buffer *out)
 {
-    buffer_printf(out, "PID %d", rival->pid);
-    if (rival->name[0])
-        buffer_printf(out, " (%s, user %d)", rival->name, rival->uid);
-    buffer_printf(out, " held %s", bytes_text((double)rival->bytes).text);
+    buffer_printf(out, "%s held %s", process_text(rival->pid, rival->name, rival->uid).text,
+                  bytes_text((double)rival->bytes).text);
 }
 
 static bool was_other_process(const struct scene *scene, struct buffer *out)

@@ -50,7 +50,8 @@ static void habit_add(struct habit *habit, const struct habit *minute, float hor
     habit->minutes = fminf(habit->minutes + 1, horizon);
     habit->watts += (minute->watts - habit->watts) / habit->minutes;
     habit->celsius += (minute->celsius - habit->celsius) / habit->minutes;
-    habit->hertz += (minute->hertz - habit->hertz) / habit->minutes;
+    if (minute->hertz > 0)
+        habit->hertz += (minute->hertz - habit->hertz) / (habit->hertz > 0 ? habit->minutes : 1);
     if (minute->lead_minutes == 0) {
         habit->lead_minutes = fmaxf(habit->lead_minutes - 1, 0);
         return;

@@ -21,7 +21,8 @@ struct node;
 /* Means over steady minutes under one level of load. */
 struct habit {
     float minutes;
-    float watts, celsius, hertz;
+    float watts, celsius;
+    float hertz; /* 0 if the clock was never read */
     float lead_minutes;
     float lead_celsius; /* above the siblings that drew the same power at the same time */
 };

@@ -152,6 +152,7 @@ static void add_fault(struct fleet *fleet, struct fleet_report *report, const js
     if (severity <= SEVERITY_INFO)
         return;
     TEXT_COPY(named.rule, json_get_text(entry, "rule"));
+    report->log_unread |= text_equal(named.rule, "kernel-log");
     *APPEND(report->faults, report->fault_count) = (struct fleet_fault){
         .name = word(fleet, finding_code_name(&named).text),
         .summary = member(fleet, entry, "summary"),

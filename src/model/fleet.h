@@ -48,9 +48,10 @@ struct fleet_report {
     const char *node, *driver;
     int64_t wall_ms, boot_wall_ms; /* 0 if unknown */
     enum verdict verdict;
-    bool of_files; /* made by `diagnose`, so that its age says nothing */
-    bool earlier;  /* known not to be the node's present state */
-    size_t order;  /* of arrival */
+    bool of_files;   /* made by `diagnose`, so that its age says nothing */
+    bool log_unread; /* so that `xids` says nothing */
+    bool earlier;    /* known not to be the node's present state */
+    size_t order;    /* of arrival */
 
     struct fleet_gpu *gpus;
     size_t gpu_count;

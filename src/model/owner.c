@@ -113,6 +113,13 @@ struct phrase owner_text(const struct owner *owner)
     return (struct phrase){""};
 }
 
+struct phrase process_text(int32_t pid, const char *name, int32_t uid)
+{
+    if (uid < 0)
+        return name[0] ? phrase_format("PID %d (%s)", pid, name) : phrase_format("PID %d", pid);
+    return phrase_format("PID %d (%s%suser %d)", pid, name, name[0] ? ", " : "", uid);
+}
+
 void owner_put_json(json_t *object, const struct owner *owner)
 {
     json_put(object, "job", json_text(owner->job));

@@ -21,5 +21,8 @@ bool owner_equal(const struct owner *a, const struct owner *b);
 /* "job 481516", "pod 0f6c…" or "container 3f2a…", the first that is known; else "". */
 struct phrase owner_text(const struct owner *owner);
 
+/* "PID 7 (jupyter, user 1001)", less what is unknown: a name that is "", a negative user. */
+struct phrase process_text(int32_t pid, const char *name, int32_t uid);
+
 /* Set the members "job", "pod" and "container". */
 void owner_put_json(json_t *object, const struct owner *owner);

@@ -155,6 +155,12 @@ def test_the_xid_rate_counts_neither_storms_nor_programs_faults(make):
     assert rates == {"580.105.08": (160, 0), "590.1": (80, 25)}
 
 
+def test_a_node_that_cannot_read_its_log_does_not_thin_the_xid_rate(make, node):
+    (node.root / "dev/kmsg").unlink()
+    blind = make(2) | {"findings": node.report()["findings"]}
+    assert [rate["gpu_days"] for rate in audit([make(1), blind])["xid_rates"]] == [80]
+
+
 def test_a_card_offends_again_only_with_a_new_fault(make):
     standing = [make(1, "lost", at(days=-9), days=day) for day in (-7, 0)]
     again = [make(2, "lost", at(days=day), days=day) for day in (-7, 0)]

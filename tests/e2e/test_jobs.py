@@ -5,10 +5,11 @@ import http.client
 import io
 import json
 import socket
+import subprocess
 import time
 
 import pytest
-from harness import REPOSITORY, findings, states, wait_for
+from harness import BIN, REPOSITORY, findings, states, wait_for
 
 QUERY = REPOSITORY / "tests/fixtures/saved/query.xml"
 POD = "0f6c2d1e-7a3b-4c5d-8e9f-a0b1c2d3e4f5"
@@ -211,3 +212,11 @@ def test_h5_a_thousand_jobs_add_no_hardware_series(node, agent):
 def test_bad_arguments_are_explained(node, arguments, complaint):
     done = node.cli("jobs", *arguments)
     assert done.returncode == 64 and complaint in done.stderr
+
+
+def test_an_export_to_a_full_disk_does_not_pass_for_a_whole_one(node, agent):
+    with open("/dev/full", "w") as full:
+        command = [BIN / "gpukeel", "jobs", "--csv"]
+        done = subprocess.run(command, env=node.env, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert done.returncode == 74
+    assert "could not be written" in done.stderr

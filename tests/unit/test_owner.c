@@ -175,6 +175,13 @@ static void test_h6_threads_and_odd_files_are_unknown(void **state)
 
 #define TREE_TEST(test) cmocka_unit_test_setup_teardown(test, make_tree, remove_tree)
 
+static void test_a_process_is_named_by_what_is_known_of_it(void **state)
+{
+    assert_string_equal(process_text(7, "jupyter", 0).text, "PID 7 (jupyter, user 0)");
+    assert_string_equal(process_text(7, "jupyter", -1).text, "PID 7 (jupyter)");
+    assert_string_equal(process_text(7, "", -1).text, "PID 7");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -184,6 +191,7 @@ int main(void)
         TREE_TEST(test_h6_in_another_namespace_only_a_holder_of_the_driver_is_known),
         TREE_TEST(test_h6_a_containers_procfs_proves_nothing),
         TREE_TEST(test_h6_threads_and_odd_files_are_unknown),
+        TREE_TEST(test_a_process_is_named_by_what_is_known_of_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -223,6 +223,21 @@ static void test_a_damaged_baseline_is_learnt_again(void **state)
     assert_int_equal(baseline.levels[1].since_wall_ms, 0);
 }
 
+static void test_minutes_without_a_clock_do_not_lower_the_habit(void **state)
+{
+    struct fixture *fixture = *state;
+    struct gpu *gpu = fixture->node.gpus;
+    const struct baseline *baseline = &gpu->past.baseline;
+
+    run_at(fixture, 350, (struct weather){22, 0});
+    const double hertz = gpu_value(gpu, SIGNAL_SM_CLOCK);
+    for (int round = 0; round < 4; round++) {
+        gpu->readings[SIGNAL_SM_CLOCK].state = round % 2 ? READING_VALID : READING_FAILED;
+        fixture_run(fixture, 10 * MINUTE_MS);
+    }
+    assert_true(fabs(baseline->levels[baseline->last_level].first.hertz - hertz) < 1e6);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -236,6 +251,7 @@ int main(void)
         FIXTURE_TEST(test_a_new_vbios_is_a_change_too),
         FIXTURE_TEST(test_old_habits_and_programs_bugs_are_not_the_new_drivers),
         FIXTURE_TEST(test_a_damaged_baseline_is_learnt_again),
+        FIXTURE_TEST(test_minutes_without_a_clock_do_not_lower_the_habit),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

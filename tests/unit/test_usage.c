@@ -412,6 +412,18 @@ static void test_csv_is_safe_in_a_spreadsheet(void **state)
 
 #define SITE_TEST(test) cmocka_unit_test_setup_teardown(test, open_site, close_site)
 
+static void test_a_long_pod_name_is_shown_whole(void **state)
+{
+    static const char pod[] = "llama-70b-finetune-with-a-long-context-2026-12-25-worker-12";
+    AUTO_JSON json_t *bill = json_pack("{ss s[{ss ss ss}]}", "by", "work", "rows", "kind", "work",
+                                       "account", "research", "pod_name", pod);
+    struct page page = {0};
+
+    report_bill(&page, bill);
+    assert_contains(page.text.data, pod);
+    buffer_free(&page.text);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -428,6 +440,7 @@ int main(void)
         SITE_TEST(test_h5_churn_takes_bounded_memory),
         SITE_TEST(test_folding_bounds_the_store_and_keeps_the_sums),
         SITE_TEST(test_csv_is_safe_in_a_spreadsheet),
+        SITE_TEST(test_a_long_pod_name_is_shown_whole),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

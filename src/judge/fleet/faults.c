@@ -105,7 +105,7 @@ static json_t *xid_rates(const struct fleet_audit *audit)
     json_t *driver;
 
     FOR_EACH_PRESENT(report, audit)
-        if (*report->driver)
+        if (*report->driver && !report->log_unread)
             add_to_driver(drivers, report);
     json_object_foreach(drivers, version, driver) {
         const double days = (double)json_get_integer(driver, "gpu_seconds") * SECOND_MS / DAY_MS;

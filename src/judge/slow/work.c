@@ -107,8 +107,9 @@ static const char *check_sharing(struct inquiry *inquiry)
         const struct process *other = stranger_on(inquiry, worker->gpu);
 
         if (other)
-            inquiry_find(inquiry, worker, &shared, "PID %d (%s, user %d) takes %d%% of its time",
-                         other->pid, other->name, other->uid, other->utilization_percent);
+            inquiry_find(inquiry, worker, &shared, "%s takes %d%% of its time",
+                         process_text(other->pid, other->name, other->uid).text,
+                         other->utilization_percent);
     }
     return BESIDE_THE_POINT;
 }
