@@ -117,7 +117,8 @@ static void show_stalls(const struct node *node, const char *name, double percen
 
 void node_show_pressure(const struct node *node)
 {
-    int64_t available = HOST_MEMORY_KIBIBYTES / 100 * (burden_of(node->state, CPU_BUSY) ? 70 : 95);
+    int64_t available =
+        HOST_MEMORY_KIBIBYTES / 100 * (burden_of(node->state, CPU_BUSY) > 0 ? 70 : 95);
 
     show_stalls(node, "pressure/cpu", burden_of(node->state, CPU_PRESSURE));
     show_stalls(node, "pressure/io", burden_of(node->state, IO_PRESSURE));

@@ -248,11 +248,11 @@ int host_show(struct node *node, struct error *err)
 {
     struct state *state = node->state;
     struct tree tree = {node, err};
+    show_machine(&tree, state);
     FOR_EACH_OF(gpu, state->gpus, state->gpu_count) {
         node_release_if_unused(node, gpu);
         gpu_settle(gpu);
     }
-    show_machine(&tree, state);
     show_device_files(&tree, state);
     if (state->conditions[NO_DRIVER])
         hide_module(&tree);

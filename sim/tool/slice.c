@@ -34,11 +34,18 @@ static int read_layout(const char *text, struct layout *ret_layout, struct error
     return 0;
 }
 
-static unsigned free_id(const struct gpu *gpu, unsigned id)
+static bool is_taken(const struct gpu *gpu, unsigned id)
 {
     FOR_EACH_OF(mig, gpu->mig_devices, gpu->mig_count)
         if (mig->gpu_instance == id)
-            return free_id(gpu, id + 1);
+            return true;
+    return false;
+}
+
+static unsigned free_id(const struct gpu *gpu, unsigned id)
+{
+    while (is_taken(gpu, id))
+        id++;
     return id;
 }
 

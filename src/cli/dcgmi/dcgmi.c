@@ -21,13 +21,9 @@ int dcgmi_fail(enum dcgmi_status status, const char *format, ...)
     return (int)status;
 }
 
-static const struct flag *flag_for_letter(const struct flag *flags, const char *letters,
-                                          const char *word)
+static const char *find_letter(const char *letters, const char *word)
 {
-    const char *letter =
-        word[0] == '-' && word[1] > ' ' && !word[2] ? strchr(letters, word[1]) : NULL;
-
-    return letter ? &flags[letter - letters] : NULL;
+    return word[0] == '-' && word[1] > ' ' && !word[2] ? strchr(letters, word[1]) : NULL;
 }
 
 static void print_options(const struct flag *flags, const char *letters)
@@ -59,10 +55,10 @@ void dcgmi_parse(char **argv, const struct flag *flags, const char *letters,
     struct error err;
 
     for (char **word = argv; *word; word++) {
-        const struct flag *flag = flag_for_letter(flags, letters, *word);
-        if (flag) {
-            long_names[flag - flags] = phrase_format("--%s", flag->name);
-            *word = long_names[flag - flags].text;
+        const char *letter = find_letter(letters, *word);
+        if (letter) {
+            long_names[letter - letters] = phrase_format("--%s", flags[letter - letters].name);
+            *word = long_names[letter - letters].text;
         }
     }
     places_init(ret_places);

@@ -48,8 +48,9 @@ struct nv_library {
     int release; /* of the driver, as from nv_release_parse() */
 
     /* A halted library refuses every call. Once it is `settled`, it halts by itself at the first
-     * sign that the driver has gone; until then, such a sign is an error like any other. */
-    bool halted, settled;
+     * sign that the driver has gone; until then, such a sign is an error like any other. While it
+     * is `closing`, the calls that give things back go through all the same. */
+    bool halted, settled, closing;
 
     enum nv_function last; /* the function last asked for */
     int64_t entered_ns;

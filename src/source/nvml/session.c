@@ -243,16 +243,14 @@ void nv_session_close(struct nv_session *session)
 {
     struct nv_library *library = &session->library;
 
-    FOR_EACH_OF(device, session->devices, session->device_count) {
-        library->halted = false;
+    library->closing = true;
+    FOR_EACH_OF(device, session->devices, session->device_count)
         nv_device_stop_samplers(device);
-    }
-    library->halted = false;
     if (session->events)
         (void)NV_CALL(library, NV_NO_GPU, EventSetFree, TAKE(session->events));
-    library->halted = false;
     if (TAKE_AS(session->initialised, false))
         (void)NV_CALL(library, NV_NO_GPU, Shutdown);
+    library->halted = library->closing = false;
 
     FOR_EACH_OF(device, session->devices, session->device_count)
         free(device->records);
