@@ -6,7 +6,7 @@
 #include "agent/supervisor.h"
 #include "base/file.h"
 #include "base/log.h"
-#include "watch/dispatch.h"
+#include "watch/dispatch/dispatch.h"
 #include "wire/launch.h"
 
 #include <signal.h>

@@ -3,8 +3,8 @@
 #include "cli/ask.h"
 #include "cli/command.h"
 #include "report/page.h"
-#include "watch/errand.h"
-#include "watch/news.h"
+#include "watch/dispatch/errand.h"
+#include "watch/dispatch/news.h"
 
 #include <signal.h>
 #include <sys/utsname.h>

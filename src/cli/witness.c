@@ -3,7 +3,7 @@
 #include "base/child.h"
 #include "source/saved/saved.h"
 #include "watch/inventory.h"
-#include "watch/probe_link.h"
+#include "watch/probes/link.h"
 #include "wire/spawn.h"
 
 #include <signal.h>

@@ -1,7 +1,7 @@
 /* live.h - feed a watch from the machine itself: the probe, the kernel log, sysfs and procfs. */
 #pragma once
 
-#include "watch/probes.h"
+#include "watch/probes/probes.h"
 #include "watch/watch.h"
 
 struct live;

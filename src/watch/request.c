@@ -1,26 +1,16 @@
 #include "watch/request.h"
 
 #include "base/memory.h"
-#include "watch/dispatch.h"
-#include "watch/history_requests.h"
-#include "watch/incident_requests.h"
-#include "watch/job_requests.h"
-#include "watch/overview_requests.h"
-#include "watch/recovery.h"
-#include "watch/releases.h"
-#include "watch/setting_requests.h"
-#include "watch/slow.h"
-#include "watch/timeline_requests.h"
+#include "watch/routes/routes.h"
 
 #include <stdarg.h>
 
 /* Anyone may ask, and the store's queue is needed for changes and incidents too. */
 #define WAITING_QUESTIONS_MAX 64
 
-/* Each table ends with a zeroed row. */
 static const struct request_route *const route_tables[] = {
     history_routes, incident_routes, recovery_routes, setting_routes,  job_routes,
-    release_routes, slow_routes,     overview_routes, timeline_routes, dispatch_routes,
+    release_routes, slow_routes,     overview_routes, timeline_routes, notification_routes,
 };
 
 const struct request_route *request_find_route(const char *path)
@@ -40,6 +30,17 @@ struct caller caller_of(uid_t uid, pid_t pid, bool may_change)
     if (uid != 0)
         TEXT_FORMAT(caller.name, "uid %u", uid);
     return caller;
+}
+
+bool request_scalar(const json_t *value, struct buffer *text)
+{
+    if (json_is_boolean(value))
+        buffer_add(text, json_is_true(value) ? "on" : "off");
+    else if (json_is_number(value))
+        buffer_printf(text, "%.10g", json_number_value(value));
+    else if (value)
+        buffer_add(text, json_string_value(value) ?: "?");
+    return value != NULL;
 }
 
 static void finish(struct request *request, int result, json_t *reply)

@@ -39,6 +39,10 @@ json_t *reply_parse(json_t *reply);
 /* Reply once the documents that were changed have reached the disk. */
 void request_commit(struct request *request, json_t *reply);
 
+/* Numbers and switches may come as JSON's own, or as text. Add a member's value to `text`, and
+ * return whether there is one. */
+bool request_scalar(const json_t *value, struct buffer *text);
+
 struct request_route {
     const char *path;
     bool changes; /* only through the control socket, and only for those who may */

@@ -6,8 +6,6 @@
 #define SLOW_ROUTE "/api/v1/why-slow"
 #define OUT_OF_MEMORY_ROUTE "/api/v1/out-of-memory"
 
-extern const struct request_route slow_routes[];
-
 /* As slow_explain(), for the ten minutes of a saved log that tell most: those with a cause on the
  * node, and among equals the busiest. */
 MUST_CHECK int slow_explain_files(struct watch *watch, char *const paths[], size_t count,

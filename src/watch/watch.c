@@ -3,8 +3,8 @@
 #include "base/memory.h"
 #include "judge/causes.h"
 #include "judge/judge.h"
-#include "watch/job_requests.h"
-#include "watch/outbox.h"
+#include "watch/allocations.h"
+#include "watch/dispatch/outbox.h"
 #include "watch/releases.h"
 #include "watch/snapshot.h"
 

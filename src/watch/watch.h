@@ -7,8 +7,8 @@
 #include "watch/cards.h"
 #include "watch/holds.h"
 #include "watch/ledger.h"
-#include "watch/reconciler.h"
 #include "watch/recording.h"
+#include "watch/settings/reconciler.h"
 #include "watch/silences.h"
 #include "watch/timeline.h"
 

@@ -28,7 +28,7 @@
 #define KUBERNETES_TIMEOUT_MS (10 * SECOND_MS)
 
 enum errand_kind {
-    ERRAND_NOTIFY,     /* a message of watch/news.h, by a route */
+    ERRAND_NOTIFY,     /* a message of watch/dispatch/news.h, by a route */
     ERRAND_MARK_NODE,  /* {status, reason, message, taint}; with no "taint", it is left as it is */
     ERRAND_WATCH_NODE, /* gives {labels} now and at each change */
     ERRAND_LIST_PODS,  /* gives {claims}, as in model/claim.h */

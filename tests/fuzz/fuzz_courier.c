@@ -2,7 +2,7 @@
 #include "fuzz.h"
 #include "rig.h"
 
-#include "watch/cluster.h"
+#include "watch/dispatch/cluster.h"
 
 #include <sys/socket.h>
 

@@ -1,9 +1,10 @@
 #include "cli/top/feed.h"
 
 #include "base/memory.h"
+#include "report/json.h"
+#include "report/overview.h"
 #include "watch/configure.h"
 #include "watch/look.h"
-#include "watch/overview_requests.h"
 #include "wire/control.h"
 
 #define PERIOD_MS SECOND_MS
@@ -71,7 +72,9 @@ static void tell_own_overview(const struct feed *feed)
         if (finding->incident > feed->last_stored_incident)
             finding->incident = 0;
 
-    AUTO_JSON json_t *overview = watch_overview(feed->watch, feed->wants_report);
+    AUTO_JSON json_t *overview = overview_json(&feed->watch->node, assessment);
+    if (feed->wants_report)
+        json_put(overview, "report", report_json(&feed->watch->node, assessment, REPORT_FULL));
     feed->listener(feed->context, &(struct feed_news){overview, true});
 }
 

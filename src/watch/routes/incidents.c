@@ -1,0 +1,208 @@
+/* incidents.c - listing, resolving and silencing, as docs/incidents.md describes them. */
+#include "watch/routes/routes.h"
+#include "watch/snapshot.h"
+
+#define SILENCE_MAX_MS (365 * DAY_MS)
+
+/* A number, "42" or "inc-42"; 0 if it is none of them. */
+static int64_t number_in(const json_t *body, const char *key)
+{
+    const char *text = json_get_text(body, key);
+    int64_t number;
+
+    return text_to_integer(text_after(text, "inc-") ?: text, 10, &number) == 0
+               ? number
+               : json_get_integer(body, key);
+}
+
+/* Refuses the request if there is none. */
+static struct incident *named_incident(struct request *request)
+{
+    struct incident *incident =
+        ledger_find(&request->watch->ledger, number_in(request->body, "incident"));
+
+    if (!incident)
+        request_refuse(request, -ENOENT,
+                       "there is no such incident; `gpukeel incident list --all` shows them");
+    return incident;
+}
+
+static json_t *describe(const struct watch *watch, const struct incident *incident)
+{
+    const struct gpu *gpu = ledger_gpu_of(&watch->ledger, incident);
+    struct finding placed = incident->finding;
+    json_t *object = incident_to_json(incident);
+
+    if (gpu)
+        gpu_set_add(&placed.gpus, node_position(&watch->node, gpu));
+    const struct silence *silence = silences_find(&watch->silences, &placed, &watch->node);
+    if (silence && incident->state == INCIDENT_OPEN)
+        json_put(object, "silenced",
+                 json_text(phrase_format("until %s", time_text(silence->until_wall_ms).text).text));
+    (void)json_object_del(object, "tracking");
+    return object;
+}
+
+static void list(struct request *request)
+{
+    const struct watch *watch = request->watch;
+    json_t *incidents = json_array(), *silences = json_array();
+
+    FOR_EACH_OF(incident, watch->ledger.incidents, watch->ledger.count)
+        if (incident->state == INCIDENT_OPEN || json_object_get(request->body, "all"))
+            json_push(incidents, describe(watch, incident));
+    FOR_EACH_OF(silence, watch->silences.items, watch->silences.count)
+        if (silence->until_wall_ms > watch->node.now.wall_ms)
+            json_push(silences, silence_to_json(silence));
+    request_reply(request, json_pack("{so so so}", "node", json_text(watch->node.name), "incidents",
+                                     incidents, "silences", silences));
+}
+
+static void show_with_snapshot(void *context, json_t *snapshot)
+{
+    struct request *request = context;
+    const struct incident *incident = named_incident(request);
+
+    if (!incident)
+        return;
+    json_t *reply = describe(request->watch, incident);
+    json_put(reply, "snapshot", snapshot ? json_incref(snapshot) : json_null());
+    request_reply(request, reply);
+}
+
+static void show(struct request *request)
+{
+    snapshot_fetch(request->watch->documents, number_in(request->body, "incident"),
+                   show_with_snapshot, request);
+}
+
+static void close_by_hand(const struct request *request, struct incident *incident,
+                          enum incident_state state)
+{
+    TEXT_COPY(incident->closed_by, request->caller.name);
+    TEXT_COPY(incident->note, json_get_text(request->body, "note"));
+    incident->holding = state == INCIDENT_RESOLVED;
+    ledger_close(&request->watch->ledger, incident, state);
+}
+
+static void resolve(struct request *request)
+{
+    struct watch *watch = request->watch;
+    struct incident *incident = named_incident(request);
+
+    if (!incident)
+        return;
+    if (incident->state != INCIDENT_OPEN) {
+        request_refuse(request, -EALREADY, "%s is already %s", incident_name(incident->number).text,
+                       incident_state_names[incident->state]);
+        return;
+    }
+
+    struct gpu *gpu = ledger_gpu_of(&watch->ledger, incident);
+    if (gpu && gpu->state != GPU_ANSWERING && !gpu->slot.on_bus && watch->node.host.bus_readable) {
+        FOR_EACH_OF(other, watch->ledger.incidents, watch->ledger.count)
+            if (other->state == INCIDENT_OPEN && ledger_gpu_of(&watch->ledger, other) == gpu)
+                close_by_hand(request, other, INCIDENT_RETIRED);
+        cards_retire(&watch->cards, gpu);
+    } else {
+        close_by_hand(request, incident, INCIDENT_RESOLVED);
+    }
+    json_t *reply = describe(watch, incident);
+    watch_rejudge(watch);
+    request_commit(request, reply);
+}
+
+static void name_gpu(struct silence *silence, const struct gpu_identity *id)
+{
+    TEXT_COPY(silence->gpu, id->uuid[0] ? id->uuid : pci_text(id->pci).text);
+}
+
+static int read_scope(const struct request *request, struct silence *silence, struct error *err)
+{
+    const char *gpu_text = json_get_text(request->body, "gpu"),
+               *model = json_get_text(request->body, "model");
+    const struct gpu *gpu = node_find_gpu(&request->watch->node, gpu_text);
+
+    TEXT_COPY(silence->rule, json_get_text(request->body, "rule"));
+    if (silence->rule[0] && watch_check_rule_name(silence->rule, err) < 0)
+        return -EINVAL;
+    if (*gpu_text && !gpu)
+        return error_set(err, -ENOENT, "no one GPU here has the index, UUID or PCI address \"%s\"",
+                         gpu_text);
+    if (gpu)
+        name_gpu(silence, &gpu->id);
+    if (*model)
+        TEXT_FORMAT(silence->model, strpbrk(model, "*?[") ? "%s" : "*%s*", model);
+    return 0;
+}
+
+static int read_incident_scope(const struct request *request, struct silence *silence,
+                               struct error *err)
+{
+    const struct incident *incident =
+        ledger_find(&request->watch->ledger, number_in(request->body, "incident"));
+
+    if (!incident)
+        return error_set(err, -ENOENT,
+                         "there is no such incident; `gpukeel incident list` shows them");
+    TEXT_COPY(silence->rule, finding_code_name(&incident->finding).text);
+    if (incident->of_one_gpu)
+        name_gpu(silence, &incident->gpu);
+    return 0;
+}
+
+static int read_silence(const struct request *request, struct silence *silence, struct error *err)
+{
+    int64_t for_ms = json_get_integer(request->body, "for_ms");
+
+    int r = json_object_get(request->body, "incident") ? read_incident_scope(request, silence, err)
+                                                       : read_scope(request, silence, err);
+    if (r < 0)
+        return r;
+    if (!silence->rule[0] && !silence->gpu[0] && !silence->model[0])
+        return error_set(err, -EINVAL, "a silence needs an incident, a rule, a GPU or a model");
+    if (for_ms < SECOND_MS || for_ms > SILENCE_MAX_MS)
+        return error_set(err, -EINVAL, "a silence lasts from a second to a year");
+
+    /* It is stored in whole seconds. */
+    silence->until_wall_ms = roundup(request->watch->node.now.wall_ms + for_ms, SECOND_MS);
+    TEXT_COPY(silence->by, request->caller.name);
+    TEXT_COPY(silence->reason, json_get_text(request->body, "reason"));
+    return 0;
+}
+
+static void add_silence(struct request *request)
+{
+    struct silence wanted = {0};
+    struct error err;
+
+    int r = read_silence(request, &wanted, &err);
+    const struct silence *added = r < 0 ? NULL : silences_add(&request->watch->silences, &wanted);
+    if (!added) {
+        request_refuse(request, r < 0 ? r : -ENOSPC, "%s",
+                       r < 0 ? err.message : "there are too many silences; end one first");
+        return;
+    }
+    json_t *reply = silence_to_json(added);
+    watch_rejudge(request->watch);
+    request_commit(request, reply);
+}
+
+static void end_silence(struct request *request)
+{
+    int64_t number = number_in(request->body, "silence");
+
+    if (!silences_end(&request->watch->silences, number)) {
+        request_refuse(request, -ENOENT,
+                       "there is no such silence; `gpukeel incident list` shows them");
+        return;
+    }
+    watch_rejudge(request->watch);
+    request_commit(request, json_pack("{sI}", "silence", (json_int_t)number));
+}
+
+const struct request_route incident_routes[] = {
+    {"/api/v1/incidents", false, list},          {"/api/v1/incident", false, show},
+    {"/api/v1/incident/resolve", true, resolve}, {"/api/v1/silence/add", true, add_silence},
+    {"/api/v1/silence/end", true, end_silence},  {0},
+};

@@ -1,0 +1,156 @@
+/* recovery.c - the agent's part in `gpukeel recover`: whether a GPU may be reset, and what the
+ * reset and the burn-in have proved. */
+#include "model/finding_json.h"
+#include "watch/routes/routes.h"
+
+/* A reset does nothing for a setting or for a user's program. */
+static bool is_curable(const struct ledger *ledger, const struct incident *incident,
+                       const struct gpu *gpu)
+{
+    return ledger_gpu_of(ledger, incident) == gpu &&
+           incident->finding.blame != BLAME_CONFIGURATION &&
+           incident->finding.blame != BLAME_APPLICATION;
+}
+
+#define FOR_EACH_OPEN(incident, ledger, gpu)                    \
+    FOR_EACH_OF(incident, (ledger)->incidents, (ledger)->count) \
+        if (incident->state == INCIDENT_OPEN && is_curable(ledger, incident, gpu))
+
+static int check_reset_can_help(const struct ledger *ledger, const struct gpu *gpu,
+                                struct error *err)
+{
+    FOR_EACH_OPEN(incident, ledger, gpu)
+        if (incident->finding.action > ACTION_RESET_GPU ||
+            incident->finding.clearing == CLEARS_WHEN_REPLACED)
+            return error_set(err, -ENOTSUP, "a reset cannot cure %s (%s). %s",
+                             incident_name(incident->number).text, incident->finding.summary,
+                             incident->finding.next);
+    return 0;
+}
+
+static int check_idle(const struct gpu *gpu, struct error *err)
+{
+    AUTO_BUFFER struct buffer names = {0};
+
+    if (gpu->state != GPU_ANSWERING)
+        return error_set(err, -ENODEV, "%s is %s, so it is not known to be idle",
+                         gpu_name(gpu).text, gpu_state_name(gpu->state));
+    FOR_EACH_OF(process, gpu->processes, gpu->process_count) {
+        buffer_separate(&names, ", ");
+        buffer_printf(&names, "%s (pid %d)", process->name[0] ? process->name : "a process",
+                      process->pid);
+    }
+    return names.length ? error_set(err, -EBUSY, "%s is in use; first end %s", gpu_name(gpu).text,
+                                    names.data)
+                        : 0;
+}
+
+/* Refuses the request if there is none. */
+static struct gpu *named_gpu(struct request *request)
+{
+    const char *text = json_get_text(request->body, "gpu");
+    struct gpu *gpu = node_find_gpu(&request->watch->node, text);
+
+    if (!gpu)
+        request_refuse(request, -ENOENT,
+                       "no one GPU here has the index, UUID or PCI address \"%s\"", text);
+    return gpu;
+}
+
+static void begin(struct request *request)
+{
+    struct ledger *ledger = &request->watch->ledger;
+    const struct gpu *gpu = named_gpu(request);
+    AUTO_JSON json_t *numbers = json_array();
+    struct error err;
+    int r;
+
+    if (!gpu)
+        return;
+    FOR_EACH_OPEN(incident, ledger, gpu)
+        json_push(numbers, json_integer(incident->number));
+    if (json_array_size(numbers) > 0 &&
+        ((r = check_reset_can_help(ledger, gpu, &err)) < 0 || (r = check_idle(gpu, &err)) < 0)) {
+        request_refuse(request, r, "%s", err.message);
+        return;
+    }
+
+    json_t *identity = identity_to_json(&gpu->id);
+    json_put(identity, "index", json_integer(gpu->index));
+    request_reply(request, json_pack("{so sO}", "gpu", identity, "curable", numbers));
+}
+
+static void note_reset(struct request *request)
+{
+    struct gpu *gpu = named_gpu(request);
+
+    if (!gpu)
+        return;
+    if (gpu->past.reset_wall_ms < json_get_integer(request->body, "began_ms"))
+        gpu_past_note_reset(gpu, request->watch->node.now);
+
+    /* From here on, only the burn-in counts. */
+    FOR_EACH_OPEN(incident, &request->watch->ledger, gpu)
+        incident->loaded_ms = 0;
+    watch_rejudge(request->watch);
+    request_commit(request, json_object());
+}
+
+static bool burn_in_proves(const struct incident *incident, const struct policy *policy)
+{
+    enum clearing clearing = incident->finding.clearing;
+
+    return (clearing == CLEARS_UNDER_LOAD || clearing == CLEARS_WHEN_QUIET) &&
+           incident->loaded_ms >= MAX(policy_ms(policy, THRESHOLD_BURN_IN), 1);
+}
+
+static void decide(const struct request *request, struct incident *incident)
+{
+    struct watch *watch = request->watch;
+
+    if (incident->seen_wall_ms > json_get_integer(request->body, "since_ms")) {
+        ledger_escalate(&watch->ledger, incident);
+    } else if (json_get_flag(request->body, "burned_in") &&
+               burn_in_proves(incident, &watch->config.policy)) {
+        TEXT_COPY(incident->closed_by, request->caller.name);
+        TEXT_FORMAT(incident->note, "after a reset, it stayed away for %s of burn-in",
+                    duration_text(incident->loaded_ms).text);
+        ledger_close(&watch->ledger, incident, INCIDENT_CLEARED);
+    }
+}
+
+static void conclude(struct request *request)
+{
+    struct ledger *ledger = &request->watch->ledger;
+    const struct gpu *gpu = named_gpu(request);
+
+    if (!gpu)
+        return;
+    json_t *incidents = json_array();
+    FOR_EACH_OF(incident, ledger->incidents, ledger->count) {
+        bool open = incident->state == INCIDENT_OPEN;
+
+        if (!is_curable(ledger, incident, gpu) || incident->state == INCIDENT_MERGED ||
+            (!open && incident->closed_wall_ms < json_get_integer(request->body, "began_ms")))
+            continue;
+        if (open)
+            decide(request, incident);
+
+        json_t *entry = incident_to_json(incident);
+        (void)json_object_del(entry, "tracking");
+        json_put(entry, "outcome",
+                 json_string(incident->state != INCIDENT_OPEN ? "cleared"
+                             : incident->uncured              ? "escalated"
+                                                              : "unproven"));
+        json_push(incidents, entry);
+    }
+    watch_rejudge(request->watch);
+    request_commit(request, json_pack("{so}", "incidents", incidents));
+}
+
+const struct request_route recovery_routes[] = {
+    {"/api/v1/recovery/begin", true, begin},
+    {"/api/v1/recovery/reset", true, note_reset},
+    {"/api/v1/recovery/conclude", true, conclude},
+    {0},
+};

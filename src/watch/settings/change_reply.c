@@ -1,0 +1,238 @@
+#include "watch/settings/change_reply.h"
+
+static json_t *value_json(enum setting setting, struct setting_value value)
+{
+    return json_text(setting_text(setting, value).text);
+}
+
+static json_t *reading_json(const struct gpu *gpu, enum signal signal)
+{
+    const struct reading reading = gpu->readings[signal];
+    return reading_valid(reading) ? json_figure(reading.value) : json_null();
+}
+
+static json_t *profiles_json(const struct gpu *gpu, enum signal signal)
+{
+    const struct reading mask = gpu->readings[signal];
+
+    if (!reading_valid(mask))
+        return json_null();
+
+    json_t *numbers = json_array();
+    for (unsigned number = 0; number < POWER_PROFILES_MAX; number++)
+        if ((uint64_t)mask.value >> number & 1)
+            json_push(numbers, json_integer(number));
+    return numbers;
+}
+
+static json_t *all_profiles_json(const struct gpu *gpu)
+{
+    return json_pack("{so so so}", "supported", profiles_json(gpu, SIGNAL_PROFILES_SUPPORTED),
+                     "requested", profiles_json(gpu, SIGNAL_PROFILES_REQUESTED), "enforced",
+                     profiles_json(gpu, SIGNAL_PROFILES_ENFORCED));
+}
+
+static json_t *lease_json(const struct lease_terms *lease)
+{
+    return lease->id ? json_pack("{sI so so sb}", "id", (json_int_t)lease->id, "job",
+                                 json_text(lease->job), "until", json_time(lease->until_wall_ms),
+                                 "tied", lease->tied)
+                     : json_null();
+}
+
+/* The lasting targets under one of `layer`, strongest first. */
+static json_t *shadowed_json(const struct targets *targets, const struct gpu *gpu,
+                             enum setting setting, enum layer layer)
+{
+    json_t *list = json_array();
+
+    while (gpu && layer > LAYER_FILE) {
+        const struct target under = targets_winner(targets, gpu, setting, layer - 1);
+        if (under.value.known && under.layer != LAYER_EARLIER)
+            json_push(list,
+                      json_pack("{so ss so}", "target", value_json(setting, under.value), "source",
+                                layer_names[under.layer], "origin", json_text(under.origin)));
+        layer = under.layer;
+    }
+    return list;
+}
+
+static json_t *detail_json(const struct watch *watch, const struct holding *holding,
+                           const struct gpu *gpu)
+{
+    AUTO_BUFFER struct buffer text = {0};
+
+    holding_explain(holding, &watch->node, gpu, &text);
+    return json_text(buffer_text(&text));
+}
+
+static json_t *setting_json(const struct reconciler *reconciler, const struct gpu *gpu,
+                            enum setting setting)
+{
+    const struct targets *targets = &reconciler->targets;
+    const struct holding *holding = node_holding(targets->node, gpu, setting);
+    json_t *json =
+        json_pack("{so so sb sn sn}", "current", value_json(setting, setting_current(gpu, setting)),
+                  "pending", value_json(setting, setting_pending(gpu, setting)), "unsupported",
+                  setting_is_unsupported(gpu, setting), "target", "state");
+    if (!holding)
+        return json;
+
+    const struct target target = targets_winner(targets, gpu, setting, LAYER_LEASE);
+    json_put(json, "target", value_json(setting, holding->wanted));
+    json_put(json, "resolved", value_json(setting, setting_resolve(gpu, setting, holding->wanted)));
+    json_put(json, "state", json_text(holding_state_names[holding->state]));
+    json_put(json, "detail", detail_json(reconciler->watch, holding, gpu));
+    json_put(json, "source", json_text(layer_names[holding->layer]));
+    json_put(json, "origin", json_text(holding->origin));
+    json_put(json, "lease", lease_json(&target.lease));
+    json_put(json, "shadows", shadowed_json(targets, gpu, setting, holding->layer));
+    return json;
+}
+
+static json_t *clocks_json(const struct clock_table *clocks)
+{
+    json_t *rows = json_array();
+
+    if (!clocks)
+        return rows;
+    FOR_EACH_OF(row, clocks->rows, clocks->count) {
+        json_t *graphics = json_array();
+        FOR_EACH_OF(clock, row->graphics, row->count)
+            json_push(graphics, json_integer(*clock));
+        json_push(rows,
+                  json_pack("{si so}", "memory_mhz", (int)row->memory, "graphics_mhz", graphics));
+    }
+    return rows;
+}
+
+static json_t *gpu_json(const struct change *change, const struct subject *subject,
+                        const struct gpu *gpu)
+{
+    json_t *json =
+        json_pack("{si so so so ss so}", "index", gpu->index, "uuid", json_text(gpu->id.uuid),
+                  "pci", json_text(pci_text(gpu->id.pci).text), "model", json_text(gpu->id.model),
+                  "state", gpu_state_name(gpu->state), "profiles", all_profiles_json(gpu));
+    json_t *all = json_object();
+
+    FOR_EACH_SETTING(setting)
+        json_put(all, settings[setting].name, setting_json(change->reconciler, gpu, setting));
+    json_put(json, "settings", all);
+    if (change->intent.kind != INTENT_LIMITS)
+        return json;
+    json_put(json, "power_watts",
+             json_pack("{so so so}", "min", reading_json(gpu, SIGNAL_POWER_LIMIT_MIN), "default",
+                       reading_json(gpu, SIGNAL_POWER_LIMIT_DEFAULT), "max",
+                       reading_json(gpu, SIGNAL_POWER_LIMIT_MAX)));
+    json_put(json, "clocks", clocks_json(subject->clocks));
+    return json;
+}
+
+static bool is_mixed(const json_t *gpus, const char *setting)
+{
+    const json_t *gpu,
+        *first = json_object_get(json_object_get(json_array_get(gpus, 0), "settings"), setting);
+    size_t i;
+
+    json_array_foreach(gpus, i, gpu) {
+        const json_t *own = json_object_get(json_object_get(gpu, "settings"), setting);
+        if (!text_equal(json_get_text(own, "current"), json_get_text(first, "current")) ||
+            !text_equal(json_get_text(own, "target"), json_get_text(first, "target")))
+            return true;
+    }
+    return false;
+}
+
+static bool all_hold(const struct targets *targets, const struct gpu *gpu)
+{
+    FOR_EACH_SETTING(setting) {
+        const struct holding *holding = node_holding(targets->node, gpu, setting);
+
+        if (holding ? !holding_is_met(holding->state) && holding->state != HOLDING_UNSUPPORTED
+                    : targets_winner(targets, gpu, setting, LAYER_LEASE).value.known)
+            return gpu->state == GPU_PASSED_THROUGH;
+    }
+    return true;
+}
+
+static json_t *state_json(const struct change *change)
+{
+    const struct watch *watch = change->reconciler->watch;
+    json_t *gpus = json_array(), *mixed = json_array();
+    bool holds = true;
+
+    FOR_EACH_OF(subject, change->subjects, change->subject_count) {
+        const struct gpu *gpu = subject_gpu(subject, &watch->node);
+        if (!gpu)
+            continue;
+        json_push(gpus, gpu_json(change, subject, gpu));
+        holds &= all_hold(&change->reconciler->targets, gpu);
+    }
+    FOR_EACH_SETTING(setting)
+        if (is_mixed(gpus, settings[setting].name))
+            json_push(mixed, json_string(settings[setting].name));
+    return json_pack("{sb sb ss so so}", "holds", holds, "agent",
+                     watch->node.origin == ORIGIN_WATCHED, "driver",
+                     driver_state_name(watch->node.driver.state), "mixed", mixed, "gpus", gpus);
+}
+
+static json_t *step_json(const struct change *change, const struct step *step)
+{
+    const struct targets *targets = &change->reconciler->targets;
+    const struct intent *intent = &change->intent;
+    const enum layer layer = intent->kind != INTENT_SET ? LAYER_FILE
+                             : intent->lease.id         ? LAYER_LEASE
+                                                        : LAYER_SET;
+
+    return json_pack(
+        "{si so ss so so ss so so}", "gpu", step->gpu_index, "uuid", json_text(step->uuid),
+        "setting", settings[step->setting].name, "from", value_json(step->setting, step->from),
+        "to", value_json(step->setting, step->to), "state", step_state_names[step->state], "detail",
+        json_text(step->detail), "shadows",
+        shadowed_json(targets, node_gpu_by_uuid(targets->node, step->uuid), step->setting, layer));
+}
+
+/* Without persistence or an agent, the driver forgets all but ECC and MIG once we have left. */
+static bool will_be_forgotten(const struct change *change)
+{
+    const struct node *node = &change->reconciler->watch->node;
+
+    FOR_EACH_OF(step, change->plan.steps, change->plan.count) {
+        const struct gpu *gpu = node_gpu_by_uuid(node, step->uuid);
+        if (node->origin != ORIGIN_WATCHED && step_was_made(step) && gpu &&
+            step->setting > SETTING_MIG && !reading_set(gpu->readings[SIGNAL_PERSISTENCE]))
+            return true;
+    }
+    return false;
+}
+
+static const char *outcome_of(const struct change *change)
+{
+    const struct plan *plan = &change->plan;
+    const size_t met = plan_count(plan, STEP_PLANNED) + plan_count(plan, STEP_NEEDLESS) +
+                       plan_count(plan, STEP_DONE) + plan_count(plan, STEP_APPLIED) +
+                       plan_count(plan, STEP_LEFT);
+    const size_t failed = plan_count(plan, STEP_REFUSED) + plan_count(plan, STEP_FAILED) +
+                          plan_count(plan, STEP_SKIPPED);
+
+    if (change->abandoned || (failed > 0 && failed == plan->count))
+        return "not done";
+    return met == plan->count && !will_be_forgotten(change) ? "done" : "partly done";
+}
+
+json_t *change_reply(const struct change *change)
+{
+    const struct intent *intent = &change->intent;
+
+    if (intent->kind == INTENT_GET || intent->kind == INTENT_LIMITS)
+        return state_json(change);
+
+    json_t *steps = json_array();
+    FOR_EACH_OF(step, change->plan.steps, change->plan.count)
+        json_push(steps, step_json(change, step));
+    return json_pack("{ss sb sb so so}", "outcome", outcome_of(change), "dry_run", intent->dry_run,
+                     "fleeting", will_be_forgotten(change), "lease",
+                     change->abandoned || intent->dry_run ? json_null()
+                                                          : lease_json(&intent->lease),
+                     "steps", steps);
+}
