@@ -3,12 +3,11 @@
 #include "agent/launcher.h"
 #include "agent/listeners.h"
 #include "agent/privilege.h"
+#include "base/child.h"
 #include "base/log.h"
 
-#include <fcntl.h>
 #include <grp.h>
 #include <signal.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sysexits.h>
 
@@ -33,9 +32,9 @@ static int prepare(struct agent_setup *setup, struct account *account, struct er
     int r = configuration_read(&setup->configuration, places, &setup->config, err);
     if (r < 0)
         return r;
-    setup->root_fd = open(places->root, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    setup->root_fd = places_open_root(places, err);
     if (setup->root_fd < 0)
-        return error_set(err, -errno, "--root %s: %m", places->root);
+        return setup->root_fd;
 
     const char *group_name = setup->config.admin_group;
     const struct group *group = *group_name ? getgrnam(group_name) : NULL;
@@ -67,8 +66,7 @@ static int become_agent(const struct agent_setup *setup, const struct account *a
     if (r < 0)
         return r;
 
-    /* Changing the user clears this, so it comes after. */
-    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != launcher)
+    if (!child_end_with(launcher))
         return error_set(err, -ESRCH, "the launcher has gone");
     return agent_run(setup, err);
 }

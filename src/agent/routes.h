@@ -1,4 +1,4 @@
-/* routes.h - what the agent serves, and to whom. No request causes an NVML call. */
+/* routes.h - what the agent serves, and to whom. Only settings are read from the GPUs afresh. */
 #pragma once
 
 #include "agent/http.h"

@@ -31,6 +31,11 @@ static bool arrange_descriptors(const int fds[], int count)
     return true;
 }
 
+bool child_end_with(pid_t parent)
+{
+    return prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent;
+}
+
 int child_start(const char *const argv[], const int fds[], size_t fd_count, pid_t *ret_pid,
                 struct error *err)
 {
@@ -53,8 +58,7 @@ int child_start(const char *const argv[], const int fds[], size_t fd_count, pid_
     (void)sigprocmask(SIG_SETMASK, &none, NULL);
     (void)signal(SIGCHLD, SIG_DFL);
     (void)setpgid(0, 0); /* Ctrl-C is for the parent, which then ends it in good order */
-    if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent &&
-        arrange_descriptors(fds, (int)fd_count))
+    if (child_end_with(parent) && arrange_descriptors(fds, (int)fd_count))
         (void)execv(argv[0], (char *const *)argv);
     _exit(CHILD_EXEC_FAILED);
 }

@@ -12,3 +12,7 @@
  * /dev/null) and no others. It is killed when the calling thread ends. Does not wait. */
 MUST_CHECK int child_start(const char *const argv[], const int fds[], size_t fd_count,
                            pid_t *ret_pid, struct error *err);
+
+/* In a child: be killed when `parent` ends. False if it already has. Changing the user undoes it.
+ */
+MUST_CHECK bool child_end_with(pid_t parent);

@@ -5,6 +5,7 @@
 #include "report/page.h"
 #include "watch/dispatch/errand.h"
 #include "watch/dispatch/news.h"
+#include "wire/spawn.h"
 
 #include <signal.h>
 #include <sys/utsname.h>

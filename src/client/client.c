@@ -6,9 +6,7 @@
 #include "wire/control.h"
 
 #define REPORT_TIMEOUT_MS 5000
-#define SETTINGS_TIMEOUT_MS                                              \
-    (5 * 60 * 1000) /* the agent has deadlines of its own for the driver \
-                     */
+#define SETTINGS_TIMEOUT_MS (5 * 60 * 1000) /* the agent has its own deadlines for the driver */
 
 struct gpukeel {
     char *socket_path;

@@ -9,35 +9,19 @@
 
 static int read_agent_key(struct config *config, const struct ini_entry *entry, struct error *err)
 {
-    const struct {
-        const char *key;
-        int64_t *duration, least_ms, most_ms;
-        char *name;
-        bool *enabled;
-    } keys[] = {
-        {"interval", &config->interval_ms, 50, MINUTE_MS},
-        {"call-timeout", &config->call_timeout_ms, 100, HOUR_MS},
-        {"init-timeout", &config->init_timeout_ms, 100, HOUR_MS},
-        {"let-sleep", &config->let_sleep_ms, 0, DAY_MS},
-        {"user", .name = config->user},
-        {"admin-group", .name = config->admin_group},
-        {"repair-drift", .enabled = &config->repair_drift},
-        {"remote-api", .enabled = &config->remote_api},
+    const struct value_key keys[] = {
+        {"interval", .duration_ms = &config->interval_ms, 50, MINUTE_MS},
+        {"call-timeout", .duration_ms = &config->call_timeout_ms, 100, HOUR_MS},
+        {"init-timeout", .duration_ms = &config->init_timeout_ms, 100, HOUR_MS},
+        {"let-sleep", .duration_ms = &config->let_sleep_ms, 0, DAY_MS},
+        {"user", VALUE_TEXT(config->user)},
+        {"admin-group", VALUE_TEXT(config->admin_group)},
+        {"repair-drift", &config->repair_drift},
+        {"remote-api", &config->remote_api},
     };
-    const char *names[ARRAY_LEN(keys)];
 
-    for (size_t i = 0; i < ARRAY_LEN(keys); i++)
-        names[i] = keys[i].key;
-    int i = value_choose("key", entry->key, names, ARRAY_LEN(names), err);
-    if (i < 0)
-        return i;
-    if (keys[i].duration)
-        return value_duration(entry->value, keys[i].least_ms, keys[i].most_ms, keys[i].duration,
-                              err);
-    if (keys[i].enabled)
-        return value_switch(entry->value, keys[i].enabled, err);
-    text_copy(keys[i].name, CONFIG_NAME_MAX, entry->value);
-    return 0;
+    int r = value_store(keys, ARRAY_LEN(keys), entry->key, entry->value, err);
+    return MIN(r, 0);
 }
 
 static int read_history_key(struct config *config, const struct ini_entry *entry, struct error *err)
@@ -134,9 +118,9 @@ static int read_entry(void *config, const struct ini_entry *entry, struct error 
         return error_set(err, -EINVAL, "%s stands before any [section]", entry->key);
     for (size_t i = 0; i < ARRAY_LEN(sections); i++)
         names[i] = sections[i].name;
-    const char *kind = group_section_name(entry->section)    ? "group NAME"
-                       : notify_section_name(entry->section) ? "notify NAME"
-                                                             : entry->section;
+    const char *kind = ini_section_name(entry->section, "group")    ? "group NAME"
+                       : ini_section_name(entry->section, "notify") ? "notify NAME"
+                                                                    : entry->section;
     int section = value_choose("section", kind, names, ARRAY_LEN(names), err);
     return section < 0 ? section : sections[section].read(config, entry, err);
 }

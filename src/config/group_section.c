@@ -12,16 +12,6 @@ enum {
     KEY_COUNT,
 };
 
-const char *group_section_name(const char *section)
-{
-    if (strncasecmp(section, "group", strlen("group")) != 0)
-        return NULL;
-
-    const char *rest = section + strlen("group");
-    size_t blanks = strspn(rest, " \t");
-    return blanks > 0 || !*rest ? rest + blanks : NULL;
-}
-
 static int find_or_add(struct file_groups *file, const char *name, struct error *err)
 {
     for (size_t i = 0; i < file->count; i++)
@@ -57,7 +47,7 @@ int group_section_read(struct file_groups *file, const struct ini_entry *entry, 
 
     FOR_EACH_SETTING(setting)
         keys[setting] = settings[setting].name;
-    int group = find_or_add(file, group_section_name(entry->section), err);
+    int group = find_or_add(file, ini_section_name(entry->section, "group"), err);
     if (group < 0)
         return group;
     int key = value_choose("key", entry->key, keys, KEY_COUNT, err);

@@ -4,9 +4,6 @@
 #include "config/ini_file.h"
 #include "model/holding.h"
 
-/* The NAME of such a section, or NULL for a section of another kind. */
-const char *group_section_name(const char *section);
-
 MUST_CHECK int group_section_read(struct file_groups *file, const struct ini_entry *entry,
                                   struct error *err);
 

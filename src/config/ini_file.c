@@ -105,3 +105,13 @@ int ini_file_parse(const char *name, const char *text, ini_entry_fn *on_entry, v
         return error_set(err, -EINVAL, "%s:%d: expected [section] or key = value", name, bad_line);
     return reader.result;
 }
+
+const char *ini_section_name(const char *section, const char *kind)
+{
+    if (strncasecmp(section, kind, strlen(kind)) != 0)
+        return NULL;
+
+    const char *rest = section + strlen(kind);
+    size_t blanks = strspn(rest, " \t");
+    return blanks > 0 || !*rest ? rest + blanks : NULL;
+}

@@ -12,6 +12,9 @@ struct ini_entry {
 
 typedef int ini_entry_fn(void *context, const struct ini_entry *entry, struct error *err);
 
+/* The NAME of a [KIND NAME] section, "" for a bare [KIND], or NULL for another kind. */
+const char *ini_section_name(const char *section, const char *kind);
+
 /* Call `on_entry` for each key of `text` until it fails; the error then starts with the origin. */
 MUST_CHECK int ini_file_parse(const char *name, const char *text, ini_entry_fn *on_entry,
                               void *context, struct error *err);

@@ -5,19 +5,8 @@
 #include <ctype.h>
 #include <strings.h>
 
-#define SECTION "notify"
 #define KUBERNETES_ROUTE "kubernetes"
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_"
-
-const char *notify_section_name(const char *section)
-{
-    const size_t length = strlen(SECTION);
-
-    if (strncasecmp(section, SECTION, length) != 0 ||
-        (section[length] && !isblank((unsigned char)section[length])))
-        return NULL;
-    return section[length] ? section + length + strspn(section + length, " \t") : "default";
-}
 
 static struct notify_route *add_route(struct notify_routes *routes, const char *name)
 {
@@ -36,7 +25,8 @@ void notify_routes_add_kubernetes(struct notify_routes *routes)
 static int route_of(struct notify_routes *routes, const struct ini_entry *entry,
                     struct notify_route **ret_route, struct error *err)
 {
-    const char *name = notify_section_name(entry->section);
+    const char *given = ini_section_name(entry->section, "notify");
+    const char *name = *given ? given : "default";
 
     FOR_EACH_OF(route, routes->items, routes->count)
         if (strcasecmp(route->name, name) == 0) {
@@ -55,49 +45,51 @@ static int route_of(struct notify_routes *routes, const struct ini_entry *entry,
     return 0;
 }
 
+static int read_choice(struct notify_route *route, const struct ini_entry *entry, struct error *err)
+{
+    static const char *const formats[] = {"json", "slack", "alertmanager"};
+    static const char *const severities[] = {[SEVERITY_WARN] = "warn", [SEVERITY_FAIL] = "fail"};
+    int r = 0;
+
+    if (text_equal(entry->key, "format") &&
+        (r = value_choose("format", entry->value, formats, ARRAY_LEN(formats), err)) >= 0)
+        route->format = (enum route_format)r;
+    if (text_equal(entry->key, "severity") &&
+        (r = value_choose("severity", entry->value, severities, ARRAY_LEN(severities), err)) >= 0)
+        route->least = (enum severity)r;
+    return MIN(r, 0);
+}
+
 int notify_section_read(struct notify_routes *routes, const struct ini_entry *entry,
                         struct error *err)
 {
-    enum {
-        URL,
-        URL_FILE,
-        FORMAT,
-        TOKEN_FILE,
-        CA_FILE,
-        COMMAND,
-        USER,
-        SEVERITY,
-        TIMEOUT
-    };
-    static const char *const keys[] = {"url",     "url-file", "format",   "token-file", "ca-file",
-                                       "command", "user",     "severity", "timeout"};
-    static const char *const formats[] = {"json", "slack", "alertmanager"};
-    static const char *const severities[] = {[SEVERITY_WARN] = "warn", [SEVERITY_FAIL] = "fail"};
     struct notify_route *route;
-    int key, r;
 
-    if ((r = route_of(routes, entry, &route, err)) < 0 ||
-        (r = key = value_choose("key", entry->key, keys, ARRAY_LEN(keys), err)) < 0)
+    int r = route_of(routes, entry, &route, err);
+    if (r < 0)
         return r;
 
-    char *const texts[ARRAY_LEN(keys)] = {
-        [URL] = route->url,         [URL_FILE] = route->url_file, [TOKEN_FILE] = route->token_file,
-        [CA_FILE] = route->ca_file, [COMMAND] = route->command,   [USER] = route->user};
-    if (key == URL && *entry->value && !value_is_url(entry->value))
+    const struct value_key keys[] = {
+        {"url", VALUE_TEXT(route->url)},
+        {"url-file", VALUE_TEXT(route->url_file)},
+        {"format"},
+        {"token-file", VALUE_TEXT(route->token_file)},
+        {"ca-file", VALUE_TEXT(route->ca_file)},
+        {"command", VALUE_TEXT(route->command)},
+        {"user", VALUE_TEXT(route->user)},
+        {"severity"},
+        {"timeout", .duration_ms = &route->timeout_ms, 100, ROUTE_TIMEOUT_MAX_MS},
+    };
+    r = value_store(keys, ARRAY_LEN(keys), entry->key, entry->value, err);
+    if (r == -E2BIG)
+        return error_set(err, r,
+                         "the value is longer than %d bytes; put a long URL or command in a file",
+                         CONFIG_TEXT_MAX - 1);
+    if (r < 0)
+        return r;
+    if (*route->url && !value_is_url(route->url))
         return error_set(err, -EINVAL, "url must start with http:// or https://");
-    if (text_ends_with(keys[key], "-file"))
-        r = value_path(entry->value, texts[key], CONFIG_TEXT_MAX, err);
-    else if (texts[key])
-        r = value_text(entry->value, texts[key], CONFIG_TEXT_MAX, err);
-    else if (key == TIMEOUT)
-        r = value_duration(entry->value, 100, ROUTE_TIMEOUT_MAX_MS, &route->timeout_ms, err);
-    else if (key == FORMAT &&
-             (r = value_choose("format", entry->value, formats, ARRAY_LEN(formats), err)) >= 0)
-        route->format = (enum route_format)r;
-    else if (key == SEVERITY && (r = value_choose("severity", entry->value, severities,
-                                                  ARRAY_LEN(severities), err)) >= 0)
-        route->least = (enum severity)r;
-    return MIN(r, 0);
+    return read_choice(route, entry, err);
 }
 
 static const char *flaw_of(const struct notify_route *route)

@@ -33,9 +33,6 @@ struct notify_routes {
     size_t count;
 };
 
-/* The NAME of such a section, or NULL for a section of another kind. */
-const char *notify_section_name(const char *section);
-
 MUST_CHECK int notify_section_read(struct notify_routes *routes, const struct ini_entry *entry,
                                    struct error *err);
 

@@ -3,6 +3,8 @@
 #include "base/memory.h"
 #include "base/text.h"
 
+#include <fcntl.h>
+
 void places_init(struct places *places)
 {
     *places = (struct places){
@@ -48,6 +50,12 @@ void places_complete(struct places *places)
         places->root = "/";
     if (!places->nvml)
         places->nvml = "";
+}
+
+int places_open_root(const struct places *places, struct error *err)
+{
+    int fd = open(places->root, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    return fd >= 0 ? fd : error_set(err, -errno, "--root %s: %m", places->root);
 }
 
 char *places_find_nvml(const struct places *places)

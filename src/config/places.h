@@ -28,6 +28,9 @@ void places_init(struct places *places);
 /* Give a default to each place that is still unset. An ordinary user's are in their own home. */
 void places_complete(struct places *places);
 
+/* A descriptor of `root`, to open files under. */
+MUST_CHECK int places_open_root(const struct places *places, struct error *err);
+
 /* The library for a probe to load: the one that was named, or one that is now under the root where
  * the loader would not look, or else "". The caller frees it. */
 char *places_find_nvml(const struct places *places);

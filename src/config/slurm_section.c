@@ -73,44 +73,31 @@ static int check_path(const char *typed, struct error *err)
 
 int slurm_section_read(struct slurm_config *slurm, const struct ini_entry *entry, struct error *err)
 {
-    const struct {
-        const char *key;
-        bool *enabled;
-        char *text;
-        int (*check)(const char *typed, struct error *err);
-        int64_t *wait_ms;
-    } keys[] = {
+    const struct value_key keys[] = {
         {"enabled", &slurm->enabled},
         {"drain", &slurm->drain},
         {"resume", &slurm->resume},
         {"drain-on-error", &slurm->drain_on_error},
         {"kill-leftovers", &slurm->kill_leftovers},
         {"shared-gpus", &slurm->shared_gpus},
-        {"leftover-wait", .wait_ms = &slurm->leftover_wait_ms},
-        {"gpu-order", .text = slurm->gpu_order, check_order},
-        {"bin-dir", .text = slurm->bin_dir, check_path},
-        {"slurm-conf", .text = slurm->slurm_conf, check_path},
+        {"leftover-wait", .duration_ms = &slurm->leftover_wait_ms, 0, LEFTOVER_WAIT_MAX_MS},
+        {"gpu-order", VALUE_TEXT(slurm->gpu_order)},
+        {"bin-dir", VALUE_TEXT(slurm->bin_dir)},
+        {"slurm-conf", VALUE_TEXT(slurm->slurm_conf)},
         {ALLOW "power-limit"},
         {ALLOW "clocks"},
         {ALLOW "memory-clocks"},
         {ALLOW "compute-mode"},
     };
-    const char *names[ARRAY_LEN(keys)];
 
-    for (size_t i = 0; i < ARRAY_LEN(keys); i++)
-        names[i] = keys[i].key;
-    int i = value_choose("key", entry->key, names, ARRAY_LEN(names), err);
+    int i = value_store(keys, ARRAY_LEN(keys), entry->key, entry->value, err);
     if (i < 0)
         return i;
-    if (keys[i].enabled)
-        return value_switch(entry->value, keys[i].enabled, err);
-    if (keys[i].wait_ms)
-        return value_duration(entry->value, 0, LEFTOVER_WAIT_MAX_MS, keys[i].wait_ms, err);
-    if (keys[i].text) {
-        text_copy(keys[i].text, SLURM_VALUE_MAX, entry->value);
-        return keys[i].check(entry->value, err);
-    }
+    if (keys[i].text)
+        return (keys[i].text == slurm->gpu_order ? check_order : check_path)(entry->value, err);
+    if (!text_after(keys[i].name, ALLOW))
+        return 0;
 
-    const enum setting setting = (enum setting)setting_find(keys[i].key + strlen(ALLOW));
+    const enum setting setting = (enum setting)setting_find(text_after(keys[i].name, ALLOW));
     return read_bounds(setting, entry->value, &slurm->bounds[setting], err);
 }

@@ -2,6 +2,7 @@
 
 #include "base/buffer.h"
 #include "base/clock.h"
+#include "base/memory.h"
 
 int value_choose(const char *what, const char *typed, const char *const names[], size_t count,
                  struct error *err)
@@ -78,9 +79,7 @@ bool value_is_url(const char *typed)
 int value_text(const char *typed, char *ret_text, size_t size, struct error *err)
 {
     if (strlen(typed) >= size)
-        return error_set(err, -E2BIG,
-                         "the value is longer than %zu bytes; put a long URL or command in a file",
-                         size - 1);
+        return error_set(err, -E2BIG, "the value is longer than %zu bytes", size - 1);
     text_copy(ret_text, size, typed);
     return 0;
 }
@@ -90,4 +89,28 @@ int value_path(const char *typed, char *ret_text, size_t size, struct error *err
     if (*typed && *typed != '/')
         return error_set(err, -EINVAL, "this key takes the absolute path of a file");
     return value_text(typed, ret_text, size, err);
+}
+
+int value_store(const struct value_key keys[], size_t count, const char *key, const char *typed,
+                struct error *err)
+{
+    AUTO_FREE const char **names = xcalloc(count, sizeof(*names));
+    int r = 0;
+
+    for (size_t i = 0; i < count; i++)
+        names[i] = keys[i].name;
+    int position = value_choose("key", key, names, count, err);
+    if (position < 0)
+        return position;
+
+    const struct value_key *found = &keys[position];
+    if (found->enabled)
+        r = value_switch(typed, found->enabled, err);
+    else if (found->duration_ms)
+        r = value_duration(typed, found->least_ms, found->most_ms, found->duration_ms, err);
+    else if (found->text && text_ends_with(found->name, "-file"))
+        r = value_path(typed, found->text, found->size, err);
+    else if (found->text)
+        r = value_text(typed, found->text, found->size, err);
+    return r < 0 ? r : position;
 }

@@ -26,3 +26,18 @@ MUST_CHECK int value_path(const char *typed, char *ret_text, size_t size, struct
 
 /* Copy a text that must fit. The error does not show it. */
 MUST_CHECK int value_text(const char *typed, char *ret_text, size_t size, struct error *err);
+
+/* A key of a section, and where its value goes: to one of the three, or to none if the caller reads
+ * it. */
+struct value_key {
+    const char *name;
+    bool *enabled;
+    int64_t *duration_ms, least_ms, most_ms;
+    char *text;
+    size_t size;
+};
+#define VALUE_TEXT(array) .text = (array), .size = sizeof(array)
+
+/* Find `key` and store `typed`. Returns the key's position. */
+MUST_CHECK int value_store(const struct value_key keys[], size_t count, const char *key,
+                           const char *typed, struct error *err);

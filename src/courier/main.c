@@ -1,5 +1,6 @@
 /* main.c - gpukeel-courier: run one errand to the outside world, and end. */
 #include "base/account.h"
+#include "base/child.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "base/memory.h"
@@ -7,7 +8,6 @@
 #include "wire/courier.h"
 
 #include <signal.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sysexits.h>
 
@@ -44,7 +44,7 @@ static int read_config(struct config *ret_config, struct error *err)
     return r < 0 ? r : config_parse(&files, ret_config, err);
 }
 
-/* The agent runs no errand that the configuration has not asked for. */
+/* The agent can order no errand that the configuration has not asked for. */
 static int choose_way(struct trip *trip, struct courier_order *order, const struct way **ret_way,
                       struct error *err)
 {
@@ -71,8 +71,7 @@ static int step_down(const struct trip *trip, struct error *err)
 
     int r = trip->route && *trip->route->user ? account_log_in(trip->route->user, err)
                                               : account_confine(&agents, err);
-    /* Changing the user has cleared this. */
-    if (r == 0 && (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent))
+    if (r == 0 && !child_end_with(parent))
         return error_set(err, -ESRCH, "the launcher has gone");
     return r;
 }

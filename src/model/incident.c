@@ -38,7 +38,7 @@ static json_t *tracking_json(const struct incident *incident)
     return object;
 }
 
-json_t *incident_to_json(const struct incident *incident)
+json_t *incident_to_public_json(const struct incident *incident)
 {
     const struct finding *finding = &incident->finding;
     json_t *object = finding_to_json(finding), *gpu = json_null();
@@ -54,6 +54,13 @@ json_t *incident_to_json(const struct incident *incident)
     json_put(object, "closed", json_time(incident->closed_wall_ms));
     json_put(object, "closed_by", json_text(incident->closed_by));
     json_put(object, "note", json_text(incident->note));
+    return object;
+}
+
+json_t *incident_to_json(const struct incident *incident)
+{
+    json_t *object = incident_to_public_json(incident);
+
     json_put(object, "tracking", tracking_json(incident));
     return object;
 }

@@ -43,6 +43,9 @@ struct incident {
 json_t *incident_to_json(const struct incident *incident);
 struct incident incident_from_json(const json_t *object);
 
+/* The same less what only the store needs. */
+json_t *incident_to_public_json(const struct incident *incident);
+
 /* "inc-42" */
 struct phrase incident_name(int64_t number);
 

@@ -97,11 +97,6 @@ static void consider(struct search *search, const struct series_subject *subject
         *APPEND(search->matches, search->match_count) = (struct match){key, *subject};
 }
 
-static const char *text_at(sqlite3_stmt *row, int column)
-{
-    return (const char *)sqlite3_column_text(row, column) ?: "";
-}
-
 static int consider_stored_subjects(struct search *search)
 {
     AUTO_STATEMENT sqlite3_stmt *row = NULL;
@@ -114,11 +109,11 @@ static int consider_stored_subjects(struct search *search)
         struct series_subject subject = {(enum subject_kind)sqlite3_column_int(row, 0),
                                          sqlite3_column_int(row, 1)};
 
-        TEXT_COPY(subject.id.uuid, text_at(row, 2));
-        (void)pci_parse(text_at(row, 3), &subject.id.pci);
-        TEXT_COPY(subject.id.model, text_at(row, 4));
-        TEXT_COPY(subject.instance_uuid, text_at(row, 5));
-        TEXT_COPY(subject.profile, text_at(row, 6));
+        TEXT_COPY(subject.id.uuid, sql_text(row, 2));
+        (void)pci_parse(sql_text(row, 3), &subject.id.pci);
+        TEXT_COPY(subject.id.model, sql_text(row, 4));
+        TEXT_COPY(subject.instance_uuid, sql_text(row, 5));
+        TEXT_COPY(subject.profile, sql_text(row, 6));
         consider(search, &subject);
     }
     return r;

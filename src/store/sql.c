@@ -83,3 +83,8 @@ int sql_evaluate(sqlite3 *db, const char *sql, struct sql_integers integers, int
         *ret_value = sqlite3_column_int64(statement, 0);
     return r;
 }
+
+const char *sql_text(sqlite3_stmt *row, int column)
+{
+    return (const char *)sqlite3_column_text(row, column) ?: "";
+}

@@ -18,6 +18,9 @@ MUST_CHECK int sql_prepare(sqlite3 *db, const char *sql, sqlite3_stmt **ret_stat
 /* 1 for a row, 0 at the end. */
 MUST_CHECK int sql_step(sqlite3_stmt *statement, struct error *err);
 
+/* Of the current row; "" for NULL. */
+const char *sql_text(sqlite3_stmt *row, int column);
+
 /* The first column of the first row. */
 MUST_CHECK int sql_query_integer(sqlite3 *db, const char *sql, int64_t *ret_value,
                                  struct error *err);

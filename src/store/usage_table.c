@@ -70,37 +70,22 @@ int usage_table_write(sqlite3 *db, const struct usage_book *book, struct error *
     return r;
 }
 
-/* Run a statement with up to three parameters. Returns 1 if it gave a row, and then its number. */
-static int run(sqlite3 *db, const char *sql, const int64_t parameters[3], int64_t *ret_number,
-               struct error *err)
-{
-    AUTO_STATEMENT sqlite3_stmt *statement = NULL;
-
-    int r = sql_prepare(db, sql, &statement, err);
-    if (r < 0)
-        return r;
-    for (int i = 0; i < sqlite3_bind_parameter_count(statement); i++)
-        (void)sqlite3_bind_int64(statement, i + 1, parameters[i]);
-    r = sql_step(statement, err);
-    if (r > 0)
-        *ret_number = sqlite3_column_int64(statement, 0);
-    return r;
-}
-
 /* Returns 1 if the tier had too many rows. */
 static int fold_tier(sqlite3 *db, int tier, int64_t most_rows, struct error *err)
 {
-    int64_t parameters[3] = {tier, most_rows, tier_span_ms[MIN(tier + 1, USAGE_TIERS - 1)]}, none;
+    int64_t last_ms, none;
 
-    int r = run(
+    int r = sql_evaluate(
         db, "SELECT start_ms FROM usage WHERE tier = ?1 ORDER BY start_ms DESC LIMIT 1 OFFSET ?2",
-        parameters, &parameters[1], err);
+        SQL_INTEGERS(tier, most_rows), &last_ms, err);
     if (r <= 0)
         return r;
     if (tier + 1 < USAGE_TIERS)
-        r = run(db, tier + 2 < USAGE_TIERS ? FOLD(NAMES) : FOLD(NO_NAMES), parameters, &none, err);
+        r = sql_evaluate(db, tier + 2 < USAGE_TIERS ? FOLD(NAMES) : FOLD(NO_NAMES),
+                         SQL_INTEGERS(tier, last_ms, tier_span_ms[tier + 1]), &none, err);
     if (r >= 0)
-        r = run(db, "DELETE FROM usage WHERE tier = ?1 AND start_ms <= ?2", parameters, &none, err);
+        r = sql_evaluate(db, "DELETE FROM usage WHERE tier = ?1 AND start_ms <= ?2",
+                         SQL_INTEGERS(tier, last_ms), &none, err);
     return r < 0 ? r : 1;
 }
 
@@ -113,11 +98,6 @@ int usage_table_fold(sqlite3 *db, const int64_t tier_rows[USAGE_TIERS], struct e
     return MIN(r, 0);
 }
 
-static const char *text_at(sqlite3_stmt *row, int column)
-{
-    return (const char *)sqlite3_column_text(row, column) ?: "";
-}
-
 static struct usage usage_at(sqlite3_stmt *row)
 {
     int column = 0, kind = sqlite3_column_int(row, column++);
@@ -126,13 +106,13 @@ static struct usage usage_at(sqlite3_stmt *row)
     struct work *work = &usage.key.work;
 
     work->uid = sqlite3_column_int(row, column++);
-    TEXT_COPY(work->owner.job, text_at(row, column++));
-    TEXT_COPY(work->owner.pod, text_at(row, column++));
-    TEXT_COPY(work->owner.container, text_at(row, column++));
-    TEXT_COPY(work->program, text_at(row, column++));
-    TEXT_COPY(work->account, text_at(row, column++));
-    TEXT_COPY(work->pod_name, text_at(row, column++));
-    TEXT_COPY(usage.key.uuid, text_at(row, column++));
+    TEXT_COPY(work->owner.job, sql_text(row, column++));
+    TEXT_COPY(work->owner.pod, sql_text(row, column++));
+    TEXT_COPY(work->owner.container, sql_text(row, column++));
+    TEXT_COPY(work->program, sql_text(row, column++));
+    TEXT_COPY(work->account, sql_text(row, column++));
+    TEXT_COPY(work->pod_name, sql_text(row, column++));
+    TEXT_COPY(usage.key.uuid, sql_text(row, column++));
     usage.gpu_index = sqlite3_column_int(row, column++);
     usage.first_wall_ms = sqlite3_column_int64(row, column++);
     usage.last_wall_ms = sqlite3_column_int64(row, column++);

@@ -1,6 +1,5 @@
 /* groups.h - names for sets of GPUs: "all", those of the config file, and those made at run time.
- * A group only chooses GPUs. Targets belong to the GPUs, so deleting a group undoes nothing. Pure.
- */
+ * A group only chooses GPUs. Targets belong to them, so deleting a group undoes nothing. Pure. */
 #pragma once
 
 #include "base/json.h"

@@ -46,7 +46,7 @@ static int target_from_json(const json_t *entry, struct target *target, struct e
     TEXT_COPY(target->origin, json_get_text(entry, "origin"));
     target->lease =
         (struct lease_terms){json_get_integer(lease, "id"), "", json_get_integer(lease, "until_ms"),
-                             json_is_true(json_object_get(lease, "tied"))};
+                             json_get_flag(lease, "tied")};
     TEXT_COPY(target->lease.job, json_get_text(lease, "job"));
     return setting_parse(target->setting, json_get_text(entry, "value"), &target->value, err);
 }

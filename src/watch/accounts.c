@@ -63,7 +63,7 @@ void accounts_close(struct watch *watch)
     meter_free(&watch->accounts.meter);
 }
 
-struct inquiry {
+struct billing {
     struct request *request;
     struct bill bill;
     json_t *reply;
@@ -71,31 +71,31 @@ struct inquiry {
 
 static int draw_bill(sqlite3 *db, void *context, struct error *err)
 {
-    struct inquiry *inquiry = context;
+    struct billing *billing = context;
 
-    int r = db ? usage_table_read(db, &inquiry->bill, err) : 0;
+    int r = db ? usage_table_read(db, &billing->bill, err) : 0;
     if (r == 0)
-        inquiry->reply = bill_to_json(&inquiry->bill);
+        billing->reply = bill_to_json(&billing->bill);
     return r;
 }
 
 static void send_bill(void *context, int result, const struct error *err)
 {
-    AUTO_FREE struct inquiry *inquiry = context;
-    AUTO_JSON json_t *reply = inquiry->reply;
-    const struct watch *watch = inquiry->request->watch;
+    AUTO_FREE struct billing *billing = context;
+    AUTO_JSON json_t *reply = billing->reply;
+    const struct watch *watch = billing->request->watch;
 
-    bill_free(&inquiry->bill);
+    bill_free(&billing->bill);
     if (result < 0) {
-        request_refuse(inquiry->request, result, "reading usage from the store: %s", err->message);
+        request_refuse(billing->request, result, "reading usage from the store: %s", err->message);
         return;
     }
     json_put(reply, "node", json_text(watch->node.name));
-    json_put(reply, "since", json_time(inquiry->bill.since_wall_ms));
-    json_put(reply, "until", json_time(MIN(inquiry->bill.until_wall_ms, watch->node.now.wall_ms)));
+    json_put(reply, "since", json_time(billing->bill.since_wall_ms));
+    json_put(reply, "until", json_time(MIN(billing->bill.until_wall_ms, watch->node.now.wall_ms)));
     json_put(reply, "counting", json_boolean(watch->node.origin == ORIGIN_WATCHED));
     json_put(reply, "stored", json_boolean(watch->store));
-    request_reply(inquiry->request, TAKE(reply));
+    request_reply(billing->request, TAKE(reply));
 }
 
 void accounts_answer(struct request *request)
@@ -110,12 +110,12 @@ void accounts_answer(struct request *request)
         return;
     }
 
-    struct inquiry *inquiry = NEW(struct inquiry);
-    *inquiry = (struct inquiry){request, bill};
+    struct billing *billing = NEW(struct billing);
+    *billing = (struct billing){request, bill};
     FOR_EACH_OF(usage, meter->book.entries, meter->book.count)
-        bill_add(&inquiry->bill, usage);
+        bill_add(&billing->bill, usage);
     if (watch->store)
-        store_submit(watch->store, draw_bill, send_bill, inquiry);
+        store_submit(watch->store, draw_bill, send_bill, billing);
     else
-        send_bill(inquiry, draw_bill(NULL, inquiry, &err), &err);
+        send_bill(billing, draw_bill(NULL, billing, &err), &err);
 }

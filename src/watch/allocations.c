@@ -50,8 +50,7 @@ int allocation_from_json(const struct node *node, const json_t *body,
     const char *job = json_get_text(body, "job"), *sluid = json_get_text(body, "sluid");
     const char *account = json_get_text(body, "account");
     const json_t *uid = json_object_get(body, "uid"), *gpus = json_object_get(body, "gpus"), *name;
-    struct allocation allocation = {.uid = -1,
-                                    .shared = json_is_true(json_object_get(body, "shared"))};
+    struct allocation allocation = {.uid = -1, .shared = json_get_flag(body, "shared")};
     size_t i;
 
     if (!job[0] || !is_id(job) || !is_id(sluid))

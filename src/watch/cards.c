@@ -20,7 +20,7 @@ void cards_free(struct cards *cards)
 
 static bool is_expected(const json_t *card)
 {
-    return json_is_true(json_object_get(card, "expected"));
+    return json_get_flag(card, "expected");
 }
 
 static void stop_expecting(struct cards *cards, const char *uuid)

@@ -16,8 +16,7 @@ struct cards {
 MUST_CHECK int cards_load(struct cards *cards, struct error *err);
 void cards_free(struct cards *cards);
 
-/* Before judging: give GPUs their remembered identity and past, and add the ones that are missing.
- */
+/* Before judging: give GPUs their remembered identity and past, and add the missing ones. */
 void cards_recall(struct cards *cards);
 
 /* After a sample: note what has changed. Pasts are stored now and then, or at once if `all`. */

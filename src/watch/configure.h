@@ -21,7 +21,6 @@ MUST_CHECK int configuration_read(struct configuration *configuration, const str
 MUST_CHECK int configuration_load(const struct places *places, struct config *ret_config,
                                   struct error *err);
 
-/* Run on these files from now on. Who the agent runs as, and who may command it, stay as they are.
- */
+/* Run on these files from now on. The agent's user and admin group stay as they are. */
 MUST_CHECK int watch_reconfigure(struct watch *watch, const struct buffer *files,
                                  struct error *err);

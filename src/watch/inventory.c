@@ -148,8 +148,7 @@ static void identify(struct node *node, struct gpu *gpu, const struct probe_gpu 
     gpu->nvml_index_plus_one = report->nvml_index + 1;
 }
 
-/* The probe runs foreign code, so its memory may hold anything, and rules trust a signal's range.
- */
+/* The probe runs foreign code, so it may send anything; rules trust a signal's range. */
 static bool make_readings_sound(struct reading readings[], const struct signal_info infos[],
                                 size_t count, int64_t now_ms)
 {

@@ -314,8 +314,7 @@ static void tend(struct ledger *ledger, struct incident *incident, struct assess
         store(ledger, incident);
 }
 
-/* The oldest of the mildest goes first, and never the newest, whose number must not be used again.
- */
+/* The oldest of the mildest goes first, and never the newest, lest its number be reused. */
 static void forget_surplus(struct ledger *ledger)
 {
     struct incident *victim = NULL;

@@ -8,6 +8,7 @@
 #include "watch/inventory.h"
 #include "watch/log_watch.h"
 #include "watch/releases.h"
+#include "watch/timer.h"
 
 #include <fcntl.h>
 
@@ -37,16 +38,16 @@ struct live {
     uint64_t persistence_seen;
 };
 
-static int64_t beat_ms(const struct live *live)
+static int64_t stale_ms(const struct live *live)
 {
-    return MIN(live->options.watch->config.interval_ms, SECOND_MS);
+    return MISSED_SAMPLES_UNTIL_STALE * MAX(live->options.watch->config.interval_ms, SECOND_MS);
 }
 
 static bool due(const struct live *live, int64_t *last_ms, int64_t period)
 {
     int64_t now_ms = live->node->now.steady_ms;
 
-    if (*last_ms && now_ms - *last_ms < period * beat_ms(live))
+    if (*last_ms && now_ms - *last_ms < period * watch_beat_ms(live->options.watch))
         return false;
     *last_ms = now_ms;
     return true;
@@ -109,21 +110,17 @@ static void read_what_is_due(struct live *live)
 static void judge(void *context)
 {
     struct live *live = context;
-    const struct config *config = &live->options.watch->config;
 
     cards_recall(&live->options.watch->cards);
-    inventory_refresh(live->node, MISSED_SAMPLES_UNTIL_STALE * MAX(config->interval_ms, SECOND_MS));
+    inventory_refresh(live->node, stale_ms(live));
     reconciler_tend(&live->options.watch->reconciler);
     watch_judge(live->options.watch);
 }
 
 static void tally_throttling(const struct live *live)
 {
-    int64_t interval_ms = MAX(live->options.watch->config.interval_ms, SECOND_MS);
-
     FOR_EACH_OF(gpu, live->node->gpus, live->node->gpu_count)
-        throttle_tally_update(&gpu->throttled, gpu->readings,
-                              MISSED_SAMPLES_UNTIL_STALE * interval_ms);
+        throttle_tally_update(&gpu->throttled, gpu->readings, stale_ms(live));
 }
 
 static void step(struct live *live, bool sampled)
@@ -149,7 +146,7 @@ static void step(struct live *live, bool sampled)
     if (node->origin == ORIGIN_WATCHED) {
         inventory_rest(node, watch->config.let_sleep_ms);
         dcgm_check_tend(&live->dcgm, live->options.root, &node->host.dcgm, node->now.steady_ms,
-                        2 * HOST_PERIOD * beat_ms(live),
+                        2 * HOST_PERIOD * watch_beat_ms(watch),
                         policy_ms(&watch->config.policy, THRESHOLD_DCGM_TIMEOUT));
     }
     releases_apply(watch);
@@ -158,9 +155,9 @@ static void step(struct live *live, bool sampled)
     if (node->origin == ORIGIN_WATCHED)
         recording_note(&watch->recording, node);
 
-    int64_t wait_ms =
-        sampled ? beat_ms(live) + WATCHDOG_SLACK_MS : MIN(beat_ms(live), 2 * WATCHDOG_SLACK_MS);
-    (void)event_add(live->watchdog, &(struct timeval){wait_ms / 1000, wait_ms % 1000 * 1000});
+    int64_t wait_ms = sampled ? watch_beat_ms(watch) + WATCHDOG_SLACK_MS
+                              : MIN(watch_beat_ms(watch), 2 * WATCHDOG_SLACK_MS);
+    timer_set(live->watchdog, wait_ms);
 }
 
 void live_update(struct live *live)

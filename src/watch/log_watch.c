@@ -22,13 +22,18 @@ struct log_watch {
     struct event *grown;
 };
 
-static void close_log(struct log_watch *watch, const char *why)
+static void stop_following(struct log_watch *watch)
 {
     if (watch->grown)
         event_free(TAKE(watch->grown));
     if (watch->follower)
         kmsg_follower_free(TAKE(watch->follower));
     cleanup_fd(&watch->notify_fd);
+}
+
+static void close_log(struct log_watch *watch, const char *why)
+{
+    stop_following(watch);
     watch->node->log_read = false;
     TEXT_COPY(watch->node->log_error, why);
 }
@@ -122,10 +127,6 @@ void log_watch_free(struct log_watch *watch)
 {
     if (!watch)
         return;
-    if (watch->grown)
-        event_free(watch->grown);
-    if (watch->follower)
-        kmsg_follower_free(watch->follower);
-    cleanup_fd(&watch->notify_fd);
+    stop_following(watch);
     free(watch);
 }

@@ -83,15 +83,9 @@ static void adopt_stuck_probes(struct look *look, struct probes *probes)
     }
 }
 
-static int open_root(const struct places *places, struct error *err)
-{
-    int fd = open(places->root, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    return fd >= 0 ? fd : error_set(err, -errno, "--root %s: %m", places->root);
-}
-
 int watch_glance(struct watch *watch, const struct places *places, struct error *err)
 {
-    AUTO_FD int root_fd = open_root(places, err);
+    AUTO_FD int root_fd = places_open_root(places, err);
     if (root_fd < 0)
         return root_fd;
 
@@ -114,7 +108,7 @@ static int open_state_directory(const struct places *places)
 int look_start(struct event_base *base, struct watch *watch, const struct places *places,
                struct look **ret_look, struct error *err)
 {
-    int root_fd = open_root(places, err);
+    int root_fd = places_open_root(places, err);
     if (root_fd < 0)
         return root_fd;
 
@@ -143,31 +137,31 @@ void look_stop(struct look *look)
 }
 
 /* A request that is put once the driver has been tried. */
-struct errand {
+struct question {
     const struct request_route *route;
     struct request request;
     bool started, finished;
 };
 
-static void finish_errand(void *context, int result, json_t *reply)
+static void finish_question(void *context, int result, json_t *reply)
 {
-    struct errand *errand = context;
+    struct question *question = context;
 
-    errand->finished = true;
-    errand->request.finished(errand->request.context, result, reply);
+    question->finished = true;
+    question->request.finished(question->request.context, result, reply);
 }
 
-static bool is_over(const struct watch *watch, struct errand *errand)
+static bool is_over(const struct watch *watch, struct question *question)
 {
     if (watch->node.driver.state == DRIVER_STARTING)
         return false;
-    if (errand && !TAKE_AS(errand->started, true)) {
-        struct request request = errand->request;
-        request.finished = finish_errand;
-        request.context = errand;
-        request_start(errand->route, &request);
+    if (question && !TAKE_AS(question->started, true)) {
+        struct request request = question->request;
+        request.finished = finish_question;
+        request.context = question;
+        request_start(question->route, &request);
     }
-    return !errand || errand->finished;
+    return !question || question->finished;
 }
 
 static void run_briefly(struct event_base *base)
@@ -186,18 +180,18 @@ static void keep_sampling(struct event_base *base, const struct look_options *op
 }
 
 static int run(struct watch *watch, const struct places *places, struct look_options options,
-               struct errand *errand, struct error *err)
+               struct question *question, struct error *err)
 {
     const int64_t started_ms = clock_steady_ms();
     struct event_base *base = event_base_new();
     struct look *look = NULL;
 
     int r = look_start(base, watch, places, &look, err);
-    if (r == 0 && (errand || options.sample_ms > 0))
+    if (r == 0 && (question || options.sample_ms > 0))
         probes_keep_reading(live_probes(look->live));
     if (r == 0 && options.hasty)
         probes_hasten(live_probes(look->live));
-    while (r == 0 && !is_over(watch, errand) &&
+    while (r == 0 && !is_over(watch, question) &&
            clock_steady_ms() - started_ms < options.timeout_ms) {
         adopt_stuck_probes(look, live_probes(look->live));
         run_briefly(base);
@@ -220,10 +214,10 @@ int watch_look(struct watch *watch, const struct places *places, struct look_opt
 int watch_serve(const struct places *places, const struct request_route *route,
                 const struct request *request, struct error *err)
 {
-    struct errand errand = {route, *request};
+    struct question question = {route, *request};
 
-    int r = run(request->watch, places, (struct look_options){INT64_MAX}, &errand, err);
-    if (!errand.started)
+    int r = run(request->watch, places, (struct look_options){INT64_MAX}, &question, err);
+    if (!question.started)
         json_decref(request->body);
     return r;
 }

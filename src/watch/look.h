@@ -33,7 +33,6 @@ MUST_CHECK int watch_look(struct watch *watch, const struct places *places,
 /* Only find out which GPUs there are, from the bus and the store, without the driver. */
 MUST_CHECK int watch_glance(struct watch *watch, const struct places *places, struct error *err);
 
-/* As request_start(), for a route that needs the driver: keep a probe until the request has ended.
- */
+/* As request_start(), for a route that needs the driver: keep a probe until it has ended. */
 MUST_CHECK int watch_serve(const struct places *places, const struct request_route *route,
                            const struct request *request, struct error *err);

@@ -39,12 +39,8 @@ void releases_put(struct watch *watch, const char *id, json_t *release)
 
 int releases_load(struct watch *watch, struct error *err)
 {
-    AUTO_JSON json_t *stored = NULL;
-
-    int r = documents_load(watch->documents, COLLECTION, &stored, err);
-    if (r == 0)
-        (void)json_object_update(watch->releases, stored);
-    return r;
+    json_decref(TAKE(watch->releases));
+    return documents_load(watch->documents, COLLECTION, &watch->releases, err);
 }
 
 /* The steady clock goes on across a restart of the agent, and nobody sets it. */

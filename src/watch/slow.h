@@ -1,4 +1,4 @@
-/* slow.h - put the questions of why-slow and of an out-of-memory error to a watch. */
+/* slow.h - why-slow over saved logs and history, and the routes by which to ask a live watch. */
 #pragma once
 
 #include "watch/request.h"

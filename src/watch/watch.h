@@ -35,6 +35,12 @@ struct watch {
     size_t waiting_questions; /* of callers who may not change anything */
 };
 
+/* What regular work is counted in: the time between samples, but at most a second. */
+static inline int64_t watch_beat_ms(const struct watch *watch)
+{
+    return MIN(watch->config.interval_ms, SECOND_MS);
+}
+
 /* As config_parse(), and check the rules that it names; and the same for the files at `path`. */
 MUST_CHECK int watch_parse_config(const struct buffer *files, struct config *ret_config,
                                   struct error *err);

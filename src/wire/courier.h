@@ -18,6 +18,7 @@
 
 #include <sys/types.h>
 
+#define COURIER_PATH "../libexec/gpukeel/gpukeel-courier"
 #define COURIER_SOCKET_FD 3
 #define COURIER_CONFIG_FD 4
 #define COURIER_MESSAGE_MAX (4 << 20)
@@ -42,9 +43,6 @@ struct courier_order {
     int64_t timeout_ms; /* after which the agent stops listening, and the courier ends */
     char route[DELIVERY_NAME_MAX];
 };
-
-/* Start a courier with these config files (config/files.h). Returns its socket. */
-MUST_CHECK int courier_spawn(const struct buffer *files, pid_t *ret_pid, struct error *err);
 
 /* The CLI chooses the address of a query. So that is no errand, but an argument to the program,
  * which the launcher never gives. */

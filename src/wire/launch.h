@@ -19,8 +19,7 @@ struct launch_reply {
     int fds[LAUNCH_FDS_MAX]; /* -1 where unused */
 };
 
-/* Ask, and wait for the reply, which the launcher gives at once. The caller owns its descriptors.
- */
+/* Ask, and wait for the reply, which comes at once. The caller owns its descriptors. */
 struct launch_reply launch_ask(int fd, enum launch_request request);
 
 /* Returns the request, -EPIPE when the agent has gone, or -EBADMSG. */

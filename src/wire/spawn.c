@@ -2,11 +2,14 @@
 
 #include "base/child.h"
 #include "base/file.h"
+#include "wire/courier.h"
 #include "wire/probe.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+
+#define PROBE_PATH "../libexec/gpukeel/gpukeel-probe"
 
 int probe_beacon_create(void)
 {
@@ -18,18 +21,35 @@ int probe_beacon_create(void)
     return TAKE_FD(fd);
 }
 
-int probe_spawn(const char *library, int beacon_fd, pid_t *ret_pid, struct error *err)
+_Static_assert(COURIER_SOCKET_FD == PROBE_SOCKET_FD && COURIER_CONFIG_FD == PROBE_BEACON_FD,
+               "both helpers are given a socket and a file in the same places");
+
+/* Returns our end of its socket. `argument` may be NULL. */
+static int spawn(const char *path, const char *argument, int file_fd, pid_t *ret_pid,
+                 struct error *err)
 {
-    AUTO_FREE char *program = path_beside_program("../libexec/gpukeel/gpukeel-probe");
-    const char *argv[] = {program, library, NULL};
+    AUTO_FREE char *program = path_beside_program(path);
+    const char *argv[] = {program, argument, NULL};
     int ends[2];
 
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
-        return error_set(err, -errno, "create a socket for the probe: %m");
+        return error_set(err, -errno, "create a socket for %s: %m", program);
     AUTO_FD int ours = ends[0];
     AUTO_FD int theirs = ends[1];
 
-    const int fds[] = {-1, -1, -1, [PROBE_SOCKET_FD] = theirs, [PROBE_BEACON_FD] = beacon_fd};
+    const int fds[] = {-1, -1, -1, [PROBE_SOCKET_FD] = theirs, [PROBE_BEACON_FD] = file_fd};
     int r = child_start(argv, fds, ARRAY_LEN(fds), ret_pid, err);
     return r < 0 ? r : TAKE_FD(ours);
+}
+
+int probe_spawn(const char *library, int beacon_fd, pid_t *ret_pid, struct error *err)
+{
+    return spawn(PROBE_PATH, library, beacon_fd, ret_pid, err);
+}
+
+int courier_spawn(const struct buffer *files, pid_t *ret_pid, struct error *err)
+{
+    AUTO_FD int config = memory_file_create(files, err);
+
+    return config < 0 ? config : spawn(COURIER_PATH, NULL, config, ret_pid, err);
 }

@@ -1,6 +1,8 @@
-/* spawn.h - start a probe. The launcher does this for the agent, and the CLI for itself. */
+/* spawn.h - start a probe or a courier. The launcher does this for the agent, and the CLI for
+ * itself. */
 #pragma once
 
+#include "base/buffer.h"
 #include "base/error.h"
 
 #include <sys/types.h>
@@ -12,3 +14,6 @@ MUST_CHECK int probe_beacon_create(void);
  * other descriptor, so a stuck one keeps no pipe open, and it is killed when this process ends.
  * Returns its socket. */
 MUST_CHECK int probe_spawn(const char *library, int beacon_fd, pid_t *ret_pid, struct error *err);
+
+/* Start a courier with these config files (config/files.h). Returns its socket. */
+MUST_CHECK int courier_spawn(const struct buffer *files, pid_t *ret_pid, struct error *err);

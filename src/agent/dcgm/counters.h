@@ -1,5 +1,4 @@
-/* counters.h - dcgm-exporter's counters file: a field's name, its type and its help on each line.
- */
+/* counters.h - dcgm-exporter's counters file: a field's name, type and help on each line. */
 #pragma once
 
 #include "agent/dcgm/fields.h"

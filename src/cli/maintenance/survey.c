@@ -8,16 +8,14 @@
 #include "source/klog/kmsg.h"
 #include "watch/live.h"
 
-#include <fcntl.h>
-
 int survey_open(struct survey *survey, const struct places *places, struct error *err)
 {
     struct node *node = &survey->node;
 
     survey->places = places;
-    survey->root_fd = open(places->root, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    survey->root_fd = places_open_root(places, err);
     if (survey->root_fd < 0)
-        return error_set(err, -errno, "--root %s: %m", places->root);
+        return survey->root_fd;
     *node = (struct node){.origin = ORIGIN_ONE_LOOK, .now = clock_now()};
     host_read_machine(survey->root_fd, node);
     host_find_devices(survey->root_fd, node);

@@ -19,9 +19,7 @@
 
 static bool has_passed(const struct cluster *cluster, int64_t since_ms, int64_t beats)
 {
-    const int64_t beat_ms = MIN(cluster->watch->config.interval_ms, SECOND_MS);
-
-    return !since_ms || clock_steady_ms() - since_ms >= beats * beat_ms;
+    return !since_ms || clock_steady_ms() - since_ms >= beats * watch_beat_ms(cluster->watch);
 }
 
 static bool driver_is_absent(const struct node *node)
@@ -60,8 +58,7 @@ static const struct finding *silenced_failure(const struct assessment *assessmen
     return NULL;
 }
 
-/* An incident's summary may hold figures that change with each sample, so it is no reason to write.
- */
+/* The message does not count: its figures may change with each sample. */
 static bool same_mark(const json_t *a, const json_t *b)
 {
     static const char *const keys[] = {"status", "reason", "taint", "incident"};

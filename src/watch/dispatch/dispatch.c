@@ -4,6 +4,7 @@
 #include "watch/dispatch/cluster.h"
 #include "watch/dispatch/news.h"
 #include "watch/dispatch/outbox.h"
+#include "watch/timer.h"
 
 struct dispatch {
     struct watch *watch;
@@ -48,7 +49,6 @@ static void on_tested(void *context, const json_t *line)
 void dispatch_start(struct watch *watch, struct event_base *base, const struct places *places,
                     const struct privileges *privileges)
 {
-    const int64_t beat_ms = MIN(watch->config.interval_ms, SECOND_MS);
     struct dispatch *dispatch = watch->dispatch = NEW(struct dispatch);
 
     dispatch->watch = watch;
@@ -62,7 +62,7 @@ void dispatch_start(struct watch *watch, struct event_base *base, const struct p
 
     dispatch->beat = event_new(base, -1, EV_PERSIST, on_beat, dispatch);
     if (watch->node.delivery_count > 0)
-        (void)event_add(dispatch->beat, &(struct timeval){beat_ms / 1000, beat_ms % 1000 * 1000});
+        timer_set(dispatch->beat, watch_beat_ms(watch));
     dispatch_hurry(watch);
 }
 

@@ -1,6 +1,7 @@
 #include "watch/dispatch/errand.h"
 
 #include "base/log.h"
+#include "watch/timer.h"
 
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
@@ -115,7 +116,7 @@ void errand_start(struct errand *errand, enum errand_kind kind, const char *rout
     int fd = errand->privileges->start_courier(errand->privileges->context, &errand->trouble);
     const int64_t wait_ms = fd < 0 ? 0 : order.timeout_ms;
     errand->deadline = evtimer_new(errand->base, on_deadline, errand);
-    (void)event_add(errand->deadline, &(struct timeval){wait_ms / 1000, wait_ms % 1000 * 1000});
+    timer_set(errand->deadline, wait_ms);
     if (fd < 0)
         return;
 

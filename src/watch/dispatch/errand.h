@@ -7,14 +7,14 @@
 
 #include <event2/event.h>
 
-/* Fill in the members down to the gap. It runs one errand at a time, and must not move. */
+/* Fill in the members down to `longest_pause_ms`. It runs one errand at a time, and must not move.
+ */
 struct errand {
     struct event_base *base;
     const struct privileges *privileges;
 
     /* Borrows each line of wire/courier.h. There is always a last one, with "done": by then the
-     * errand is idle, and may be started again or dropped. It is never called from errand_start().
-     */
+     * errand is idle, and may be started again or dropped. errand_start() never calls it. */
     void (*heard)(void *context, const json_t *line);
     void *context;
     struct delivery *delivery; /* follows how it goes, which is also logged; may be NULL */

@@ -6,14 +6,6 @@
 
 #define MESSAGE_SCHEMA 1
 
-static json_t *incident_for_others(const struct incident *incident)
-{
-    json_t *object = incident_to_json(incident);
-
-    (void)json_object_del(object, "tracking");
-    return object;
-}
-
 static json_t *message_of(const char *node_name, const char *event, bool active,
                           const struct incident *incident, int64_t wall_ms)
 {
@@ -29,7 +21,7 @@ static json_t *message_of(const char *node_name, const char *event, bool active,
                      phrase_format("%s-%s-%" PRId64, name.text, event, wall_ms).text, "event",
                      event, "active", active, "node", json_text(node_name), "time",
                      json_time(wall_ms), "text", json_text(text), "incident",
-                     incident_for_others(incident));
+                     incident_to_public_json(incident));
 }
 
 static bool is_silenced(const struct watch *watch, const struct incident *incident)

@@ -15,12 +15,8 @@
 
 int outboxes_load(struct watch *watch, struct error *err)
 {
-    AUTO_JSON json_t *stored = NULL;
-
-    int r = documents_load(watch->documents, COLLECTION, &stored, err);
-    if (r == 0)
-        (void)json_object_update(watch->outboxes, stored);
-    return r;
+    json_decref(TAKE(watch->outboxes));
+    return documents_load(watch->documents, COLLECTION, &watch->outboxes, err);
 }
 
 void outboxes_prune(struct watch *watch)
@@ -159,8 +155,7 @@ static void skip_outdated(struct outbox *outbox)
     }
 }
 
-/* The mark that a command has begun is on the disk before the command can run, if the disk works.
- */
+/* The mark that a command has begun reaches the disk first, if the disk works. */
 static bool may_run_command(struct outbox *outbox)
 {
     const struct watch *watch = outbox->watch;
@@ -183,7 +178,7 @@ static void remind(struct outbox *outbox)
 {
     const struct watch *watch = outbox->watch;
     const int64_t now_ms = clock_steady_ms();
-    const int64_t period_ms = REMINDER_BEATS * MIN(watch->config.interval_ms, SECOND_MS);
+    const int64_t period_ms = REMINDER_BEATS * watch_beat_ms(watch);
 
     if (json_object_size(told_of(outbox)) == 0 ||
         (outbox->reminded_ms && now_ms - outbox->reminded_ms < period_ms))

@@ -34,8 +34,7 @@ static int take_xid(struct node *node, const struct frame *frame)
     return r;
 }
 
-/* A probe from the time of a release may outlast it, and says nothing of the GPUs that it avoids.
- */
+/* A probe from the time of a release may outlast it, and says nothing of GPUs it avoids. */
 static void keep_avoided_gpus_released(const struct probe *probe)
 {
     FOR_EACH_OF(gpu, probe->owner->node->gpus, probe->owner->node->gpu_count)

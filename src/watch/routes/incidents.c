@@ -31,7 +31,7 @@ static json_t *describe(const struct watch *watch, const struct incident *incide
 {
     const struct gpu *gpu = ledger_gpu_of(&watch->ledger, incident);
     struct finding placed = incident->finding;
-    json_t *object = incident_to_json(incident);
+    json_t *object = incident_to_public_json(incident);
 
     if (gpu)
         gpu_set_add(&placed.gpus, node_position(&watch->node, gpu));
@@ -39,7 +39,6 @@ static json_t *describe(const struct watch *watch, const struct incident *incide
     if (silence && incident->state == INCIDENT_OPEN)
         json_put(object, "silenced",
                  json_text(phrase_format("until %s", time_text(silence->until_wall_ms).text).text));
-    (void)json_object_del(object, "tracking");
     return object;
 }
 

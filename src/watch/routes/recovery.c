@@ -136,8 +136,7 @@ static void conclude(struct request *request)
         if (open)
             decide(request, incident);
 
-        json_t *entry = incident_to_json(incident);
-        (void)json_object_del(entry, "tracking");
+        json_t *entry = incident_to_public_json(incident);
         json_put(entry, "outcome",
                  json_string(incident->state != INCIDENT_OPEN ? "cleared"
                              : incident->uncured              ? "escalated"

@@ -1,6 +1,6 @@
 /* reconciler.h - hold the GPUs at their targets. It keeps the targets and groups in the store,
  * judges the node's holdings after each sample, and runs changes one at a time (change.h). Only
- * the agent's repairs anything unasked. */
+ * in the agent does it repair anything unasked. */
 #pragma once
 
 #include "target/groups.h"
