@@ -2,6 +2,7 @@
 
 #include "base/buffer.h"
 #include "base/clock.h"
+#include "base/text.h"
 
 #include <math.h>
 
@@ -50,6 +51,11 @@ int64_t json_get_integer(const json_t *object, const char *key)
     return json_integer_value(json_object_get(object, key));
 }
 
+double json_get_number(const json_t *object, const char *key)
+{
+    return json_number_value(json_object_get(object, key));
+}
+
 bool json_get_flag(const json_t *object, const char *key)
 {
     return json_is_true(json_object_get(object, key));
@@ -59,4 +65,9 @@ int64_t json_get_time(const json_t *object, const char *key)
 {
     int64_t wall_ms;
     return time_parse(json_get_text(object, key), &wall_ms) == 0 ? wall_ms : 0;
+}
+
+bool json_says(const json_t *object, const char *key, const char *text)
+{
+    return text_equal(json_get_text(object, key), text);
 }

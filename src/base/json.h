@@ -26,5 +26,9 @@ void json_push(json_t *array, json_t *value);
 /* A member, or "" or 0 if it is missing or of another type. */
 const char *json_get_text(const json_t *object, const char *key);
 int64_t json_get_integer(const json_t *object, const char *key);
+double json_get_number(const json_t *object, const char *key);
 bool json_get_flag(const json_t *object, const char *key);
 int64_t json_get_time(const json_t *object, const char *key);
+
+/* Whether a member is this text. */
+bool json_says(const json_t *object, const char *key, const char *text);

@@ -3,6 +3,8 @@
 
 #include "base/macros.h"
 
+#include <stdarg.h>
+#include <stdio.h>
 #include <string.h>
 
 /* Write into a fixed array, cutting off what does not fit. */
@@ -10,6 +12,15 @@ void text_copy(char *target, size_t size, const char *text);
 void text_format(char *target, size_t size, const char *format, ...) PRINTF_LIKE(3);
 #define TEXT_COPY(array, text) text_copy(array, ARRAY_LEN(array), text)
 #define TEXT_FORMAT(array, ...) text_format(array, ARRAY_LEN(array), __VA_ARGS__)
+
+/* The same with the caller's own `...`, which follows its parameter `format`. */
+#define TEXT_FORMAT_ARGUMENTS(array, format)                          \
+    do {                                                              \
+        va_list arguments_;                                           \
+        va_start(arguments_, format);                                 \
+        (void)vsnprintf(array, ARRAY_LEN(array), format, arguments_); \
+        va_end(arguments_);                                           \
+    } while (0)
 
 /* A short string that is returned by value, so that it can stand in an argument list:
  * printf("%s", duration_text(ms).text) */
@@ -21,6 +32,12 @@ struct phrase phrase_format(const char *format, ...) PRINTF_LIKE(1);
 static inline bool text_equal(const char *a, const char *b)
 {
     return strcmp(a, b) == 0;
+}
+
+/* Whether they differ, where "" stands for unknown and so differs from nothing. */
+static inline bool text_conflicts(const char *a, const char *b)
+{
+    return *a && *b && !text_equal(a, b);
 }
 
 /* What follows `prefix`, or NULL if `text` does not start with it. */

@@ -5,8 +5,9 @@
 #include "cli/ask.h"
 #include "cli/command.h"
 #include "cli/dossier.h"
+#include "cli/foreground.h"
 #include "cli/fresh.h"
-#include "cli/lease.h"
+#include "model/finding_json.h"
 #include "report/audit_text.h"
 #include "watch/configure.h"
 #include "watch/watch.h"
@@ -65,7 +66,7 @@ static void watch_command(struct watcher *watcher, char **command, bool json)
     watcher->told_ms = clock_steady_ms();
     take_sample(watcher);
     watcher->began_ms = clock_steady_ms();
-    watcher->burn_in.exit_status = lease_run_load(NULL, command, json, ticker);
+    watcher->burn_in.exit_status = foreground_run_load(NULL, command, json, ticker);
     watcher->burn_in.duration_ms = clock_steady_ms() - watcher->began_ms;
     take_fresh_sample(watcher);
 }
@@ -182,7 +183,7 @@ static int run_audit(const struct command *command, char **argv)
     else
         report_audit(&page, audit, all);
     page_print(&page, stdout);
-    return text_find(json_get_text(audit, "verdict"), verdict_names, VERDICT_COUNT);
+    return (int)reported_verdict(audit);
 }
 
 const struct command audit_command = {

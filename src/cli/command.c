@@ -5,8 +5,9 @@
 #include "base/text.h"
 #include "report/page.h"
 
-#include <stdarg.h>
 #include <sysexits.h>
+
+const char *const outcome_names[] = {"done", "partly done", "not done"};
 
 static void print_usage(FILE *out, const struct command *command)
 {
@@ -58,11 +59,8 @@ static _Noreturn void print_help(const struct command *command, const struct fla
 void command_misused(const struct command *command, const char *format, ...)
 {
     char message[1024];
-    va_list arguments;
 
-    va_start(arguments, format);
-    (void)vsnprintf(message, sizeof(message), format, arguments);
-    va_end(arguments);
+    TEXT_FORMAT_ARGUMENTS(message, format);
     log_line("%s", message);
     print_usage(stderr, command);
     exit(EX_USAGE);
@@ -164,4 +162,15 @@ void command_print_json(const json_t *value)
 {
     (void)json_dumpf(value, stdout, JSON_INDENT(2) | JSON_STYLE);
     (void)putchar('\n');
+}
+
+void command_show(const struct invocation *invocation, const json_t *document, layout_fn *layout)
+{
+    struct page page = page_for(stdout);
+
+    if (invocation->json)
+        command_print_json(document);
+    else
+        layout(&page, document);
+    page_print(&page, stdout);
 }

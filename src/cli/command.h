@@ -3,6 +3,7 @@
 
 #include "base/json.h"
 #include "config/places.h"
+#include "report/page.h"
 
 /* What flags of the same kind say in --help. A default follows in brackets. */
 #define GPUS_HELP "0,2-4, UUIDs, PCI addresses or model:PATTERN"
@@ -14,6 +15,8 @@ enum outcome {
     OUTCOME_PARTLY_DONE,
     OUTCOME_NOT_DONE,
 };
+
+extern const char *const outcome_names[OUTCOME_NOT_DONE + 1];
 
 struct command {
     const char *name;
@@ -52,6 +55,8 @@ int command_dispatch(const struct command *group, const struct command *const me
  */
 const char *command_take_name(char **argv);
 
+/* Print a document: as it is under --json, and otherwise by `layout`. */
+void command_show(const struct invocation *invocation, const json_t *document, layout_fn *layout);
 void command_print_json(const json_t *value);
 
 extern const struct command status_command, check_command, diagnose_command;

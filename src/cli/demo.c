@@ -125,7 +125,7 @@ static int fetch_report(struct demo *demo, json_t **ret_report, struct error *er
         }
         if (control_request(demo->places.socket, "/api/v1/report", NULL, (int)START_TIMEOUT_MS,
                             &report, err) == 0 &&
-            !text_equal(json_get_text(json_object_get(report, "driver"), "state"), "starting")) {
+            !json_says(json_object_get(report, "driver"), "state", "starting")) {
             *ret_report = TAKE(report);
             return 0;
         }

@@ -3,15 +3,10 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "cli/fresh.h"
+#include "model/finding_json.h"
 #include "model/signal.h"
 
 #include <math.h>
-
-static double reading(const json_t *gpu, enum signal signal)
-{
-    const json_t *value = json_object_get(json_object_get(gpu, "readings"), signals[signal].name);
-    return value ? json_number_value(value) : NAN;
-}
 
 int energy_mark(const struct places *places, const json_t *gpus, struct energy_mark *ret_mark,
                 struct error *err)
@@ -28,14 +23,14 @@ int energy_mark(const struct places *places, const json_t *gpus, struct energy_m
     struct energy_mark mark = {asked_ms};
     json_array_foreach(gpus, i, wanted) {
         const json_t *gpu = gpu_in_report(report, wanted);
-        if (!text_equal(json_get_text(gpu, "state"), "answering"))
+        if (!json_says(gpu, "state", "answering"))
             return error_set(err, -ENODEV, "GPU %d has stopped answering; run `gpukeel status`",
                              (int)json_get_integer(wanted, "index"));
 
-        double age_ms = json_number_value(json_object_get(gpu, "sample_age_seconds")) * SECOND_MS;
+        double age_ms = json_get_number(gpu, "sample_age_seconds") * SECOND_MS;
         mark.taken_ms = MIN(mark.taken_ms, asked_ms - (int64_t)age_ms);
-        mark.joules += reading(gpu, SIGNAL_ENERGY);
-        mark.watts += reading(gpu, SIGNAL_POWER);
+        mark.joules += reported_value(gpu, SIGNAL_ENERGY);
+        mark.watts += reported_value(gpu, SIGNAL_POWER);
     }
     *ret_mark = mark;
     return 0;

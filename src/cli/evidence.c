@@ -12,17 +12,17 @@
 /* The stored evidence is what matters, so a hung driver is not waited for. */
 #define DRIVER_TIMEOUT_MS (5 * SECOND_MS)
 
-struct dossier {
+struct bundle {
     json_t *report;
     json_t *gpu;       /* or NULL for the node */
     json_t *incidents; /* oldest first, each with its snapshot */
 };
 
-static void dossier_free(struct dossier *dossier)
+static void bundle_free(struct bundle *bundle)
 {
-    json_decref(dossier->report);
-    json_decref(dossier->gpu);
-    json_decref(dossier->incidents);
+    json_decref(bundle->report);
+    json_decref(bundle->gpu);
+    json_decref(bundle->incidents);
 }
 
 static int fetch_incident(const struct places *places, json_t *name, json_t **ret_incident,
@@ -35,14 +35,14 @@ static int fetch_incident(const struct places *places, json_t *name, json_t **re
 static bool same_card(const json_t *a, const json_t *b)
 {
     const char *key = *json_get_text(a, "uuid") && *json_get_text(b, "uuid") ? "uuid" : "pci";
-    return *json_get_text(a, key) && text_equal(json_get_text(a, key), json_get_text(b, key));
+    return *json_get_text(a, key) && json_says(a, key, json_get_text(b, key));
 }
 
 /* Among the node's GPUs, and then among the cards that have left it. */
-static int find_gpu(struct dossier *dossier, const char *text, const json_t *incidents,
+static int find_gpu(struct bundle *bundle, const char *text, const json_t *incidents,
                     struct error *err)
 {
-    const json_t *gpus = json_object_get(dossier->report, "gpus");
+    const json_t *gpus = json_object_get(bundle->report, "gpus");
     AUTO(node_free) struct node named = {0};
     json_t *entry;
     size_t i;
@@ -54,62 +54,61 @@ static int find_gpu(struct dossier *dossier, const char *text, const json_t *inc
     }
     const struct gpu *found = node_find_gpu(&named, text);
     if (found)
-        dossier->gpu = json_incref(json_array_get(gpus, node_position(&named, found)));
+        bundle->gpu = json_incref(json_array_get(gpus, node_position(&named, found)));
     json_array_foreach(incidents, i, entry)
-        if (!dossier->gpu && text_equal(json_get_text(json_object_get(entry, "gpu"), "uuid"), text))
-            dossier->gpu = json_incref(json_object_get(entry, "gpu"));
-    return dossier->gpu ? 0
-                        : error_set(err, -ENOENT,
-                                    "no one GPU has the index, UUID or PCI address \"%s\"", text);
+        if (!bundle->gpu && json_says(json_object_get(entry, "gpu"), "uuid", text))
+            bundle->gpu = json_incref(json_object_get(entry, "gpu"));
+    return bundle->gpu ? 0
+                       : error_set(err, -ENOENT,
+                                   "no one GPU has the index, UUID or PCI address \"%s\"", text);
 }
 
 static int choose_gpu(const struct places *places, const struct evidence_wish *wish,
-                      const json_t *incidents, struct dossier *dossier, struct error *err)
+                      const json_t *incidents, struct bundle *bundle, struct error *err)
 {
     AUTO_JSON json_t *name = json_text(wish->incident), *incident = NULL;
 
     if (!wish->incident)
-        return wish->gpu ? find_gpu(dossier, wish->gpu, incidents, err) : 0;
+        return wish->gpu ? find_gpu(bundle, wish->gpu, incidents, err) : 0;
     int r = fetch_incident(places, name, &incident, err);
     const json_t *gpu = json_object_get(incident, "gpu");
     if (r < 0 || !json_is_object(gpu))
         return r;
-    return find_gpu(dossier, json_get_text(gpu, *json_get_text(gpu, "uuid") ? "uuid" : "pci"),
+    return find_gpu(bundle, json_get_text(gpu, *json_get_text(gpu, "uuid") ? "uuid" : "pci"),
                     incidents, err);
 }
 
 static int gather(const struct places *places, const struct evidence_wish *wish,
-                  struct dossier *dossier, struct error *err)
+                  struct bundle *bundle, struct error *err)
 {
     AUTO_JSON json_t *all = json_pack("{sb}", "all", true), *listing = NULL;
     json_t *entry, *incident;
     size_t i;
     int r;
 
-    if ((r = ask_report(places, REPORT_FULL, DRIVER_TIMEOUT_MS, &dossier->report, err)) < 0 ||
+    if ((r = ask_report(places, REPORT_FULL, DRIVER_TIMEOUT_MS, &bundle->report, err)) < 0 ||
         (r = ask(places, "/api/v1/incidents", all, &listing, err)) < 0 ||
-        (r = choose_gpu(places, wish, json_object_get(listing, "incidents"), dossier, err)) < 0)
+        (r = choose_gpu(places, wish, json_object_get(listing, "incidents"), bundle, err)) < 0)
         return r;
 
-    dossier->incidents = json_array();
+    bundle->incidents = json_array();
     json_array_foreach(json_object_get(listing, "incidents"), i, entry) {
-        if (dossier->gpu && !same_card(json_object_get(entry, "gpu"), dossier->gpu))
+        if (bundle->gpu && !same_card(json_object_get(entry, "gpu"), bundle->gpu))
             continue;
         if ((r = fetch_incident(places, json_object_get(entry, "incident"), &incident, err)) < 0)
             return r;
-        json_push(dossier->incidents, incident);
+        json_push(bundle->incidents, incident);
     }
-    ticket_redact(dossier->report);
-    ticket_redact(dossier->incidents);
+    ticket_redact(bundle->report);
+    ticket_redact(bundle->incidents);
     return 0;
 }
 
 /* "node117-gpu3-20261225T025720Z" */
-static struct phrase name_of(const struct dossier *dossier, int64_t wall_ms)
+static struct phrase name_of(const struct bundle *bundle, int64_t wall_ms)
 {
-    struct phrase gpu = phrase_format("-gpu%d", (int)json_get_integer(dossier->gpu, "index"));
-    struct phrase host = phrase_format("%.32s", json_get_text(dossier->report, "node")),
-                  time = {""};
+    struct phrase gpu = phrase_format("-gpu%d", (int)json_get_integer(bundle->gpu, "index"));
+    struct phrase host = phrase_format("%.32s", json_get_text(bundle->report, "node")), time = {""};
     size_t length = 0;
 
     for (char *c = host.text; *c; c++)
@@ -118,38 +117,38 @@ static struct phrase name_of(const struct dossier *dossier, int64_t wall_ms)
     for (const char *c = stamp.text; *c; c++)
         if (isalnum((unsigned char)*c))
             time.text[length++] = *c;
-    return phrase_format("%s%s-%s", host.text, dossier->gpu ? gpu.text : "", time.text);
+    return phrase_format("%s%s-%s", host.text, bundle->gpu ? gpu.text : "", time.text);
 }
 
-static char *ticket_of(const struct dossier *dossier)
+static char *ticket_of(const struct bundle *bundle)
 {
     struct page page = {0};
 
-    report_ticket(&page, dossier->report, dossier->gpu, dossier->incidents);
+    report_ticket(&page, bundle->report, bundle->gpu, bundle->incidents);
     return page.text.data;
 }
 
-static char *incidents_of(const struct dossier *dossier)
+static char *incidents_of(const struct bundle *bundle)
 {
-    return json_dumps(dossier->incidents, JSON_INDENT(2) | JSON_STYLE);
+    return json_dumps(bundle->incidents, JSON_INDENT(2) | JSON_STYLE);
 }
 
-static char *samples_of(const struct dossier *dossier)
+static char *samples_of(const struct bundle *bundle)
 {
     struct buffer rows = {0};
     const json_t *incident;
     size_t i;
 
     buffer_add(&rows, SERIES_CSV_HEADING);
-    json_array_foreach(dossier->incidents, i, incident)
+    json_array_foreach(bundle->incidents, i, incident)
         report_series_csv(&rows, json_object_get(json_object_get(incident, "snapshot"), "before"),
                           0);
     return rows.data;
 }
 
-static char *report_of(const struct dossier *dossier)
+static char *report_of(const struct bundle *bundle)
 {
-    return json_dumps(dossier->report, JSON_INDENT(2) | JSON_STYLE);
+    return json_dumps(bundle->report, JSON_INDENT(2) | JSON_STYLE);
 }
 
 int evidence_write(const struct places *places, const struct evidence_wish *wish,
@@ -157,32 +156,32 @@ int evidence_write(const struct places *places, const struct evidence_wish *wish
 {
     static const struct {
         const char *name;
-        char *(*make)(const struct dossier *dossier);
+        char *(*make)(const struct bundle *bundle);
     } files[] = {
         {"ticket.txt", ticket_of},
         {"incidents.json", incidents_of},
         {"samples.csv", samples_of},
         {"report.json", report_of},
     };
-    AUTO(dossier_free) struct dossier dossier = {0};
+    AUTO(bundle_free) struct bundle bundle = {0};
     AUTO_BUFFER struct buffer archive = {0};
     AUTO_JSON json_t *names = json_array();
 
-    int r = gather(places, wish, &dossier, err);
+    int r = gather(places, wish, &bundle, err);
     if (r < 0)
         return r;
 
     const int64_t wall_ms = clock_now().wall_ms;
-    const struct phrase folder = name_of(&dossier, wall_ms);
+    const struct phrase folder = name_of(&bundle, wall_ms);
     FOR_EACH(file, files) {
-        AUTO_FREE char *content = file->make(&dossier),
+        AUTO_FREE char *content = file->make(&bundle),
                        *name = xasprintf("%s/%s", folder.text, file->name);
         archive_add(&archive, name, content, wall_ms);
         json_push(names, json_text(file->name));
     }
 
     AUTO_FREE char *path = wish->path ? xstrdup(wish->path) : xasprintf("%s.tar.gz", folder.text);
-    AUTO_FREE char *ticket = ticket_of(&dossier);
+    AUTO_FREE char *ticket = ticket_of(&bundle);
     if ((r = archive_write(&archive, path, err)) < 0)
         return r;
     *ret_summary =

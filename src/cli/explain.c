@@ -102,7 +102,7 @@ static json_t *explain(const char *text, const struct places *places, const stru
     return shortage_parse(text, &shortage) ? explain_shortage(places, &shortage) : NULL;
 }
 
-static void print_explanation(const json_t *explanation)
+static void lay_out(struct page *page, const json_t *explanation)
 {
     static const struct {
         const char *key, *label;
@@ -112,22 +112,20 @@ static void print_explanation(const json_t *explanation)
         {"runbook", "Runbook"}, {"clears", "Clears"},   {"source", "Source"},
         {"rule", "Rule"},       {"basis", "Based on"},
     };
-    struct page page = page_for(stdout);
     const json_t *threshold;
     size_t i;
 
-    page_wrap(&page, TONE_STRONG, 0, json_get_text(explanation, "title"));
+    page_wrap(page, TONE_STRONG, 0, json_get_text(explanation, "title"));
     FOR_EACH(field, fields)
-        page_field(&page, field->label, json_get_text(explanation, field->key));
+        page_field(page, field->label, json_get_text(explanation, field->key));
     json_array_foreach(json_object_get(explanation, "thresholds"), i, threshold) {
         AUTO_BUFFER struct buffer line = {0};
 
         buffer_printf(&line, "%s = %s: %s (%s)", json_get_text(threshold, "key"),
                       json_get_text(threshold, "value"), json_get_text(threshold, "meaning"),
                       json_get_text(threshold, "source"));
-        page_field(&page, "Threshold", line.data);
+        page_field(page, "Threshold", line.data);
     }
-    page_print(&page, stdout);
 }
 
 static int list_rules(const struct policy *policy, bool json)
@@ -195,10 +193,7 @@ static int run(const struct command *command, char **argv)
     AUTO_JSON json_t *explanation = explain(text, &invocation.places, &config.policy);
     if (!explanation)
         return not_understood(text, invocation.json);
-    if (invocation.json)
-        command_print_json(explanation);
-    else
-        print_explanation(explanation);
+    command_show(&invocation, explanation, lay_out);
     return EXIT_SUCCESS;
 }
 

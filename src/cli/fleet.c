@@ -4,6 +4,7 @@
 #include "cli/command.h"
 #include "cli/prometheus.h"
 #include "config/value.h"
+#include "model/finding_json.h"
 #include "report/fleet_text.h"
 #include "source/saved/fleet_files.h"
 #include "source/saved/fleet_metrics.h"
@@ -20,18 +21,12 @@ struct choices {
 };
 
 /* Takes over the result. */
-static int show(const struct invocation *invocation, json_t *result,
-                void (*layout)(struct page *page, const json_t *result))
+static int show(const struct invocation *invocation, json_t *result, layout_fn *layout)
 {
     AUTO_JSON json_t *owned = result;
-    struct page page = page_for(stdout);
 
-    if (invocation->json)
-        command_print_json(owned);
-    else
-        layout(&page, owned);
-    page_print(&page, stdout);
-    return text_find(json_get_text(owned, "verdict"), verdict_names, VERDICT_COUNT);
+    command_show(invocation, owned, layout);
+    return (int)reported_verdict(owned);
 }
 
 static int audit(const struct invocation *invocation, const struct choices *choices,

@@ -13,7 +13,7 @@ const json_t *gpu_in_report(const json_t *report, const json_t *gpu)
     size_t i;
 
     json_array_foreach(json_object_get(report, "gpus"), i, entry)
-        if (text_equal(json_get_text(entry, "uuid"), json_get_text(gpu, "uuid")))
+        if (json_says(entry, "uuid", json_get_text(gpu, "uuid")))
             return entry;
     return NULL;
 }
@@ -38,7 +38,7 @@ static bool is_behind(const json_t *report, const json_t *gpus, enum freshness f
     json_array_foreach(gpus ?: json_object_get(report, "gpus"), i, gpu)
         if (gpu_is_behind(gpus ? gpu_in_report(report, gpu) : gpu, freshness, waited_ms))
             return true;
-    return text_equal(json_get_text(json_object_get(report, "driver"), "state"), "starting");
+    return json_says(json_object_get(report, "driver"), "state", "starting");
 }
 
 int fresh_report(const struct places *places, const json_t *gpus, enum freshness freshness,

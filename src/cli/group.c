@@ -4,21 +4,19 @@
 #include "cli/command.h"
 #include "report/settings.h"
 
+static void say_deleted(struct page *page, const json_t *reply)
+{
+    page_wrap(page, TONE_PLAIN, 0, "Deleted. Its GPUs keep their targets and settings.");
+}
+
 static int ask_and_print(const struct invocation *invocation, const char *route, const json_t *body)
 {
     AUTO_JSON json_t *reply = NULL;
-    struct page page = page_for(stdout);
     struct error err;
 
     if (ask(&invocation->places, route, body, &reply, &err) < 0)
         return command_fail(invocation, OUTCOME_NOT_DONE, &err);
-    if (invocation->json)
-        command_print_json(reply);
-    else if (json_object_get(body, "delete"))
-        page_wrap(&page, TONE_PLAIN, 0, "Deleted. Its GPUs keep their targets and settings.");
-    else
-        report_groups(&page, reply);
-    page_print(&page, stdout);
+    command_show(invocation, reply, json_object_get(body, "delete") ? say_deleted : report_groups);
     return OUTCOME_DONE;
 }
 

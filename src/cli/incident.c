@@ -6,23 +6,16 @@
 #include "config/value.h"
 #include "report/incidents.h"
 
-typedef void layout_fn(struct page *page, const json_t *reply);
-
 /* Takes over `body`. */
 static int ask_and_show(const struct invocation *invocation, const char *route, json_t *body,
                         layout_fn *layout)
 {
     AUTO_JSON json_t *request = body, *reply = NULL;
-    struct page page = page_for(stdout);
     struct error err = {"the arguments are not valid UTF-8"};
 
     if (!request || ask(&invocation->places, route, request, &reply, &err) < 0)
         return command_fail(invocation, OUTCOME_NOT_DONE, &err);
-    if (invocation->json)
-        command_print_json(reply);
-    else
-        layout(&page, reply);
-    page_print(&page, stdout);
+    command_show(invocation, reply, layout);
     return OUTCOME_DONE;
 }
 
@@ -60,7 +53,7 @@ static void show_resolved(struct page *page, const json_t *incident)
 
     buffer_printf(&line, "%s is resolved. %s",
                   incident_name(json_get_integer(incident, "incident")).text,
-                  text_equal(json_get_text(incident, "state"), "retired")
+                  json_says(incident, "state", "retired")
                       ? "Its card is no longer on the bus, and is no longer expected."
                       : "New evidence of the fault will open another incident.");
     page_wrap(page, TONE_PLAIN, 0, line.data);

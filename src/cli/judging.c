@@ -3,6 +3,7 @@
 #include "cli/ask.h"
 #include "cli/command.h"
 #include "config/value.h"
+#include "model/finding_json.h"
 #include "report/text.h"
 #include "watch/configure.h"
 #include "watch/files.h"
@@ -19,20 +20,10 @@
             &(variable)                                                                        \
     }
 
-typedef void layout_fn(struct page *page, const json_t *report);
-
 static int show(const struct invocation *invocation, const json_t *report, layout_fn *layout)
 {
-    struct page page = page_for(stdout);
-
-    if (invocation->json)
-        command_print_json(report);
-    else
-        layout(&page, report);
-    page_print(&page, stdout);
-
-    int verdict = text_find(json_get_text(report, "verdict"), verdict_names, VERDICT_COUNT);
-    return verdict < 0 ? VERDICT_UNKNOWN : verdict;
+    command_show(invocation, report, layout);
+    return (int)reported_verdict(report);
 }
 
 static int judge_this_node(const struct command *command, const struct invocation *invocation,

@@ -4,9 +4,10 @@
 #include "cli/ask.h"
 #include "cli/command.h"
 #include "cli/energy.h"
+#include "cli/foreground.h"
 #include "cli/fresh.h"
-#include "cli/lease.h"
 #include "judge/tuning.h"
+#include "model/finding_json.h"
 #include "report/settings.h"
 #include "report/tuning_text.h"
 
@@ -29,7 +30,7 @@ struct tuning {
 
 static double limit(const json_t *gpu, const char *which)
 {
-    return json_number_value(json_object_get(json_object_get(gpu, "power_watts"), which));
+    return json_get_number(json_object_get(gpu, "power_watts"), which);
 }
 
 static int check_gpu(const struct tuning *tuning, const json_t *gpu, struct error *err)
@@ -145,7 +146,7 @@ static int measure(const struct tuning *tuning, struct lease *lease, struct tria
     if (r < 0)
         return r;
     const int64_t started_ms = clock_steady_ms();
-    int status = lease_run_load(lease, command, true, (struct ticker){0});
+    int status = foreground_run_load(lease, command, true, (struct ticker){0});
     const int64_t run_ms = MAX(clock_steady_ms() - started_ms, 1);
     if (status_is_interruption(status))
         return error_set(err, -EINTR, "interrupted at %g W", trial->cap_watts);
@@ -170,7 +171,7 @@ static int run_trial(const struct tuning *tuning, struct trial *trial, struct er
     int r = lease_take(&tuning->invocation.places, "/api/v1/settings/set", body, &lease, err);
     if (r < 0)
         return r;
-    if (text_equal(json_get_text(lease.reply, "outcome"), "done")) {
+    if (json_says(lease.reply, "outcome", "done")) {
         r = measure(tuning, &lease, trial, err);
     } else {
         struct page page = page_for(stderr);
@@ -206,11 +207,9 @@ static bool is_present_cap(const struct tuning *tuning, double watts)
     const json_t *gpu;
     size_t i;
 
-    json_array_foreach(tuning->gpus, i, gpu) {
-        const json_t *readings = json_object_get(gpu_in_report(tuning->report, gpu), "readings");
-        if (json_number_value(json_object_get(readings, signals[SIGNAL_POWER_LIMIT].name)) != watts)
+    json_array_foreach(tuning->gpus, i, gpu)
+        if (reported_value(gpu_in_report(tuning->report, gpu), SIGNAL_POWER_LIMIT) != watts)
             return false;
-    }
     return true;
 }
 
@@ -298,7 +297,7 @@ static int run(const struct command *command, char **argv)
     int r;
 
     parse(command, argv, &tuning);
-    if ((r = command_find(tuning.invocation.operands.command[0], &err)) < 0 ||
+    if ((r = foreground_find(tuning.invocation.operands.command[0], &err)) < 0 ||
         (r = choose_gpus(&tuning, &err)) < 0 || (r = choose_caps(&tuning, &err)) < 0 ||
         (r = run_trials(&tuning, &err)) < 0)
         log_line("%s", err.message);

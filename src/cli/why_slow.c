@@ -162,12 +162,7 @@ static int run(const struct command *command, char **argv)
     if (r < 0)
         return command_fail(&invocation, VERDICT_UNKNOWN, &err);
 
-    struct page page = page_for(stdout);
-    if (invocation.json)
-        command_print_json(answer);
-    else
-        report_slow_text(&page, answer);
-    page_print(&page, stdout);
+    command_show(&invocation, answer, report_slow_text);
     return slow_blames_node(answer) ? VERDICT_WARN : VERDICT_OK;
 }
 

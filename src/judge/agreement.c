@@ -198,6 +198,6 @@ size_t agreement_count(const json_t *rows, const char *outcome)
     const json_t *row;
 
     json_array_foreach(rows, i, row)
-        count += text_equal(json_get_text(row, "outcome"), outcome);
+        count += json_says(row, "outcome", outcome);
     return count;
 }

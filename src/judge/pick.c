@@ -47,7 +47,7 @@ static const char *objection(const struct dossier *dossier, const struct gpu *gp
     if (gpu_value(gpu, SIGNAL_COMPUTE_MODE) == COMPUTE_PROHIBITED)
         return "closed to compute work";
     if (!reading_clear(readings[SIGNAL_PROCESSES]) || reading_set(readings[SIGNAL_UTILIZATION]) ||
-        json_is_true(json_object_get(dossier_gpu_json(dossier, gpu), "taken")))
+        json_get_flag(dossier_gpu_json(dossier, gpu), "taken"))
         return "in use";
     return NULL;
 }

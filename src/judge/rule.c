@@ -2,8 +2,6 @@
 
 #include "base/memory.h"
 
-#include <stdarg.h>
-
 char *clearing_describe(enum clearing clearing, const struct policy *policy)
 {
     switch (clearing) {
@@ -36,11 +34,8 @@ struct finding *rule_raise(struct judgement *judgement, const struct gpu *gpu,
     struct assessment *assessment = judgement->assessment;
     const struct rule *rule = judgement->rule;
     char summary[512];
-    va_list arguments;
 
-    va_start(arguments, summary_format);
-    (void)vsnprintf(summary, sizeof(summary), summary_format, arguments);
-    va_end(arguments);
+    TEXT_FORMAT_ARGUMENTS(summary, summary_format);
 
     struct finding *finding = APPEND(assessment->findings, assessment->finding_count);
     *finding = (struct finding){

@@ -80,17 +80,13 @@ static void learn_habit(const struct node *node, struct gpu *gpu)
         habit_add(&level->lately, &minute, LATELY_MINUTES);
 }
 
-static bool differs(const char *known, const char *now)
-{
-    return *known && *now && !text_equal(known, now);
-}
-
 static void follow_versions(const struct node *node, struct gpu *gpu)
 {
     struct baseline *baseline = &gpu->past.baseline;
     struct era *era = &baseline->era;
 
-    if (differs(era->driver, node->driver.version) || differs(era->vbios, gpu->id.vbios))
+    if (text_conflicts(era->driver, node->driver.version) ||
+        text_conflicts(era->vbios, gpu->id.vbios))
         baseline->era_before = TAKE_AS(*era, (struct era){0});
     if (!era->since_wall_ms) {
         era->since_wall_ms =

@@ -39,7 +39,7 @@ json_t *baseline_to_json(const struct baseline *baseline)
 
 static float figure_from_json(const json_t *object, const char *key, double least, double most)
 {
-    return (float)fmin(fmax(json_number_value(json_object_get(object, key)), least), most);
+    return (float)fmin(fmax(json_get_number(object, key), least), most);
 }
 
 static struct habit habit_from_json(const json_t *object)

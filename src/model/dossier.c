@@ -12,7 +12,7 @@ static void read_gpu(const json_t *entry, struct gpu *gpu)
     gpu->id.architecture = (enum architecture)json_get_integer(entry, "architecture");
     gpu->id.virtualization = (enum virtualization)json_get_integer(entry, "virtualization");
     for (enum gpu_state state = 0; state < GPU_STATE_COUNT; state++)
-        if (text_equal(json_get_text(entry, "state"), gpu_state_name(state)))
+        if (json_says(entry, "state", gpu_state_name(state)))
             gpu->state = state;
     absences_from_json(json_object_get(entry, "absent"), gpu->readings);
     readings_from_json(json_object_get(entry, "readings"), signals, SIGNAL_COUNT, gpu->readings, 0);
@@ -30,7 +30,7 @@ static void read_driver(const json_t *object, struct node *node)
     struct driver *driver = &node->driver;
 
     for (enum driver_state state = 0; state < DRIVER_STATE_COUNT; state++)
-        if (text_equal(json_get_text(object, "state"), driver_state_name(state)))
+        if (json_says(object, "state", driver_state_name(state)))
             driver->state = state;
     TEXT_COPY(driver->version, json_get_text(object, "version"));
     TEXT_COPY(driver->disk_version, json_get_text(object, "disk_version"));
@@ -63,8 +63,7 @@ int dossier_from_report(json_t *report, struct dossier *dossier, struct error *e
         return error_set(err, -EBADMSG, "this is no report that this gpukeel can read");
 
     TEXT_COPY(node->name, json_get_text(report, "node"));
-    node->origin =
-        text_equal(json_get_text(report, "source"), "agent") ? ORIGIN_WATCHED : ORIGIN_ONE_LOOK;
+    node->origin = json_says(report, "source", "agent") ? ORIGIN_WATCHED : ORIGIN_ONE_LOOK;
     node->now.wall_ms = json_get_time(report, "time");
     read_driver(json_object_get(report, "driver"), node);
     json_array_foreach(gpus, i, entry)

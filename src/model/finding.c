@@ -2,8 +2,6 @@
 
 #include "base/memory.h"
 
-#include <stdarg.h>
-
 #define TEXT_MAX 1024
 
 const char *const severity_names[SEVERITY_COUNT] = {"info", "warn", "fail"};
@@ -61,11 +59,8 @@ bool finding_same(const struct finding *a, const struct finding *b)
 void finding_write(char **text, const char *format, ...)
 {
     char written[TEXT_MAX];
-    va_list arguments;
 
-    va_start(arguments, format);
-    (void)vsnprintf(written, sizeof(written), format, arguments);
-    va_end(arguments);
+    TEXT_FORMAT_ARGUMENTS(written, format);
     free(*text);
     *text = xstrdup(written);
 }
@@ -73,11 +68,8 @@ void finding_write(char **text, const char *format, ...)
 void finding_mute(struct finding *finding, const char *why_format, ...)
 {
     char why[TEXT_MAX];
-    va_list arguments;
 
-    va_start(arguments, why_format);
-    (void)vsnprintf(why, sizeof(why), why_format, arguments);
-    va_end(arguments);
+    TEXT_FORMAT_ARGUMENTS(why, why_format);
     finding_write(&finding->silenced, "%s, %s", severity_names[finding->severity], why);
     finding->severity = SEVERITY_INFO;
     finding->action = ACTION_NONE;
@@ -95,11 +87,8 @@ struct phrase finding_code_name(const struct finding *finding)
 void finding_cite(struct finding *finding, const char *format, ...)
 {
     char line[TEXT_MAX];
-    va_list arguments;
 
-    va_start(arguments, format);
-    (void)vsnprintf(line, sizeof(line), format, arguments);
-    va_end(arguments);
+    TEXT_FORMAT_ARGUMENTS(line, format);
     if (line[0] && finding->evidence_count < EVIDENCE_MAX)
         finding->evidence[finding->evidence_count++] = xstrdup(line);
 }

@@ -1,6 +1,7 @@
 #include "model/finding_json.h"
 
 #include "base/memory.h"
+#include <math.h>
 
 json_t *finding_to_json(const struct finding *finding)
 {
@@ -127,6 +128,25 @@ void absences_from_json(const json_t *object, struct reading *readings)
 {
     for (int signal = 0; signal < SIGNAL_COUNT; signal++)
         for (enum reading_state why = READING_UNSUPPORTED; why < READING_STATE_COUNT; why++)
-            if (text_equal(json_get_text(object, signals[signal].name), reading_absence(why)))
+            if (json_says(object, signals[signal].name, reading_absence(why)))
                 readings[signal].state = why;
+}
+
+const json_t *reported_reading(const json_t *gpu, enum signal signal)
+{
+    return json_object_get(json_object_get(gpu, "readings"), signals[signal].name);
+}
+
+double reported_value(const json_t *gpu, enum signal signal)
+{
+    const json_t *value = reported_reading(gpu, signal);
+
+    return json_is_number(value) ? json_number_value(value) : NAN;
+}
+
+enum verdict reported_verdict(const json_t *report)
+{
+    const int verdict = text_find(json_get_text(report, "verdict"), verdict_names, VERDICT_COUNT);
+
+    return verdict < 0 ? VERDICT_UNKNOWN : (enum verdict)verdict;
 }

@@ -23,3 +23,10 @@ json_t *readings_to_json(const struct reading readings[], const struct signal_in
 void readings_from_json(const json_t *object, const struct signal_info *table, size_t count,
                         struct reading *readings, int64_t taken_ms);
 void absences_from_json(const json_t *object, struct reading *readings);
+
+/* One of the "readings" of a report's GPU: NULL, or NAN, if it is absent. */
+const json_t *reported_reading(const json_t *gpu, enum signal signal);
+double reported_value(const json_t *gpu, enum signal signal);
+
+/* The "verdict" of a report or the like; unknown if it has none. */
+enum verdict reported_verdict(const json_t *report);

@@ -3,6 +3,7 @@
 #include "base/hostlist.h"
 #include "base/memory.h"
 #include "model/catalogue.h"
+#include "model/finding_json.h"
 
 #include <math.h>
 
@@ -86,13 +87,6 @@ static const char *member(struct fleet *fleet, const json_t *object, const char 
     return word(fleet, json_get_text(object, key));
 }
 
-static double reading(const json_t *gpu, enum signal signal)
-{
-    const json_t *value = json_object_get(json_object_get(gpu, "readings"), signals[signal].name);
-
-    return json_is_number(value) ? json_number_value(value) : NAN;
-}
-
 static const char *setting_word(struct fleet *fleet, const struct trait_info *trait, double value)
 {
     const size_t count = ARRAY_LEN(trait->words);
@@ -108,7 +102,7 @@ static const char *only_job(const json_t *processes)
 
     for (size_t i = 0; i < json_array_size(processes); i++) {
         const char *job = json_get_text(json_array_get(processes, i), "job");
-        if (*job && *only && !text_equal(job, only))
+        if (text_conflicts(job, only))
             return "";
         only = *job ? job : only;
     }
@@ -126,18 +120,18 @@ static struct fleet_gpu gpu_of(struct fleet *fleet, const struct fleet_report *r
         .job = word(fleet, only_job(json_object_get(entry, "processes"))),
         .traits = {report->driver, word(fleet, phrase_format("%zu", report->gpu_count).text),
                    member(fleet, entry, "vbios")},
-        .clock_hertz = reading(entry, SIGNAL_SM_CLOCK),
-        .power_watts = reading(entry, SIGNAL_POWER),
-        .utilization = reading(entry, SIGNAL_UTILIZATION),
-        .braked = reading(entry, SIGNAL_THROTTLE_POWER_BRAKE) > 0.5 ||
-                  reading(entry, SIGNAL_THROTTLE_HW_THERMAL) > 0.5 ||
-                  reading(entry, SIGNAL_THROTTLE_SW_THERMAL) > 0.5 ||
-                  reading(entry, SIGNAL_THROTTLE_HW_SLOWDOWN) > 0.5,
+        .clock_hertz = reported_value(entry, SIGNAL_SM_CLOCK),
+        .power_watts = reported_value(entry, SIGNAL_POWER),
+        .utilization = reported_value(entry, SIGNAL_UTILIZATION),
+        .braked = reported_value(entry, SIGNAL_THROTTLE_POWER_BRAKE) > 0.5 ||
+                  reported_value(entry, SIGNAL_THROTTLE_HW_THERMAL) > 0.5 ||
+                  reported_value(entry, SIGNAL_THROTTLE_SW_THERMAL) > 0.5 ||
+                  reported_value(entry, SIGNAL_THROTTLE_HW_SLOWDOWN) > 0.5,
     };
 
     for (enum trait trait = TRAIT_POWER_LIMIT; trait < TRAIT_COUNT; trait++)
         gpu.traits[trait] =
-            setting_word(fleet, &traits[trait], reading(entry, traits[trait].signal));
+            setting_word(fleet, &traits[trait], reported_value(entry, traits[trait].signal));
     return gpu;
 }
 
@@ -171,9 +165,8 @@ static bool is_nodes_own_xid(const json_t *event)
 {
     const struct fault fault = catalogue_xid((int)json_get_integer(event, "code"));
 
-    return text_equal(json_get_text(event, "kind"), "xid") &&
-           json_get_integer(event, "count") > 0 && fault.blame != BLAME_APPLICATION &&
-           !fault.secondary;
+    return json_says(event, "kind", "xid") && json_get_integer(event, "count") > 0 &&
+           fault.blame != BLAME_APPLICATION && !fault.secondary;
 }
 
 static int check(const struct fleet *fleet, const json_t *json, struct error *err)
@@ -207,9 +200,8 @@ int fleet_add(struct fleet *fleet, const json_t *json, bool earlier, struct erro
         .driver = member(fleet, json_object_get(json, "driver"), "version"),
         .wall_ms = json_get_time(json, "time"),
         .boot_wall_ms = json_get_time(json, "booted"),
-        .verdict =
-            (enum verdict)text_find(json_get_text(json, "verdict"), verdict_names, VERDICT_COUNT),
-        .of_files = text_equal(json_get_text(json, "source"), "files"),
+        .verdict = reported_verdict(json),
+        .of_files = json_says(json, "source", "files"),
         .earlier = earlier,
         .order = fleet->report_count,
         .gpus = xcalloc(json_array_size(gpus) + 1, sizeof(struct fleet_gpu)),

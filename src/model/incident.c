@@ -85,14 +85,14 @@ struct incident incident_from_json(const json_t *object)
         .clean_ms = json_get_integer(tracking, "clean_ms"),
         .loaded_ms = json_get_integer(tracking, "loaded_ms"),
         .uncured = json_get_flag(tracking, "uncured"),
-        .holding = json_is_true(json_object_get(tracking, "holding")),
+        .holding = json_get_flag(tracking, "holding"),
     };
 
     incident.finding.clearing = (enum clearing)MAX(clearing, CLEARS_WHEN_GONE);
     incident.finding.last_wall_ms = json_get_integer(tracking, "evidence_ms");
     incident.finding.last_record = json_get_integer(tracking, "record");
-    incident.finding.extent = json_number_value(json_object_get(tracking, "extent"));
-    incident.finding.blinds = json_is_true(json_object_get(tracking, "blinds"));
+    incident.finding.extent = json_get_number(tracking, "extent");
+    incident.finding.blinds = json_get_flag(tracking, "blinds");
     TEXT_COPY(incident.boot_id, json_get_text(tracking, "boot"));
     TEXT_COPY(incident.closed_by, json_get_text(object, "closed_by"));
     TEXT_COPY(incident.note, json_get_text(object, "note"));

@@ -94,8 +94,8 @@ void gpu_past_from_json(struct gpu_past *past, const json_t *json)
 {
     *past = (struct gpu_past){
         .reset_wall_ms = MAX(0, json_get_integer(json, "last_reset_ms")),
-        .asked_for_reset = json_is_true(json_object_get(json, "asked_for_reset")),
-        .had_fault = json_is_true(json_object_get(json, "had_fault")),
+        .asked_for_reset = json_get_flag(json, "asked_for_reset"),
+        .had_fault = json_get_flag(json, "had_fault"),
     };
     best_from_json(&past->best, json_object_get(json, "best"));
     baseline_from_json(&past->baseline, json_object_get(json, "baseline"));
@@ -109,7 +109,7 @@ void gpu_past_from_json(struct gpu_past *past, const json_t *json)
     for (size_t i = 0; i < PAST_RESETS; i++) {
         const json_t *reset = json_array_get(json_object_get(json, "resets"), i);
 
-        past->resets[i] = (struct past_reset){json_get_time(reset, "time"),
-                                              json_is_true(json_object_get(reset, "needed"))};
+        past->resets[i] =
+            (struct past_reset){json_get_time(reset, "time"), json_get_flag(reset, "needed")};
     }
 }

@@ -24,14 +24,6 @@ const struct signal_info host_signals[HOST_SIGNAL_COUNT] = {
 #include "model/host_signals.def"
 };
 
-int signal_find(const char *name)
-{
-    for (int signal = 0; signal < SIGNAL_COUNT; signal++)
-        if (text_equal(signals[signal].name, name))
-            return signal;
-    return -ENOENT;
-}
-
 struct reading reading_of(const struct signal_info *signal, double value, int64_t taken_ms)
 {
     if (!(value >= signal->least && value <= signal->most))

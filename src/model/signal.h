@@ -53,9 +53,6 @@ extern const struct signal_info link_signals[LINK_SIGNAL_COUNT];
 extern const struct signal_info instance_signals[INSTANCE_SIGNAL_COUNT];
 extern const struct signal_info host_signals[HOST_SIGNAL_COUNT];
 
-/* The signal with this name, or -ENOENT. */
-int signal_find(const char *name);
-
 enum reading_state {
     READING_UNREAD, /* nobody asked, or the file does not hold it */
     READING_VALID,

@@ -18,8 +18,7 @@ static const struct label {
 
 static bool has_label(const json_t *item, const struct label *label)
 {
-    return text_equal(json_get_text(item, "state"), label->state) &&
-           text_equal(json_get_text(item, "severity"), label->severity);
+    return json_says(item, "state", label->state) && json_says(item, "severity", label->severity);
 }
 
 static void add_heading(struct page *page, const json_t *audit)
@@ -58,13 +57,8 @@ static void add_item(struct page *page, const json_t *item, const char *last_fix
     page_cell(page, TONE_PLAIN, -TITLE_WIDTH, json_get_text(item, "title"));
     page_wrap(page, TONE_PLAIN, DETAIL_INDENT, json_get_text(item, "detail"));
     add_remark(page, "  not checked", json_get_text(item, "not_checked"));
-    if (!text_equal(json_get_text(item, "fix"), last_fix))
+    if (!json_says(item, "fix", last_fix))
         add_remark(page, "  fix", json_get_text(item, "fix"));
-}
-
-static bool says(const json_t *item, const char *key, const char *value)
-{
-    return text_equal(json_get_text(item, key), value);
 }
 
 /* What a burn-in or a comparison found was asked for, and is told in full. Of the levels of
@@ -73,10 +67,10 @@ static bool is_only_named(const json_t *audit, const json_t *item)
 {
     const int reached = (int)json_get_integer(json_object_get(audit, "coverage"), "level");
 
-    if (says(item, "section", "Coverage"))
-        return !says(item, "id", phrase_format("level-%d", reached + 1).text);
-    return (says(item, "section", "GPUs") || says(item, "section", "Host")) &&
-           (says(item, "state", "pass") || says(item, "state", "not applicable"));
+    if (json_says(item, "section", "Coverage"))
+        return !json_says(item, "id", phrase_format("level-%d", reached + 1).text);
+    return (json_says(item, "section", "GPUs") || json_says(item, "section", "Host")) &&
+           (json_says(item, "state", "pass") || json_says(item, "state", "not applicable"));
 }
 
 static void add_names(struct page *page, const json_t *audit, const char *section,
@@ -87,7 +81,7 @@ static void add_names(struct page *page, const json_t *audit, const char *sectio
     size_t i;
 
     json_array_foreach(json_object_get(audit, "items"), i, item)
-        if (says(item, "section", section) && has_label(item, label) &&
+        if (json_says(item, "section", section) && has_label(item, label) &&
             is_only_named(audit, item)) {
             buffer_separate(&names, ", ");
             buffer_add(&names, json_get_text(item, "title"));
@@ -112,7 +106,7 @@ static void add_section(struct page *page, const json_t *audit, const char *sect
                   phrase_format(": monitoring reaches level %d of 4", reached).text);
     page_end_line(page);
     json_array_foreach(json_object_get(audit, "items"), i, item)
-        if (says(item, "section", section) && (all || !is_only_named(audit, item))) {
+        if (json_says(item, "section", section) && (all || !is_only_named(audit, item))) {
             add_item(page, item, last_fix);
             last_fix = json_get_text(item, "fix");
         }
@@ -129,7 +123,7 @@ void report_audit(struct page *page, const json_t *audit, bool all)
 
     add_heading(page, audit);
     json_array_foreach(json_object_get(audit, "items"), i, item)
-        if (!says(item, "section", section)) {
+        if (!json_says(item, "section", section)) {
             section = json_get_text(item, "section");
             add_section(page, audit, section, all);
         }

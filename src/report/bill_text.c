@@ -18,11 +18,6 @@ struct table {
     int decimals;
 };
 
-static double number_of(const json_t *row, const char *key)
-{
-    return json_number_value(json_object_get(row, key));
-}
-
 static struct phrase user_of(const json_t *row)
 {
     if (*json_get_text(row, "user"))
@@ -81,7 +76,7 @@ static char *name_of(const struct table *table, const json_t *row)
 static struct phrase figure(const json_t *row, const char *key, double unit, int decimals)
 {
     return json_is_number(json_object_get(row, key))
-               ? phrase_format("%.*f", decimals, number_of(row, key) / unit)
+               ? phrase_format("%.*f", decimals, json_get_number(row, key) / unit)
                : (struct phrase){"-"};
 }
 
@@ -137,17 +132,16 @@ static struct phrase method_of(const json_t *row)
     if (!*method || !json_is_number(json_object_get(row, "energy_coverage")))
         return phrase_format("%s", *method ? method : "-");
     return phrase_format("%s %.4g%%", method,
-                         floor(number_of(row, "energy_coverage") * 1000 + 1e-6) / 10);
+                         floor(json_get_number(row, "energy_coverage") * 1000 + 1e-6) / 10);
 }
 
 static struct phrase end_of(const json_t *row)
 {
     const char *last = json_get_text(row, "last");
 
-    if (!text_equal(json_get_text(row, "kind"), "work") ||
-        strlen(last) < sizeof("2026-12-25T02:57"))
+    if (!json_says(row, "kind", "work") || strlen(last) < sizeof("2026-12-25T02:57"))
         return (struct phrase){""};
-    if (json_is_true(json_object_get(row, "running")))
+    if (json_get_flag(row, "running"))
         return (struct phrase){"running"};
     return phrase_format("%.5s %.5s", last + strlen("2026-"), last + strlen("2026-12-25T"));
 }
@@ -164,7 +158,7 @@ static void add_row(const struct table *table, const json_t *row, enum tone tone
     }
     add_figures(table, row, tone);
     add_cell(table->page, tone, 0, (table->each_work ? end_of(row) : method_of(row)).text);
-    if (json_is_true(json_object_get(row, "estimated")))
+    if (json_get_flag(row, "estimated"))
         page_cell(table->page, TONE_WARNING, 0, "estimated");
     page_end_line(table->page);
 }
@@ -179,13 +173,13 @@ static void add_notes(struct page *page, const json_t *bill)
                       method_of(total).text);
     else
         buffer_add(&notes, "These GPUs report neither energy nor power.");
-    if (number_of(total, "shared_gpu_hours") > 0)
+    if (json_get_number(total, "shared_gpu_hours") > 0)
         buffer_add(&notes,
                    " A shared GPU's time is split evenly, and its load and energy by each sharer's "
                    "utilisation where the driver tells it: those rows are estimated.");
-    if (number_of(bill, "unwatched_gpu_hours") >= 0.005)
+    if (json_get_number(bill, "unwatched_gpu_hours") >= 0.005)
         buffer_printf(&notes, " Another %.2f GPU-hours passed while no agent watched.",
-                      number_of(bill, "unwatched_gpu_hours"));
+                      json_get_number(bill, "unwatched_gpu_hours"));
     page_end_line(page);
     page_wrap(page, TONE_FAINT, 0, notes.data);
 }
@@ -195,7 +189,7 @@ static void add_table(struct page *page, const json_t *bill)
     const json_t *total = json_object_get(bill, "total"), *rows = json_object_get(bill, "rows"),
                  *row;
     const char *by = json_get_text(bill, "by");
-    double hours = number_of(total, "gpu_hours");
+    double hours = json_get_number(total, "gpu_hours");
     struct table table = {page,
                           by,
                           text_equal(by, "work"),
@@ -238,10 +232,10 @@ void report_bill(struct page *page, const json_t *bill)
         page_end_line(page);
         add_table(page, bill);
     }
-    if (!json_is_true(json_object_get(bill, "counting")))
+    if (!json_get_flag(bill, "counting"))
         page_wrap(page, TONE_WARNING, 0,
                   "Use is counted only while gpukeeld runs, and it does not run now.");
-    else if (!json_is_true(json_object_get(bill, "stored")))
+    else if (!json_get_flag(bill, "stored"))
         page_wrap(page, TONE_WARNING, 0,
                   "The agent has no store, so these figures will be lost when it stops.");
 }

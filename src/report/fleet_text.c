@@ -132,11 +132,11 @@ static void rate_row(struct page *page, const json_t *row)
     page_cell(page, TONE_PLAIN, -12, json_get_text(row, "driver"));
     say(page, TONE_PLAIN, 1, "%" PRId64 " on %" PRId64 " GPUs%s", xids,
         json_get_integer(row, "gpus"),
-        json_is_number(rate) ? phrase_format(" in %.0f GPU-days: %.1f per 1,000",
-                                             json_number_value(json_object_get(row, "gpu_days")),
-                                             json_number_value(rate))
-                                   .text
-                             : "");
+        json_is_number(rate)
+            ? phrase_format(" in %.0f GPU-days: %.1f per 1,000", json_get_number(row, "gpu_days"),
+                            json_number_value(rate))
+                  .text
+            : "");
 }
 
 static void offender_row(struct page *page, const json_t *card)

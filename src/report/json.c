@@ -4,17 +4,6 @@
 #include "model/persistence.h"
 #include "model/platform.h"
 
-static void put_readings(json_t *values, json_t *absent, const struct reading readings[],
-                         const struct signal_info table[], size_t count)
-{
-    for (size_t i = 0; i < count; i++) {
-        if (reading_valid(readings[i]))
-            json_put(values, table[i].name, json_figure(readings[i].value));
-        else if (absent && readings[i].state != READING_UNREAD)
-            json_put(absent, table[i].name, json_text(reading_absence(readings[i].state)));
-    }
-}
-
 static json_t *process_json(const struct process *process)
 {
     json_t *object = json_pack(
@@ -31,10 +20,12 @@ static json_t *process_json(const struct process *process)
 static json_t *with_readings(json_t *object, const struct reading readings[],
                              const struct signal_info table[], size_t count)
 {
-    json_t *values = json_object(), *absent = json_object();
+    json_t *absent = json_object();
 
-    put_readings(values, absent, readings, table, count);
-    json_put(object, "readings", values);
+    for (size_t i = 0; i < count; i++)
+        if (!reading_valid(readings[i]) && readings[i].state != READING_UNREAD)
+            json_put(absent, table[i].name, json_text(reading_absence(readings[i].state)));
+    json_put(object, "readings", readings_to_json(readings, table, count));
     json_put(object, "absent", absent);
     return object;
 }
@@ -58,8 +49,8 @@ static void put_details(json_t *object, const struct gpu *gpu)
     json_t *links = json_array(), *instances = json_array(), *processes = json_array();
 
     FOR_EACH_OF(link, gpu->links, gpu->link_count) {
-        json_t *values = json_object();
-        put_readings(values, NULL, *link, link_signals, LINK_SIGNAL_COUNT);
+        json_t *values = readings_to_json(*link, link_signals, LINK_SIGNAL_COUNT);
+
         if (gpu->link_peers[link - gpu->links].known)
             json_put(values, "peer", json_text(pci_text(gpu->link_peers[link - gpu->links]).text));
         json_push(links, values);

@@ -120,7 +120,7 @@ static const char *common_model(const struct node *node)
     const char *model = "";
 
     FOR_EACH_OF(gpu, node->gpus, node->gpu_count) {
-        if (*model && gpu->id.model[0] && !text_equal(model, gpu->id.model))
+        if (text_conflicts(model, gpu->id.model))
             return "";
         if (gpu->id.model[0])
             model = gpu->id.model;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
+#include <jansson.h>
 
 #define PAGE_WIDTH 80
 
@@ -15,6 +16,9 @@ struct page page_for(FILE *out);
 
 /* Write the page out and release it. */
 void page_print(struct page *page, FILE *out);
+
+/* Says in words what a JSON document holds. */
+typedef void layout_fn(struct page *page, const json_t *document);
 
 enum tone {
     TONE_PLAIN,

@@ -18,11 +18,6 @@ static const struct outcome {
     {"gpukeel-only", "not shown by nvidia-smi"},
 };
 
-static double number_at(const json_t *object, const char *key)
-{
-    return json_number_value(json_object_get(object, key));
-}
-
 static void add_verdict(struct page *page, const json_t *report)
 {
     const char *verdict = json_get_text(report, "verdict"), *error = json_get_text(report, "error");
@@ -43,7 +38,7 @@ static void add_machine(struct page *page, const json_t *machine)
     size_t answering = 0, i;
 
     json_array_foreach(gpus, i, gpu)
-        if (text_equal(json_get_text(gpu, "state"), gpu_state_name(GPU_ANSWERING)) && !answering++)
+        if (json_says(gpu, "state", gpu_state_name(GPU_ANSWERING)) && !answering++)
             model = json_get_text(gpu, "model");
     if (answering == 0)
         return;
@@ -70,7 +65,7 @@ static void add_counts(struct page *page, const json_t *rows)
     FOR_EACH(outcome, outcomes) {
         size_t count = 0;
         json_array_foreach(rows, i, row)
-            count += text_equal(json_get_text(row, "outcome"), outcome->name);
+            count += json_says(row, "outcome", outcome->name);
         if (count > 0) {
             buffer_separate(&text, ", ");
             buffer_printf(&text, "%zu %s", count, outcome->meaning);
@@ -82,8 +77,8 @@ static void add_counts(struct page *page, const json_t *rows)
 static void add_costs(struct page *page, const json_t *report)
 {
     const json_t *memory = json_object_get(report, "memory");
-    const double probe = number_at(json_object_get(memory, "probe"), "resident_bytes"),
-                 command = number_at(json_object_get(memory, "command"), "resident_bytes");
+    const double probe = json_get_number(json_object_get(memory, "probe"), "resident_bytes"),
+                 command = json_get_number(json_object_get(memory, "command"), "resident_bytes");
     const char *by_address = json_get_text(report, "by_address");
     AUTO_BUFFER struct buffer text = {0};
 
@@ -98,7 +93,7 @@ static void add_costs(struct page *page, const json_t *report)
     if (json_object_get(report, "driver_time_ratio"))
         page_field(page, "Driver",
                    phrase_format("%.2f%% of wall time is spent in its calls",
-                                 100 * number_at(report, "driver_time_ratio"))
+                                 100 * json_get_number(report, "driver_time_ratio"))
                        .text);
 }
 
@@ -143,7 +138,7 @@ static void add_disagreements(struct page *page, const json_t *rows)
 
     FOR_EACH(outcome, outcomes)
         json_array_foreach(rows, i, row)
-            if (outcome->listed && text_equal(json_get_text(row, "outcome"), outcome->name))
+            if (outcome->listed && json_says(row, "outcome", outcome->name))
                 add_disagreement(sheet, row);
     add_sheet(page, sheet);
 }
@@ -160,12 +155,12 @@ static void add_calls(struct page *page, const json_t *calls)
 
     for (size_t i = 0; i < MIN(json_array_size(calls), CALLS_SHOWN); i++) {
         const json_t *call = json_array_get(calls, i);
-        const double count = number_at(call, "calls");
+        const double count = json_get_number(call, "calls");
 
         sheet_add(sheet,
                   CELLS(json_get_text(call, "name"), phrase_format("%5.0f", count).text,
-                        milliseconds(number_at(call, "total_seconds") / count).text,
-                        milliseconds(number_at(call, "longest_seconds")).text),
+                        milliseconds(json_get_number(call, "total_seconds") / count).text,
+                        milliseconds(json_get_number(call, "longest_seconds")).text),
                   NULL);
     }
     add_sheet(page, sheet);

@@ -85,7 +85,7 @@ bool report_series_chart(struct page *page, const json_t *history, const char *s
     size_t line_count = 0, i;
 
     json_array_foreach(all, i, series) {
-        if (!text_equal(json_get_text(series, "signal"), signal))
+        if (!json_says(series, "signal", signal))
             continue;
         for (size_t step = 0; step < count; step++)
             buckets[i * count + step] = bucket_at(series, step);

@@ -11,8 +11,7 @@ static json_t *notes_of(const json_t *item)
         json_push(notes, json_text(json_get_text(item, "detail")));
     json_array_foreach(json_object_get(item, "shadows"), i, under)
         json_push(notes, json_sprintf("shadows %s %s %s", json_get_text(under, "target"),
-                                      text_equal(json_get_text(under, "source"), "file") ? "from"
-                                                                                         : "set by",
+                                      json_says(under, "source", "file") ? "from" : "set by",
                                       json_get_text(under, "origin")));
     return notes;
 }
@@ -23,8 +22,7 @@ static json_t *lease_text(const json_t *lease)
 
     return json_sprintf("lease %lld%s%s%s%s%s", (long long)json_get_integer(lease, "id"),
                         *job ? ", for job " : "", job, *until ? ", until " : "", until,
-                        json_is_true(json_object_get(lease, "tied")) ? ", while its command runs"
-                                                                     : "");
+                        json_get_flag(lease, "tied") ? ", while its command runs" : "");
 }
 
 static json_t *origin_note(const json_t *setting)
@@ -97,7 +95,7 @@ static void say_who_is_silent(struct page *page, const json_t *reply)
         return;
     }
     json_array_foreach(gpus, i, gpu)
-        if (!text_equal(json_get_text(gpu, "state"), "answering"))
+        if (!json_says(gpu, "state", "answering"))
             page_wrap(page, TONE_WARNING, 0,
                       phrase_format("GPU %d was not read: %s.", (int)json_get_integer(gpu, "index"),
                                     json_get_text(gpu, "state"))
@@ -118,8 +116,7 @@ void report_settings(struct page *page, const json_t *reply)
     if (json_array_size(mixed) > 0)
         page_wrap(page, TONE_FAINT, 0, "* mixed: these GPUs differ");
     say_who_is_silent(page, reply);
-    if (!json_is_true(json_object_get(reply, "agent")) &&
-        !json_is_true(json_object_get(reply, "holds")))
+    if (!json_get_flag(reply, "agent") && !json_get_flag(reply, "holds"))
         page_wrap(page, TONE_PLAIN, 0,
                   "No agent is running to repair this: start gpukeeld, or run `sudo gpukeel config "
                   "enforce`.");
@@ -129,9 +126,9 @@ static const char *conclusion(const json_t *reply, bool stuck)
 {
     const char *outcome = json_get_text(reply, "outcome");
 
-    if (json_is_true(json_object_get(reply, "dry_run")))
+    if (json_get_flag(reply, "dry_run"))
         return "This was a dry run: nothing was changed.";
-    if (json_is_true(json_object_get(reply, "fleeting")))
+    if (json_get_flag(reply, "fleeting"))
         return "Partly done: with persistence off and no agent, the driver forgets these as soon "
                "as nothing uses the GPU. Start gpukeeld, or set --persistence on.";
     if (text_equal(outcome, "done"))
@@ -145,7 +142,7 @@ static const char *conclusion(const json_t *reply, bool stuck)
 void report_steps(struct page *page, const json_t *reply)
 {
     AUTO_JSON json_t *sheet = sheet_new(CELLS("SETTING", "GPUS", "FROM", "TO", "STATE"));
-    const bool given_up = text_equal(json_get_text(reply, "outcome"), "not done");
+    const bool given_up = json_says(reply, "outcome", "not done");
     const json_t *step, *lease = json_object_get(reply, "lease");
     bool stuck = false;
     size_t i;
@@ -194,9 +191,8 @@ static struct phrase power_span(const json_t *power)
 {
     if (!json_is_number(json_object_get(power, "max")))
         return (struct phrase){"unsupported"};
-    return phrase_format("%g-%g W, default %g W", json_number_value(json_object_get(power, "min")),
-                         json_number_value(json_object_get(power, "max")),
-                         json_number_value(json_object_get(power, "default")));
+    return phrase_format("%g-%g W, default %g W", json_get_number(power, "min"),
+                         json_get_number(power, "max"), json_get_number(power, "default"));
 }
 
 static void add_profiles(json_t *sheet, const json_t *gpu)
@@ -225,7 +221,7 @@ void report_limits(struct page *page, const json_t *reply)
     json_array_foreach(gpus, i, gpu) {
         const int64_t index = json_get_integer(gpu, "index");
 
-        if (!text_equal(json_get_text(gpu, "state"), "answering"))
+        if (!json_says(gpu, "state", "answering"))
             continue;
         sheet_add_for_gpu(
             sheet, index,

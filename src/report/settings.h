@@ -5,9 +5,7 @@
 #include "model/holding.h"
 #include "report/page.h"
 
-typedef void report_fn(struct page *page, const json_t *reply);
-
-report_fn report_settings, report_steps, report_limits, report_changes, report_groups, report_file;
+layout_fn report_settings, report_steps, report_limits, report_changes, report_groups, report_file;
 
 /* What a checked config file asks for. */
 json_t *report_file_json(const char *path, const struct file_groups *file);

@@ -10,7 +10,7 @@ static size_t count_alike(const json_t *causes, size_t first)
     size_t count = 1;
 
     while (first + count < json_array_size(causes) &&
-           text_equal(json_get_text(json_array_get(causes, first + count), "cause"), name))
+           json_says(json_array_get(causes, first + count), "cause", name))
         count++;
     return count;
 }
@@ -91,7 +91,7 @@ static void add_basis(struct page *page, const json_t *answer)
         buffer_printf(&text, ", up to %s", json_get_text(answer, "time"));
     if (searched_ms > span_ms + MINUTE_MS)
         buffer_printf(&text, "; %.0f%% of the %s searched show a cause on the node",
-                      100 * json_number_value(json_object_get(answer, "of_node_ratio")),
+                      100 * json_get_number(answer, "of_node_ratio"),
                       duration_text(searched_ms).text);
     if (*json_get_text(answer, "incomplete"))
         buffer_printf(&text, "; %s", json_get_text(answer, "incomplete"));
@@ -100,8 +100,8 @@ static void add_basis(struct page *page, const json_t *answer)
 
 void report_slow_text(struct page *page, const json_t *answer)
 {
-    page_wrap(page, json_is_true(json_object_get(answer, "of_node")) ? TONE_WARNING : TONE_STRONG,
-              0, json_get_text(answer, "summary"));
+    page_wrap(page, json_get_flag(answer, "of_node") ? TONE_WARNING : TONE_STRONG, 0,
+              json_get_text(answer, "summary"));
     add_causes(page, json_object_get(answer, "causes"));
     add_notes(page, json_object_get(answer, "notes"));
     add_ruled_out(page, json_object_get(answer, "ruled_out"));

@@ -24,7 +24,7 @@ static size_t count_with(const json_t *array, const char *key, const char *value
     size_t i, count = 0;
 
     json_array_foreach(array, i, element)
-        count += text_equal(json_get_text(element, key), value);
+        count += json_says(element, key, value);
     return count;
 }
 
@@ -44,7 +44,7 @@ static void describe_gpus(struct buffer *out, const json_t *report)
     const json_t *gpus = json_object_get(report, "gpus");
     size_t count = json_array_size(gpus), answering = count_with(gpus, "state", "answering");
 
-    if (count > 0 && !text_equal(json_get_text(report, "source"), "files"))
+    if (count > 0 && !json_says(report, "source", "files"))
         buffer_printf(out, " %zu of %zu GPU%s answer%s.", answering, count, text_plural(count),
                       answering == 1 ? "s" : "");
     else if (answering > 0)
@@ -61,7 +61,7 @@ static void add_headline(struct page *page, const json_t *report)
     if (*version)
         buffer_printf(&facts, " Driver %s.", version);
     report_verdict(page, report);
-    if (action > ACTION_NONE && text_equal(json_get_text(report, "verdict"), "fail"))
+    if (action > ACTION_NONE && json_says(report, "verdict", "fail"))
         page_cell(page, TONE_PLAIN, 0,
                   phrase_format(": drain, then %s", action_advice[action]).text);
     page_cell(page, TONE_PLAIN, 0, ".");
@@ -177,7 +177,7 @@ static void add_findings(struct page *page, const json_t *report)
     size_t i;
 
     json_array_foreach(findings, i, finding) {
-        bool note = text_equal(json_get_text(finding, "severity"), "info");
+        bool note = json_says(finding, "severity", "info");
         bool repeats = above && same_advice(above, finding);
 
         if (!repeats)
@@ -186,7 +186,7 @@ static void add_findings(struct page *page, const json_t *report)
             report_finding(page, finding, json_object_get(report, "gpus"));
         } else {
             add_title(page, finding);
-            if (!repeats && !text_equal(json_get_text(finding, "action"), "none")) {
+            if (!repeats && !json_says(finding, "action", "none")) {
                 page_field(page, "Affected", json_get_text(finding, "affected"));
                 add_evidence(page, finding);
                 page_field(page, "Next", json_get_text(finding, "next"));
@@ -200,7 +200,7 @@ static void add_findings(struct page *page, const json_t *report)
 static size_t find_reason(const json_t *unchecked, size_t from, const char *why)
 {
     while (from < json_array_size(unchecked) &&
-           !text_equal(json_get_text(json_array_get(unchecked, from), "why"), why))
+           !json_says(json_array_get(unchecked, from), "why", why))
         from++;
     return from;
 }
@@ -271,7 +271,7 @@ void report_line(struct page *page, const json_t *report)
     size_t notable = json_array_size(findings) - count_with(findings, "severity", "info");
     AUTO_BUFFER struct buffer line = {0};
 
-    if (text_equal(json_get_text(report, "verdict"), "ok")) {
+    if (json_says(report, "verdict", "ok")) {
         buffer_add(&line, ".");
         describe_gpus(&line, report);
     } else {

@@ -1,5 +1,6 @@
 #include "report/ticket.h"
 
+#include "model/finding_json.h"
 #include "model/incident.h"
 #include "report/incidents.h"
 
@@ -39,7 +40,7 @@ void ticket_redact(json_t *value) /* NOLINT(misc-no-recursion): jansson limits t
         (void)json_object_del(value, "processes");
 
     /* Such findings are about a program, and name it. */
-    if (text_equal(json_get_text(value, "blame"), "application")) {
+    if (json_says(value, "blame", "application")) {
         json_put(value, "summary", json_text("A finding about a user's program"));
         json_put(value, "next", json_null());
         json_put(value, "evidence", json_array());
@@ -64,11 +65,6 @@ static void add_identity(struct page *page, const json_t *report, const json_t *
         page_field(page, field->label, json_get_text(gpu, field->key));
 }
 
-static const json_t *reading_in(const json_t *holder, enum signal signal)
-{
-    return json_object_get(json_object_get(holder, "readings"), signals[signal].name);
-}
-
 static void add_figure(struct page *page, const json_t *value)
 {
     page_cell(page, TONE_PLAIN, FIGURE_WIDTH,
@@ -81,7 +77,7 @@ static const json_t *highest_of_others(const json_t *report, const json_t *gpu, 
     size_t i;
 
     json_array_foreach(json_object_get(report, "gpus"), i, other) {
-        const json_t *value = other == gpu ? NULL : reading_in(other, signal);
+        const json_t *value = other == gpu ? NULL : reported_reading(other, signal);
         if (value && (!highest || json_number_value(value) > json_number_value(highest)))
             highest = value;
     }
@@ -117,11 +113,11 @@ static void add_counters(struct page *page, const json_t *report, const json_t *
         page_cell(page, TONE_FAINT, FIGURE_WIDTH, *title);
     page_end_line(page);
     FOR_EACH(signal, counters) {
-        if (!reading_in(first, *signal) && !reading_in(gpu, *signal))
+        if (!reported_reading(first, *signal) && !reported_reading(gpu, *signal))
             continue;
         page_cell(page, TONE_PLAIN, -NAME_WIDTH, signals[*signal].name);
-        add_figure(page, reading_in(first, *signal));
-        add_figure(page, reading_in(gpu, *signal));
+        add_figure(page, reported_reading(first, *signal));
+        add_figure(page, reported_reading(gpu, *signal));
         add_figure(page, highest_of_others(report, gpu, *signal));
         page_end_line(page);
     }
@@ -134,7 +130,7 @@ void report_ticket(struct page *page, const json_t *report, const json_t *gpu,
     size_t i;
 
     json_array_foreach(incidents, i, incident)
-        if (text_equal(json_get_text(incident, "state"), "open"))
+        if (json_says(incident, "state", "open"))
             page_wrap(page, TONE_STRONG, 2, json_get_text(incident, "summary"));
     if (page->text.length == 0)
         page_wrap(page, TONE_STRONG, 0, "No incident is open.");

@@ -110,10 +110,10 @@ static void add_device(struct page *page, const json_t *topology, const json_t *
     page_cell(page, TONE_PLAIN, -TREE_WIDTH, phrase_format("%*s%s", 2 * depth, "", pci).text);
     page_cell(page, TONE_PLAIN, -10, *link ? link : "-");
     page_cell(page, TONE_PLAIN, -10, *max_link ? max_link : "-");
-    if (json_is_true(json_object_get(device, "acs_redirects")))
+    if (json_get_flag(device, "acs_redirects"))
         page_cell(page, TONE_WARNING, 0, "ACS redirects");
     json_array_foreach(json_object_get(topology, "matrix"), i, row)
-        if (text_equal(json_get_text(row, "pci"), pci))
+        if (json_says(row, "pci", pci))
             describe_endpoint(page, row);
     page_end_line(page);
 }
@@ -126,7 +126,7 @@ static void add_branches(struct page *page, const json_t *topology, const char *
     size_t i;
 
     json_array_foreach(json_object_get(topology, "pcie"), i, device)
-        if (text_equal(json_get_text(device, "parent"), parent)) {
+        if (json_says(device, "parent", parent)) {
             add_device(page, topology, device, depth);
             add_branches(page, topology, json_get_text(device, "pci"), depth + 1);
         }

@@ -2,7 +2,7 @@
 #include "base/log.h"
 #include "cli/ask.h"
 #include "cli/config/form.h"
-#include "cli/lease.h"
+#include "cli/foreground.h"
 
 #define WAIT_DEFAULT_MS (5 * MINUTE_MS)
 #define WAIT_POLL_MS 500
@@ -18,9 +18,8 @@ static void offer_change(struct form *form)
 
 static int outcome_of(const json_t *reply)
 {
-    static const char *const names[] = {"done", "partly done", "not done"};
 
-    int found = text_find(json_get_text(reply, "outcome"), names, ARRAY_LEN(names));
+    int found = text_find(json_get_text(reply, "outcome"), outcome_names, ARRAY_LEN(outcome_names));
     return found < 0 ? OUTCOME_NOT_DONE : found;
 }
 
@@ -53,7 +52,7 @@ static int hold_for_command(const struct form *form, json_t *body)
 
     /* If the lease has to be taken again, the processes in its way are the command's own. */
     json_put(body, "force", json_true());
-    int status = lease_run(&lease, form->invocation.operands.command);
+    int status = foreground_run(&lease, form->invocation.operands.command);
     AUTO_JSON json_t *ending = lease_end(&lease);
     if (ending && outcome_of(ending) != OUTCOME_DONE)
         form_print(form, ending, report_steps, stderr);
@@ -164,8 +163,7 @@ static bool may_improve(const json_t *reply)
     size_t i;
 
     json_array_foreach(json_object_get(reply, "steps"), i, step)
-        if (text_equal(json_get_text(step, "state"), "waiting") ||
-            text_equal(json_get_text(step, "state"), "failed"))
+        if (json_says(step, "state", "waiting") || json_says(step, "state", "failed"))
             return true;
     return false;
 }

@@ -3,7 +3,7 @@
 #include "cli/config/form.h"
 #include "watch/watch.h"
 
-static int show(const struct command *command, char **argv, const char *route, report_fn *report)
+static int show(const struct command *command, char **argv, const char *route, layout_fn *report)
 {
     struct form form = {command};
     AUTO_JSON json_t *body = form_parse(&form, argv), *reply = NULL;
@@ -12,7 +12,7 @@ static int show(const struct command *command, char **argv, const char *route, r
     if (ask(&form.invocation.places, route, body, &reply, &err) < 0)
         return form_not_done(&form, &err);
     form_print(&form, reply, report, stdout);
-    return report == report_settings && !json_is_true(json_object_get(reply, "holds"));
+    return report == report_settings && !json_get_flag(reply, "holds");
 }
 
 static int run_get(const struct command *command, char **argv)

@@ -31,7 +31,7 @@ json_t *form_parse(struct form *form, char **argv)
     return body;
 }
 
-void form_print(const struct form *form, const json_t *reply, report_fn *report, FILE *out)
+void form_print(const struct form *form, const json_t *reply, layout_fn *report, FILE *out)
 {
     struct page page = page_for(out);
 

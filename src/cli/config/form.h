@@ -25,7 +25,7 @@ json_t *form_parse(struct form *form, char **argv);
 /* Add `text` to a body, unless it is NULL. An empty one is kept, so that it is refused. */
 void form_put_text(json_t *body, const char *key, const char *text);
 
-void form_print(const struct form *form, const json_t *reply, report_fn *report, FILE *out);
+void form_print(const struct form *form, const json_t *reply, layout_fn *report, FILE *out);
 
 /* Say why, and return the exit status. */
 int form_not_done(const struct form *form, const struct error *err);

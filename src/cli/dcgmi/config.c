@@ -153,8 +153,7 @@ static int report_steps(const json_t *reply)
                          json_get_text(step, "state"), *detail ? ": " : "", detail);
         shared = !shared || shared == status ? status : DCGMI_GENERIC_ERROR;
     }
-    return !shared && text_equal(json_get_text(reply, "outcome"), "not done") ? DCGMI_GENERIC_ERROR
-                                                                              : shared;
+    return !shared && json_says(reply, "outcome", "not done") ? DCGMI_GENERIC_ERROR : shared;
 }
 
 /* Take the steps out of `reply` in which a GPU lacked application clocks, and list those GPUs. */
@@ -165,7 +164,7 @@ static void take_clockless(json_t *reply, struct buffer *gpus)
     for (size_t i = json_array_size(steps); i-- > 0;) {
         const json_t *step = json_array_get(steps, i);
         if (status_of_step(step) != DCGMI_NOT_SUPPORTED ||
-            !text_equal(json_get_text(step, "setting"), "application-clocks"))
+            !json_says(step, "setting", "application-clocks"))
             continue;
         buffer_separate(gpus, ",");
         buffer_printf(gpus, "%d", (int)json_get_integer(step, "gpu"));
@@ -198,7 +197,7 @@ static int set(const struct places *places, const json_t *body)
     AUTO_JSON json_t *reply = NULL;
 
     int status = dcgmi_ask(places, "/api/v1/settings/set", body, DCGMI_BAD_PARAMETER, &reply);
-    if (!status && *pair && !text_equal(json_get_text(reply, "outcome"), "not done"))
+    if (!status && *pair && !json_says(reply, "outcome", "not done"))
         status = lock_instead(places, pair, reply);
     if (!status && !(status = report_steps(reply)))
         (void)puts("Configuration successfully set.");

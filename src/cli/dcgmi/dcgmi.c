@@ -5,17 +5,12 @@
 #include "base/text.h"
 #include "cli/ask.h"
 
-#include <stdarg.h>
-
 int dcgmi_fail(enum dcgmi_status status, const char *format, ...)
 {
     AUTO_BUFFER struct buffer line = {0};
     char message[1024];
-    va_list arguments;
 
-    va_start(arguments, format);
-    (void)vsnprintf(message, sizeof(message), format, arguments);
-    va_end(arguments);
+    TEXT_FORMAT_ARGUMENTS(message, format);
     buffer_add_escaped(&line, message);
     (void)fprintf(status == DCGMI_USAGE ? stderr : stdout, "Error: %s\n", buffer_text(&line));
     return (int)status;

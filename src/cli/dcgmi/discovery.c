@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "cli/ask.h"
 #include "cli/dcgmi/dcgmi.h"
+#include "model/finding_json.h"
 #include "model/signal.h"
 
 #define LOOK_TIMEOUT_MS (20 * SECOND_MS)
@@ -22,8 +23,7 @@ static void text_row(const char *label, const json_t *object, const char *key)
 
 static void reading_row(const char *label, const struct subject *subject, enum signal signal)
 {
-    const json_t *value =
-        json_object_get(json_object_get(subject->gpu, "readings"), signals[signal].name);
+    const json_t *value = reported_reading(subject->gpu, signal);
     DCGMI_ROW(widths, label, value ? phrase_format("%g", json_number_value(value)).text : "N/A");
 }
 
@@ -130,7 +130,7 @@ static int print_info(const struct places *places, const json_t *report, const c
 
 static bool is_listed(const json_t *gpu, bool all)
 {
-    return all || text_equal(json_get_text(gpu, "state"), "answering");
+    return all || json_says(gpu, "state", "answering");
 }
 
 static void print_list(const json_t *gpus, bool all)

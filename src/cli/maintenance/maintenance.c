@@ -2,7 +2,7 @@
 
 #include "base/log.h"
 #include "cli/ask.h"
-#include "cli/lease.h"
+#include "cli/foreground.h"
 #include "cli/maintenance/survey.h"
 #include "cli/maintenance/verify.h"
 #include "model/persistence.h"
@@ -18,7 +18,7 @@ void maintenance_free(struct maintenance *maintenance)
 
 static bool systemctl(char *verb)
 {
-    return lease_run(NULL, (char *[]){"systemctl", verb, PERSISTENCE_DAEMON, NULL}) == 0;
+    return foreground_run(NULL, (char *[]){"systemctl", verb, PERSISTENCE_DAEMON, NULL}) == 0;
 }
 
 static int ask_to_end(const struct maintenance *maintenance, bool dry_run, json_t **ret_reply,
@@ -128,7 +128,7 @@ bool maintenance_daemon_holds(const struct maintenance *maintenance)
     size_t i;
 
     json_array_foreach(json_object_get(maintenance->account, "holders"), i, holder)
-        if (text_equal(json_get_text(holder, "name"), PERSISTENCE_DAEMON))
+        if (json_says(holder, "name", PERSISTENCE_DAEMON))
             return true;
     return false;
 }

@@ -2,12 +2,10 @@
 #include "base/log.h"
 #include "cli/ask.h"
 #include "cli/evidence.h"
+#include "cli/foreground.h"
 #include "cli/fresh.h"
-#include "cli/lease.h"
 #include "cli/maintenance/maintenance.h"
 #include "model/incident.h"
-
-#include <stdarg.h>
 
 #define RELEASE_MS (15 * MINUTE_MS)
 #define RETURN_MS (2 * MINUTE_MS)
@@ -26,11 +24,8 @@ static void PRINTF_LIKE(3)
     FILE *out = recovery->invocation->json ? stderr : stdout;
     struct page page = page_for(out);
     char text[1024];
-    va_list arguments;
 
-    va_start(arguments, format);
-    (void)vsnprintf(text, sizeof(text), format, arguments);
-    va_end(arguments);
+    TEXT_FORMAT_ARGUMENTS(text, format);
     page_field(&page, step, text);
     page_print(&page, out);
 }
@@ -53,9 +48,9 @@ static int find_programs(const struct recovery *recovery, struct error *err)
 {
     char **burn_in = recovery->invocation->operands.command;
 
-    int r = command_find("nvidia-smi", err);
+    int r = foreground_find("nvidia-smi", err);
     if (r == 0 && burn_in)
-        r = command_find(burn_in[0], err);
+        r = foreground_find(burn_in[0], err);
     return r < 0 ? error_wrap(err, r, "nothing was reset") : 0;
 }
 
@@ -84,7 +79,7 @@ static int reset(struct recovery *recovery, struct error *err)
     int r = maintenance_begin(&maintenance, err);
     if (r < 0)
         return r;
-    int status = lease_run_aside(NULL, command);
+    int status = foreground_run_aside(NULL, command);
     if (status != 0)
         maintenance_holders_text(&holders, maintenance.account);
     page_print(&holders, stderr);
@@ -131,7 +126,7 @@ static bool burn_in(struct recovery *recovery)
         return false;
     tell(recovery, "Burn-in", "running %s on this GPU alone", command[0]);
     (void)setenv("CUDA_VISIBLE_DEVICES", recovery->uuid, true);
-    int status = lease_run_load(NULL, command, true, (struct ticker){0});
+    int status = foreground_run_load(NULL, command, true, (struct ticker){0});
     json_put(recovery->account, "burn_in_status", json_integer(status));
 
     const struct phrase lasted = duration_text(clock_steady_ms() - started_ms);
@@ -230,7 +225,6 @@ static int recover(struct recovery *recovery, struct error *err)
 
 static int run(const struct command *command, char **argv)
 {
-    static const char *const outcomes[] = {"done", "partly done", "not done"};
     struct invocation invocation;
     struct recovery recovery = {&invocation};
     const struct flag flags[] = {
@@ -251,7 +245,7 @@ static int run(const struct command *command, char **argv)
     AUTO_JSON json_t *account = recovery.account ?: json_object();
     if (r < 0)
         log_line("%s", err.message);
-    json_put(account, "outcome", json_string(outcomes[outcome]));
+    json_put(account, "outcome", json_string(outcome_names[outcome]));
     json_put(account, "error", json_text(r < 0 ? err.message : NULL));
     if (invocation.json)
         command_print_json(account);

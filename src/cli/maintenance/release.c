@@ -1,6 +1,6 @@
 /* release.c - get out of the way of a reset, a driver upgrade or a virtual machine. */
 #include "base/log.h"
-#include "cli/lease.h"
+#include "cli/foreground.h"
 #include "cli/maintenance/maintenance.h"
 #include "config/value.h"
 #include "model/persistence.h"
@@ -8,8 +8,6 @@
 
 #define DURATION_DEFAULT "30m"
 #define TIMEOUT_DEFAULT "60s"
-
-typedef void layout_fn(struct page *page, const json_t *account);
 
 static void tell(const struct invocation *invocation, const json_t *account, layout_fn *layout)
 {
@@ -54,8 +52,8 @@ static int end(const struct invocation *invocation, struct maintenance *maintena
 
 static int release_for_command(const struct invocation *invocation, struct maintenance *maintenance)
 {
-    int status =
-        (invocation->json ? lease_run_aside : lease_run)(NULL, invocation->operands.command);
+    int status = (invocation->json ? foreground_run_aside
+                                   : foreground_run)(NULL, invocation->operands.command);
 
     json_put(maintenance->account, "command_status", json_integer(status));
     int outcome = end(invocation, maintenance);

@@ -53,8 +53,7 @@ int survey_gpus(struct survey *survey, const char *selection, const json_t *repo
 
     json_array_foreach(json_object_get(report, "gpus"), i, entry) {
         struct gpu *gpu = learn(node, entry);
-        const json_t *mode =
-            json_object_get(json_object_get(entry, "readings"), signals[SIGNAL_PERSISTENCE].name);
+        const json_t *mode = reported_reading(entry, SIGNAL_PERSISTENCE);
         if (gpu && mode)
             gpu_record(gpu, SIGNAL_PERSISTENCE, json_number_value(mode), node->now.steady_ms);
     }
@@ -100,7 +99,7 @@ static const char *legacy_evidence(struct survey *survey, const json_t *gpus)
     if (survey->node.host.persistenced.service.running != ANSWER_NO)
         return NULL;
     json_array_foreach(gpus, i, entry) {
-        if (json_is_true(json_object_get(entry, "persistent")))
+        if (json_get_flag(entry, "persistent"))
             return "on without the daemon";
         unread |= !json_is_false(json_object_get(entry, "persistent"));
     }

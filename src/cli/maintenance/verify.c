@@ -14,16 +14,11 @@ struct check {
     enum outcome outcome;
 };
 
-static bool says(const json_t *object, const char *key, const char *value)
-{
-    return text_equal(json_get_text(object, key), value);
-}
-
 static bool same_slot(const json_t *gpu, const json_t *other)
 {
     const char *pci = json_get_text(gpu, "pci");
 
-    return *pci ? says(other, "pci", pci)
+    return *pci ? json_says(other, "pci", pci)
                 : json_get_integer(other, "index") == json_get_integer(gpu, "index");
 }
 
@@ -50,11 +45,6 @@ static void object_to(struct check *check, enum outcome outcome, const char *rea
     json_put(check->after, "next", json_text(next));
 }
 
-static bool differ(const char *version, const char *other)
-{
-    return *version && *other && !text_equal(version, other);
-}
-
 static void check_versions(struct check *check, const struct host *host)
 {
     json_t *driver = json_object_get(check->report, "driver");
@@ -64,9 +54,9 @@ static void check_versions(struct check *check, const struct host *host)
     /* Its version is from the host's log, which says nothing of one that runs in a container. */
     bool has_manager = host->nvswitch_count > 0 &&
                        (manager->installed == ANSWER_YES || manager->running == ANSWER_NO);
-    bool old_module = differ(module, json_get_text(driver, "library_version")) ||
-                      differ(module, json_get_text(driver, "disk_version"));
-    bool other_manager = has_manager && differ(module, manager->version);
+    bool old_module = text_conflicts(module, json_get_text(driver, "library_version")) ||
+                      text_conflicts(module, json_get_text(driver, "disk_version"));
+    bool other_manager = has_manager && text_conflicts(module, manager->version);
 
     (void)json_object_set(check->after, "driver", driver);
     json_put(driver, "fabric_manager_version", json_text(has_manager ? manager->version : ""));
@@ -110,9 +100,9 @@ static void check_findings(struct check *check, bool all_back)
     size_t i;
 
     json_array_foreach(json_object_get(check->report, "findings"), i, finding) {
-        if (says(finding, "severity", "info") || !concerns_returned_gpu(check, finding))
+        if (json_says(finding, "severity", "info") || !concerns_returned_gpu(check, finding))
             continue;
-        if (says(finding, "severity", "fail") || !all_back)
+        if (json_says(finding, "severity", "fail") || !all_back)
             object_to(check, OUTCOME_NOT_DONE, json_get_text(finding, "summary"),
                       json_get_text(finding, "next"));
         else
@@ -165,7 +155,7 @@ static void check_settings(struct check *check, const struct places *places)
         json_push(json_object_get(check->after, "warnings"), json_text(err.message));
     }
     json_array_foreach(json_object_get(state, "gpus"), i, gpu)
-        if (in_slot_of(check->expected, gpu) && says(gpu, "state", "answering"))
+        if (in_slot_of(check->expected, gpu) && json_says(gpu, "state", "answering"))
             json_object_foreach(json_object_get(gpu, "settings"), name, setting)
                 check_setting(check, gpu, name, setting);
 }
@@ -184,16 +174,17 @@ static struct tally count_gpus(const struct check *check, json_t *replaced)
         const json_t *now = in_slot_of(json_object_get(check->report, "gpus"), before);
         const char *uuid = json_get_text(before, "uuid");
 
-        if (says(now, "state", "answering") || says(now, "state", "suspended")) {
+        if (json_says(now, "state", "answering") || json_says(now, "state", "suspended")) {
             tally.back++;
             tally.compared += *uuid != '\0';
-            if (differ(uuid, json_get_text(now, "uuid")))
+            if (text_conflicts(uuid, json_get_text(now, "uuid")))
                 json_push(replaced, json_integer(json_get_integer(now, "index")));
-        } else if (says(now, "state", "passed through")) {
+        } else if (json_says(now, "state", "passed through")) {
             tally.passed_through++;
         } else {
             tally.missing++;
-            tally.awaited += says(now, "state", "released") || says(now, "state", "waiting");
+            tally.awaited +=
+                json_says(now, "state", "released") || json_says(now, "state", "waiting");
         }
     }
     return tally;
@@ -214,8 +205,9 @@ static bool check_node(struct check *check, const struct host *host)
     check_findings(check, tally.missing == 0 && json_array_size(check->expected) > 0);
     if (tally.missing > 0)
         object_to(check, OUTCOME_NOT_DONE, "not every GPU has answered", "Run `gpukeel status`.");
-    return tally.awaited > 0 && (says(driver, "state", "up") || says(driver, "state", "starting") ||
-                                 says(driver, "state", "released"));
+    return tally.awaited > 0 &&
+           (json_says(driver, "state", "up") || json_says(driver, "state", "starting") ||
+            json_says(driver, "state", "released"));
 }
 
 static int check_once(const struct places *places, int64_t timeout_ms, json_t *account,
@@ -233,7 +225,7 @@ static int check_once(const struct places *places, int64_t timeout_ms, json_t *a
     *ret_awaited = check_node(&check, &survey.node.host);
     if (json_get_integer(check.after, "back") > 0)
         check_settings(&check, places);
-    *ret_watched = says(report, "source", "agent");
+    *ret_watched = json_says(report, "source", "agent");
     json_put(check.after, "ready", json_boolean(check.outcome == OUTCOME_DONE));
     json_put(account, "after", check.after);
     return (int)check.outcome;

@@ -72,11 +72,11 @@ static bool has_recovered(const struct hook *hook)
         const char *state = json_get_text(gpu, "state");
 
         if (text_equal(state, "released") ||
-            (!text_equal(state, "answering") && !text_equal(json_get_text(gpu, "verdict"), "ok")))
+            (!text_equal(state, "answering") && !json_says(gpu, "verdict", "ok")))
             return false;
     }
     return hook->result->verdict <= VERDICT_WARN &&
-           text_equal(json_get_text(json_object_get(hook->report, "driver"), "state"), "up");
+           json_says(json_object_get(hook->report, "driver"), "state", "up");
 }
 
 static bool failure_is_silenced(const struct hook *hook)

@@ -7,7 +7,6 @@
 
 #include <poll.h>
 #include <signal.h>
-#include <stdarg.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
@@ -25,11 +24,8 @@ void hook_say(struct hook *hook, const char *format, ...)
     AUTO_BUFFER struct buffer safe = {0};
     char line[LINE_MAX_BYTES], *text = hook->result->text;
     const size_t length = strlen(text);
-    va_list arguments;
 
-    va_start(arguments, format);
-    (void)vsnprintf(line, sizeof(line), format, arguments);
-    va_end(arguments);
+    TEXT_FORMAT_ARGUMENTS(line, format);
     buffer_add_escaped(&safe, line);
     if (length + safe.length + 1 < HOOK_TEXT_MAX)
         text_format(text + length, HOOK_TEXT_MAX - length, "%s\n", buffer_text(&safe));
@@ -46,7 +42,7 @@ void hook_give_up(struct hook *hook, const char *why)
     TEXT_FORMAT(result->reason, "could not check the GPUs: %s", why);
 }
 
-int hook_time_left_ms(const struct hook *hook)
+static int time_left_ms(const struct hook *hook)
 {
     return (int)MAX(hook->deadline_ms - clock_steady_ms(), 1);
 }
@@ -71,7 +67,7 @@ int hook_read_report(struct hook *hook)
 json_t *hook_ask(struct hook *hook, const char *purpose, const char *route, json_t *body)
 {
     AUTO_JSON json_t *owned = body;
-    const int patience_ms = MAX(hook_time_left_ms(hook) - MARGIN_MS, 1);
+    const int patience_ms = MAX(time_left_ms(hook) - MARGIN_MS, 1);
     json_t *reply = NULL;
     struct error err;
 
@@ -128,7 +124,7 @@ static void supervise(struct hook *hook, void (*work)(struct hook *hook))
             (void)kill(child, SIGKILL);
             break;
         }
-        if (poll(&(struct pollfd){signal_fd, POLLIN}, 1, hook_time_left_ms(hook)) > 0)
+        if (poll(&(struct pollfd){signal_fd, POLLIN}, 1, time_left_ms(hook)) > 0)
             (void)!read(signal_fd, &info, sizeof(info));
     }
     if (!hook->result->finished)

@@ -37,8 +37,6 @@ void hook_say(struct hook *hook, const char *format, ...) PRINTF_LIKE(2);
 /* Say that it is gpukeel, and not a GPU, that has failed. */
 void hook_give_up(struct hook *hook, const char *why);
 
-int hook_time_left_ms(const struct hook *hook);
-
 /* From the agent, or else from the GPUs. On failure the hook has given up. */
 MUST_CHECK int hook_read_report(struct hook *hook);
 

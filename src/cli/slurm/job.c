@@ -70,8 +70,7 @@ static bool add_nameless(const json_t *gpus, const char *name, struct gpu_set *s
     size_t i;
 
     json_array_foreach(gpus, i, gpu)
-        if (!text_equal(json_get_text(gpu, "state"), "answering") &&
-            !text_equal(json_get_text(gpu, "verdict"), "ok") &&
+        if (!json_says(gpu, "state", "answering") && !json_says(gpu, "verdict", "ok") &&
             (sliced || json_is_null(json_object_get(gpu, "minor")))) {
             gpu_set_add(set, i);
             found = true;

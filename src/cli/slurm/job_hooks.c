@@ -63,7 +63,7 @@ static json_t *find_job(const json_t *entries, const char *id)
     size_t i;
 
     json_array_foreach(entries, i, entry)
-        if (text_equal(json_get_text(entry, "job"), id))
+        if (json_says(entry, "job", id))
             return entry;
     return NULL;
 }
@@ -72,9 +72,9 @@ static void add_usage(struct buffer *out, const json_t *row)
 {
     const json_t *busy = json_object_get(row, "busy_gpu_hours");
     const json_t *energy = json_object_get(row, "energy_kwh");
-    const double hours = json_number_value(json_object_get(row, "gpu_hours"));
-    const double throttled = json_number_value(json_object_get(row, "throttled_gpu_hours"));
-    const double bytes = json_number_value(json_object_get(row, "peak_memory_bytes"));
+    const double hours = json_get_number(row, "gpu_hours");
+    const double throttled = json_get_number(row, "throttled_gpu_hours");
+    const double bytes = json_get_number(row, "peak_memory_bytes");
     const double kwh = json_number_value(energy);
 
     if (json_is_number(energy))
@@ -94,8 +94,7 @@ static void say_own_faults(struct hook *hook, const struct job *job, int64_t beg
     size_t i;
 
     json_array_foreach(json_object_get(hook->report, "findings"), i, finding)
-        if (text_equal(json_get_text(finding, "blame"), "application") &&
-            text_equal(json_get_text(finding, "severity"), "info") &&
+        if (json_says(finding, "blame", "application") && json_says(finding, "severity", "info") &&
             json_get_time(finding, "last") >= began_ms && finding_touches(finding, &job->gpus))
             hook_say(hook, "%s (no node action)", json_get_text(finding, "summary"));
 }

@@ -1,6 +1,7 @@
 /* A job's own settings: sbatch --comment=gpukeel:power-limit=500,clocks=1410 */
 #include "base/memory.h"
 #include "cli/slurm/job.h"
+#include "model/finding_json.h"
 
 #define MARKER "gpukeel:"
 
@@ -12,8 +13,7 @@ static bool allows_power(const struct hook *hook, const struct job *job, struct 
     size_t i;
 
     json_array_foreach(json_object_get(hook->report, "gpus"), i, gpu) {
-        const double usual = json_number_value(json_object_get(
-            json_object_get(gpu, "readings"), signals[SIGNAL_POWER_LIMIT_DEFAULT].name));
+        const double usual = json_number_value(reported_reading(gpu, SIGNAL_POWER_LIMIT_DEFAULT));
         const double watts = (value.first ?: usual * value.second) / 1000;
 
         if (gpu_set_has(&job->gpus, i) && (watts < bounds.least || watts > bounds.most))
@@ -84,7 +84,7 @@ static bool same_change(const json_t *a, const json_t *b)
     static const char *const keys[] = {"setting", "from", "to", "state", "detail"};
 
     FOR_EACH(key, keys)
-        if (!text_equal(json_get_text(a, *key), json_get_text(b, *key)))
+        if (!json_says(a, *key, json_get_text(b, *key)))
             return false;
     return true;
 }
@@ -134,7 +134,7 @@ void job_lease_settings(struct hook *hook, const struct job *job)
     AUTO_JSON json_t *reply =
         hook_ask(hook, "apply the job's settings", "/api/v1/settings/set",
                  json_pack("{ss ss sO}", "gpus", gpus.data, "job", job->id, "settings", values));
-    const bool refused = text_equal(json_get_text(reply, "outcome"), "not done");
+    const bool refused = json_says(reply, "outcome", "not done");
     say_steps(hook, refused ? "could not set" : "set", reply);
 }
 

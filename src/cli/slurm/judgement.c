@@ -19,7 +19,7 @@ static bool fails(const struct hook *hook, const json_t *finding)
 {
     const char *rule = json_get_text(finding, "rule");
 
-    return text_equal(json_get_text(finding, "severity"), "fail") ||
+    return json_says(finding, "severity", "fail") ||
            ((text_equal(rule, "driver-hung") || text_equal(rule, "gpu-hung")) &&
             !policy_override(&hook->config.policy, rule));
 }
@@ -44,13 +44,12 @@ static bool is_unread(const struct hook *hook, const struct gpu_set *gpus)
     const json_t *gpu;
     size_t i;
 
-    if (!text_equal(json_get_text(hook->report, "verdict"), "unknown"))
+    if (!json_says(hook->report, "verdict", "unknown"))
         return false;
     json_array_foreach(json_object_get(hook->report, "gpus"), i, gpu)
-        if (text_equal(json_get_text(gpu, "verdict"), "unknown") && gpus && gpu_set_has(gpus, i))
+        if (json_says(gpu, "verdict", "unknown") && gpus && gpu_set_has(gpus, i))
             return true;
-    return !gpus ||
-           !text_equal(json_get_text(json_object_get(hook->report, "driver"), "state"), "up");
+    return !gpus || !json_says(json_object_get(hook->report, "driver"), "state", "up");
 }
 
 static void note(struct hook *hook, enum verdict verdict, const char *text)
@@ -73,8 +72,7 @@ void hook_judge(struct hook *hook, const struct gpu_set *gpus)
     size_t i;
 
     json_array_foreach(json_object_get(hook->report, "findings"), i, finding) {
-        if (text_equal(json_get_text(finding, "severity"), "info") ||
-            !finding_touches(finding, gpus))
+        if (json_says(finding, "severity", "info") || !finding_touches(finding, gpus))
             continue;
         describe(hook, finding, text);
         note(hook, fails(hook, finding) ? VERDICT_FAIL : milder, text);

@@ -1,5 +1,6 @@
 /* gpu_table.c - one row for each GPU. */
 #include "cli/top/view.h"
+#include "model/finding_json.h"
 
 #define BAR_WIDTH 10
 
@@ -130,12 +131,11 @@ static void draw_gpu(struct pen pen, const struct view *view, int position)
     static const char *const words[VERDICT_COUNT] = {"ok", "WARN", "FAIL", "?"};
     const json_t *gpu = json_array_get(view_gpus(view), (size_t)position);
     const char *verdict = json_get_text(gpu, "verdict"), *state = json_get_text(gpu, "state");
-    const int known = text_find(verdict, verdict_names, VERDICT_COUNT);
     const bool selected = position == view->selected;
 
     write_cell(&pen, selected ? TONE_STRONG | TONE_INVERSE : TONE_PLAIN, 4,
                phrase_format("%c%3d", selected ? '>' : ' ', position).text);
-    write_cell(&pen, tone_of(verdict), -5, words[known < 0 ? VERDICT_UNKNOWN : known]);
+    write_cell(&pen, tone_of(verdict), -5, words[reported_verdict(gpu)]);
     if (!*state) {
         draw_readings(&pen, gpu);
         return;

@@ -1,7 +1,5 @@
 #include "judge/audit/item.h"
 
-#include <stdarg.h>
-
 #define CLAUSE_MAX 4096 /* a command may list every bridge */
 #define SEPARATOR "; "
 
@@ -32,30 +30,29 @@ static void add_once(struct buffer *text, const char *separator, const char *cla
     buffer_add(text, clause);
 }
 
-#define ADD_FORMATTED(text, separator, format)                      \
-    do {                                                            \
-        char clause[CLAUSE_MAX];                                    \
-        va_list arguments;                                          \
-        va_start(arguments, format);                                \
-        (void)vsnprintf(clause, sizeof(clause), format, arguments); \
-        va_end(arguments);                                          \
-        add_once(text, separator, clause);                          \
-    } while (0)
-
 void item_say(struct inspection *inspection, enum standing standing, const char *format, ...)
 {
-    ADD_FORMATTED(&inspection->said[standing], SEPARATOR, format);
+    char clause[CLAUSE_MAX];
+
+    TEXT_FORMAT_ARGUMENTS(clause, format);
+    add_once(&inspection->said[standing], SEPARATOR, clause);
 }
 
 void item_advise(struct inspection *inspection, enum severity severity, const char *format, ...)
 {
+    char clause[CLAUSE_MAX];
+
+    TEXT_FORMAT_ARGUMENTS(clause, format);
     inspection->severity = MAX(inspection->severity, severity);
-    ADD_FORMATTED(&inspection->said[STANDING_ADVICE], SEPARATOR, format);
+    add_once(&inspection->said[STANDING_ADVICE], SEPARATOR, clause);
 }
 
 void item_fix(struct inspection *inspection, const char *format, ...)
 {
-    ADD_FORMATTED(&inspection->fix, " ", format);
+    char clause[CLAUSE_MAX];
+
+    TEXT_FORMAT_ARGUMENTS(clause, format);
+    add_once(&inspection->fix, " ", clause);
 }
 
 void item_adopt(struct inspection *inspection, const struct finding *finding)
@@ -183,8 +180,7 @@ json_t *audit_run(const struct audit *audit)
         for (const struct audit_item *item = section->items; item->id; item++)
             run_item(audit, section->name, item, items, &gravest);
 
-    bool blind =
-        text_equal(json_get_text(dossier->report, "verdict"), verdict_names[VERDICT_UNKNOWN]);
+    bool blind = json_says(dossier->report, "verdict", verdict_names[VERDICT_UNKNOWN]);
     enum verdict verdict = gravest == SEVERITY_FAIL   ? VERDICT_FAIL
                            : blind                    ? VERDICT_UNKNOWN
                            : gravest == SEVERITY_WARN ? VERDICT_WARN

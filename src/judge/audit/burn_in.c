@@ -39,13 +39,11 @@ static double xids(const struct dossier *sample, const struct gpu *gpu)
     size_t i;
 
     json_array_foreach(json_object_get(sample->report, "events"), i, event)
-        if (text_equal(json_get_text(event, "kind"), event_kind_name(EVENT_XID)) &&
-            text_equal(json_get_text(event, "pci"), pci_text(gpu->id.pci).text))
+        if (json_says(event, "kind", event_kind_name(EVENT_XID)) &&
+            json_says(event, "pci", pci_text(gpu->id.pci).text))
             sum += (double)json_get_integer(event, "count");
-    return sum > 0 || json_is_true(
-                          json_object_get(json_object_get(sample->report, "monitor"), "kernel_log"))
-               ? sum
-               : NAN;
+    return sum > 0 || json_get_flag(json_object_get(sample->report, "monitor"), "kernel_log") ? sum
+                                                                                              : NAN;
 }
 
 static void count_errors(struct burnt_gpu *burnt, const struct dossier *sample,

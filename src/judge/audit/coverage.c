@@ -75,12 +75,12 @@ static struct gap gap_in_watching(const struct dossier *dossier, unsigned needs)
 
     if (needs & NEEDS_AGENT && dossier->node.origin != ORIGIN_WATCHED)
         return (struct gap){"no agent runs", "Run `systemctl enable --now gpukeeld`."};
-    if (needs & NEEDS_LOG && !json_is_true(json_object_get(monitor, "kernel_log")))
+    if (needs & NEEDS_LOG && !json_get_flag(monitor, "kernel_log"))
         return (struct gap){"the kernel log cannot be read",
                             "Start gpukeeld as root, with access to /dev/kmsg."};
     if (needs & NEEDS_STORE && has_finding(dossier, "store"))
         return (struct gap){"the store cannot be used"};
-    if (needs & NEEDS_PIDS && !json_is_true(json_object_get(monitor, "host_pids")))
+    if (needs & NEEDS_PIDS && !json_get_flag(monitor, "host_pids"))
         return (struct gap){"the host's processes cannot be seen",
                             "Give gpukeel the host's PID namespace and a /proc without hidepid."};
     if (needs & NEEDS_LISTENER && json_get_integer(monitor, "working_routes") == 0 &&

@@ -131,7 +131,7 @@ static const json_t *setting_of(const struct inspection *inspection, const struc
     size_t i;
 
     json_array_foreach(json_object_get(inspection->audit->settings, "gpus"), i, entry)
-        if (text_equal(json_get_text(entry, "uuid"), gpu->id.uuid))
+        if (json_says(entry, "uuid", gpu->id.uuid))
             return json_object_get(json_object_get(entry, "settings"), settings[setting].name);
     return NULL;
 }
@@ -208,7 +208,7 @@ static bool stand_alike(const json_t *a, const json_t *b)
     static const char *const keys[] = {"target", "state", "detail"};
 
     FOR_EACH(key, keys)
-        if (!text_equal(json_get_text(a, *key), json_get_text(b, *key)))
+        if (!json_says(a, *key, json_get_text(b, *key)))
             return false;
     return true;
 }

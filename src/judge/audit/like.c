@@ -237,7 +237,7 @@ static void like_firmware(struct inspection *inspection)
     const char *own = inspection->node->driver.version,
                *expected = inspection->audit->golden->node.driver.version;
     compare_text(inspection, SEVERITY_WARN, "driver", own, expected);
-    if (own[0] && expected[0] && !text_equal(own, expected))
+    if (text_conflicts(own, expected))
         item_fix(inspection, "Install driver %s.", expected);
 }
 

@@ -27,7 +27,7 @@ static bool is_known(const json_t *episodes, const char *node, const struct flee
     json_array_foreach(episodes, i, episode) {
         const int64_t since_ms = json_get_time(episode, "since");
 
-        if (text_equal(json_get_text(episode, "node"), node) &&
+        if (json_says(episode, "node", node) &&
             (!since_ms || !fault->since_wall_ms ||
              llabs(since_ms - fault->since_wall_ms) <= EPISODE_MS))
             return true;
@@ -67,7 +67,7 @@ static void note_slot(struct trail *trail, const struct fleet_report *report,
 
     if (text_equal(before, gpu->card))
         return;
-    if (failed && (*before || !text_equal(json_get_text(failed, "node"), report->node)))
+    if (failed && (*before || !json_says(failed, "node", report->node)))
         json_put(card, "moved", json_true());
     if (*before && !report->earlier) {
         json_t *change = place_json(report, gpu);

@@ -236,11 +236,6 @@ static void judge_hung(struct judgement *judgement)
             gpu_set_add(&finding->gpus, node_position(node, gpu));
 }
 
-static bool differs(const char *version, const char *other)
-{
-    return version[0] && other[0] && !text_equal(version, other);
-}
-
 static void judge_upgrade(struct judgement *judgement)
 {
     const struct node *node = judgement->node;
@@ -248,14 +243,14 @@ static void judge_upgrade(struct judgement *judgement)
 
     if (driver->state != DRIVER_UP || node->host.wsl)
         return;
-    if (differs(driver->version, driver->library_version))
+    if (text_conflicts(driver->version, driver->library_version))
         cite_versions(
             rule_raise(
                 judgement, NULL, SEVERITY_WARN, BLAME_DRIVER, ACTION_FIX_DRIVER,
                 "The library on disk is %s but the loaded module is %s, so new jobs cannot start",
                 driver->library_version, driver->version),
             node);
-    else if (differs(driver->version, driver->disk_version))
+    else if (text_conflicts(driver->version, driver->disk_version))
         cite_versions(rule_raise(judgement, NULL, SEVERITY_WARN, BLAME_DRIVER, ACTION_FIX_DRIVER,
                                  "The module on disk is %s, but %s is loaded", driver->disk_version,
                                  driver->version),

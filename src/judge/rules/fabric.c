@@ -4,9 +4,7 @@
 
 static bool versions_differ(const struct node *node)
 {
-    const char *manager = node->host.fabric_manager.version, *driver = node->driver.version;
-
-    return manager[0] && driver[0] && !text_equal(manager, driver);
+    return text_conflicts(node->host.fabric_manager.version, node->driver.version);
 }
 
 static bool any_gpu_joined(const struct node *node)

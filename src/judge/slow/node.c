@@ -1,6 +1,6 @@
 /* The ways in which a node can slow a job. */
+#include "judge/rules/straggler.h"
 #include "judge/slow/inquiry.h"
-#include "judge/slow/straggler.h"
 #include "model/siblings.h"
 
 #include <math.h>

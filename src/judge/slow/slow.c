@@ -5,15 +5,6 @@
 #include "judge/slow/inquiry.h"
 
 #include <math.h>
-#include <stdarg.h>
-
-#define FORMAT_INTO(array, format)                                \
-    do {                                                          \
-        va_list arguments;                                        \
-        va_start(arguments, format);                              \
-        (void)vsnprintf(array, sizeof(array), format, arguments); \
-        va_end(arguments);                                        \
-    } while (0)
 
 double inquiry_mean(const struct inquiry *inquiry, enum figure figure)
 {
@@ -66,7 +57,7 @@ void inquiry_find(struct inquiry *inquiry, const struct worker *worker, const st
     json_t *indices = json_array();
     char figures[512];
 
-    FORMAT_INTO(figures, figures_format);
+    TEXT_FORMAT_ARGUMENTS(figures, figures_format);
     if (json_array_size(inquiry->causes) == 0)
         inquiry->culprit = cause->culprit;
     FOR_EACH_WORKER(each, inquiry)
@@ -83,7 +74,7 @@ void inquiry_note(struct inquiry *inquiry, const char *label, const char *format
 {
     char text[512];
 
-    FORMAT_INTO(text, format);
+    TEXT_FORMAT_ARGUMENTS(text, format);
     json_push(inquiry->notes,
               json_pack("{so so}", "label",
                         *label ? json_text(label) : set_text(inquiry, set_of(inquiry, NULL)),
@@ -116,14 +107,14 @@ static struct gpu_set struck_by(const struct inquiry *inquiry, const json_t *lea
         json_array_foreach(json_object_get(cause, "gpus"), j, index)
             FOR_EACH_WORKER(worker, inquiry)
                 if (worker->gpu->index == json_integer_value(index) &&
-                    text_equal(json_get_text(cause, "verdict"), json_get_text(lead, "verdict")))
+                    json_says(cause, "verdict", json_get_text(lead, "verdict")))
                     gpu_set_add(&set, node_position(inquiry->node, worker->gpu));
     return set;
 }
 
 bool slow_blames_node(const json_t *answer)
 {
-    return json_is_true(json_object_get(answer, "of_node"));
+    return json_get_flag(answer, "of_node");
 }
 
 static json_t *headline(const struct inquiry *inquiry, const json_t *lead)

@@ -1,6 +1,6 @@
 /* A working GPU against its siblings. Healthy ones differ a great deal: among eight H100s by a
  * tenth in clock and by 13 C, and two pipeline stages at one power cap by 43% in clock. */
-#include "judge/slow/straggler.h"
+#include "judge/rules/straggler.h"
 
 #include "judge/rules/families.h"
 #include "judge/rules/readings.h"

@@ -1,16 +1,17 @@
-/* table.c - one row for each GPU. */
+/* gpu_table.c - one row for each GPU. */
 #include "report/text.h"
 
 #include "model/signal.h"
 
 #include "base/text.h"
+#include "model/finding_json.h"
 
 #define GIB 0x1p30
 
 /* A reading in other units, or "-". */
 static struct phrase figure(const json_t *gpu, enum signal signal, double unit, int decimals)
 {
-    const json_t *value = json_object_get(json_object_get(gpu, "readings"), signals[signal].name);
+    const json_t *value = reported_reading(gpu, signal);
 
     return value ? phrase_format("%.*f", decimals, json_number_value(value) / unit)
                  : (struct phrase){"-"};

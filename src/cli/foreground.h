@@ -1,0 +1,34 @@
+/* foreground.h - run a user's command as a shell would, and keep a lease meanwhile. */
+#pragma once
+
+#include "cli/lease.h"
+
+enum {
+    STATUS_NOT_RUNNABLE = 126,
+    STATUS_NOT_FOUND = 127,
+    STATUS_SIGNALLED = 128,
+};
+
+/* Run `command`, searched in PATH, and return its exit status as a shell would: 128 plus the signal
+ * that ended it, or 126 or 127 if it could not start. Signals sent to us are passed on to it. If
+ * the agent restarts meanwhile, the lease is taken again. `lease` may be NULL. */
+int foreground_run(struct lease *lease, char **command);
+
+/* The same with the command's output on standard error, so that standard output stays ours. */
+int foreground_run_aside(struct lease *lease, char **command);
+
+/* A call whenever a period has passed since the last one. It may start children of its own and
+ * leave them to be reaped. */
+struct ticker {
+    int64_t period_ms;
+    void (*tick)(void *context);
+    void *context;
+};
+
+/* The same for a benchmark or a burn-in. Once we have been told to stop, the status says so, even
+ * if the command catches the signal and ends well. */
+int foreground_run_load(struct lease *lease, char **command, bool aside, struct ticker ticker);
+bool status_is_interruption(int status);
+
+/* Fails if there is no such program, so that nothing need be changed to find that out. */
+MUST_CHECK int foreground_find(const char *name, struct error *err);
