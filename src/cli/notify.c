@@ -174,7 +174,8 @@ static int run_test(const struct command *command, char **argv)
     AUTO(tester_free) struct tester tester = {&invocation.places, json_array()};
     int r = find_routes(&tester, &err);
     if (r >= 0 && json_array_size(tester.names) == 0)
-        r = error_set(&err, -ENOENT, "nothing to test. " NO_ROUTES);
+        r = error_set(&err, -ENOENT,
+                      "there is no route to test; add a [notify NAME] section to the config file");
     if (r < 0)
         return command_fail(&invocation, OUTCOME_NOT_DONE, &err);
     if (invocation.operands.count > 0)

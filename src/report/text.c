@@ -238,7 +238,7 @@ static void add_unchecked(struct page *page, const json_t *unchecked)
             continue;
         buffer_add(&line, "  ");
         list_unchecked(&line, unchecked, why);
-        buffer_printf(&line, ": %s", why);
+        buffer_printf(&line, " (%s)", why);
         page_wrap(page, TONE_FAINT, 4, line.data);
     }
 }

@@ -52,7 +52,8 @@ def test_a_job_that_has_lost_a_gpu_is_not_told_that_the_node_is_fine(node):
     node.sim("fault", "lost", "--gpu", 1)
 
     assert "reboot" in wait_cause(node, "lost-gpu", "--job", 481516)["next"]
-    assert re.search(r"GPUs 0, 2-3 +GPU 1 fell", node.cli("why-slow", "--job", 481516).stdout)
+    said = node.cli("why-slow", "--job", 481516).stdout
+    assert "Cause     GPU 1 fell" in said and "  GPUs 0, 2-3 utilisation" in said
     assert not as_answer(node.cli("why-slow", "--json", "--job", 9))["of_node"]
 
 

@@ -96,7 +96,9 @@ static size_t compare(struct inspection *inspection, const struct trait *trait,
         struct gpu_set alike = {0};
 
         compared += own.text[0] && expected.text[0];
-        if (!own.text[0] && expected.text[0])
+        if (!own.text[0] && expected.text[0] && gpu->state != GPU_ANSWERING)
+            item_skip(inspection, "%s is %s", gpu_name(gpu).text, gpu_state_name(gpu->state));
+        else if (!own.text[0] && expected.text[0])
             item_skip(inspection, "%s does not give its %s", gpu_name(gpu).text, trait->name);
         if (!own.text[0] || !expected.text[0] || text_equal(own.text, expected.text) ||
             gpu_set_has(&told, node_position(inspection->node, gpu)))

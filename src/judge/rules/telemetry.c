@@ -20,10 +20,12 @@ static void judge_stale(struct judgement *judgement)
     const struct node *node = judgement->node;
     const struct failed_call *call = &node->driver.failure;
     struct finding *finding = NULL;
+    const struct gpu *spared = NULL;
 
     FOR_EACH_OF(gpu, node->gpus, node->gpu_count) {
         if (node->driver.state != DRIVER_UP || !is_late(gpu))
             continue;
+        spared = !finding && gpu->state == GPU_ANSWERING ? gpu : NULL;
         rule_skip(judgement, gpu, "all readings", reading_absence(READING_STALE));
         if (!finding)
             finding = rule_raise(judgement, NULL, SEVERITY_WARN, BLAME_DRIVER, ACTION_NONE,
@@ -32,9 +34,17 @@ static void judge_stale(struct judgement *judgement)
     if (!finding)
         return;
     finding->blinds = true;
-    if (call->name[0])
+    if (call->name[0]) {
         finding_write(&finding->summary, "Readings are late: %s has not returned for %s",
                       call->name, duration_text(node->now.steady_ms - call->since_ms).text);
+    } else if (spared) {
+        finding_write(&finding->summary,
+                      "Readings are late: %s struggles, so it is asked less often",
+                      gpu_name(spared).text);
+        finding_write(&finding->next,
+                      "See to that GPU's other findings, if it has any. It is asked "
+                      "again within a minute.");
+    }
 }
 
 /* What any GPU can tell. A driver that gives none of it does not reach the GPU. */

@@ -355,6 +355,7 @@ static const char *check_lost(struct inquiry *inquiry)
                 gpu_set_has(&finding->gpus, node_position(node, gpu)) &&
                 was_asked_about(inquiry, gpu)) {
                 inquiry_find(inquiry, NULL, &cause, "%s", finding->summary);
+                json_put(json_array_get(inquiry->causes, 0), "label", json_string("Cause"));
                 return BESIDE_THE_POINT;
             }
         }
