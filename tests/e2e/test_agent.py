@@ -151,7 +151,7 @@ def test_a_config_error_names_its_line_and_stops_agent_and_cli(node, text, words
 
 @pytest.mark.parametrize(
     "flag, value",
-    [("--config", "/no/such.conf"), ("--root", "/no/such"), ("--listen", "127.0.0.1:99999")],
+    [("--config", "/no/such.conf"), ("--root", "/no/such")],
 )
 def test_a_place_that_cannot_be_used_is_named(node, flag, value):
     assert value in refusal(node, flag, value)

@@ -86,9 +86,10 @@ def test_a_usage_error_exits_64_and_points_the_way(command, words):
     assert (done.returncode, done.stdout) == (64, "") and words in done.stderr
 
 
-def test_an_address_that_is_none_is_a_usage_error(node):
-    done = run("gpukeeld", "--listen", "9479", env=node.env)
-    assert done.returncode == 64 and "HOST:PORT" in done.stderr
+@pytest.mark.parametrize("address", ["9479", "127.0.0.1:99999"])
+def test_an_address_that_is_none_is_a_usage_error(node, address):
+    done = run("gpukeeld", "--listen", address, env=node.env)
+    assert done.returncode == 64 and f"{address}: expected HOST:PORT" in done.stderr
 
 
 def on_terminal(environment, *arguments):

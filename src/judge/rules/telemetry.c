@@ -133,14 +133,14 @@ static void judge_errors(struct judgement *judgement, const struct gpu *gpu)
         advise_reset(judgement, finding, gpu, ERRORS_ADVICE);
         if (fan && failed == 1)
             finding_write(&finding->next, "Check that the card's fans turn and are plugged in.");
-        if (failed > 1)
-            cite_failed(finding, gpu);
     }
     finding->blinds = blind;
     if (!blind && !node_is_live(judgement->node))
         finding->hold_ms = GLITCH_MS;
     if (gpu->failure.name[0])
         finding_cite(finding, "%s: %s", gpu->failure.name, gpu->failure.error);
+    if (failed > 1)
+        cite_failed(finding, gpu);
 }
 
 static void judge_dcgm(struct judgement *judgement)
