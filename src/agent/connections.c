@@ -8,6 +8,9 @@
 #include <event2/listener.h>
 #include <netinet/in.h>
 #include <string.h>
+#include <sys/param.h>
+
+#define FLUSH_MAX (256 * 1024) /* more than a socket takes at once */
 
 union peer {
     uid_t uid;
@@ -181,6 +184,18 @@ struct connections *connections_new(struct evhttp *http, struct event_base *base
     connections->listener =
         evhttp_bound_socket_get_listener(evhttp_accept_socket_with_handle(http, fd));
     return connections;
+}
+
+void connections_flush(struct connections *connections)
+{
+    FOR_EACH(slot, connections->slots) {
+        const size_t length = slot->stream ? MIN(weigh_unsent(slot), FLUSH_MAX) : 0;
+
+        if (length > 0)
+            (void)send(bufferevent_getfd(slot->stream),
+                       evbuffer_pullup(bufferevent_get_output(slot->stream), (ssize_t)length),
+                       length, MSG_DONTWAIT | MSG_NOSIGNAL);
+    }
 }
 
 void connections_free(struct connections *connections)

@@ -16,5 +16,8 @@ struct connections;
 struct connections *connections_new(struct evhttp *http, struct event_base *base, int fd);
 void connections_free(struct connections *connections);
 
+/* Once the loop has ended: send of the waiting replies what fits without waiting. */
+void connections_flush(struct connections *connections);
+
 /* Call for each whole request. */
 void connections_note_request(struct connections *connections, struct evhttp_request *request);

@@ -155,6 +155,7 @@ void http_server_free(struct http_server *server)
 {
     if (!server)
         return;
+    connections_flush(server->connections);
     evhttp_free(server->http);
     connections_free(server->connections);
     free(server);

@@ -71,6 +71,8 @@ static int parse_reply(const char *reply, json_t **ret_reply, struct error *err)
     const char *status = strchr(reply, ' '), *body = strstr(reply, "\r\n\r\n");
     AUTO_JSON json_t *parsed = body ? json_loads(body, 0, NULL) : NULL;
 
+    if (!*reply)
+        return error_set(err, -ECONNRESET, "the agent closed the connection without an answer");
     if (!status || !parsed)
         return error_set(err, -EBADMSG, "the agent's reply is not JSON");
     if (!text_after(status, " 200 "))

@@ -177,15 +177,27 @@ def test_a_change_cut_short_by_kill_9_is_undone_at_the_next_start(node, other):
     agent = node.start()
     node.sim("fault", "hang", "--gpu", 1, "--call", "SetPowerManagementLimit")
     command = [BIN / "gpukeel", "config", "set", "--power-limit=500"]
-    with subprocess.Popen(command, env=node.env) as setter:
+    with subprocess.Popen(command, env=node.env, stderr=subprocess.PIPE, text=True) as setter:
         wait_for(lambda: node.calls("nvmlDeviceSetPowerManagementLimit") == 2)
         agent.kill()
+        assert "without an answer" in setter.communicate(timeout=PATIENCE)[1]
         assert setter.wait(PATIENCE) == 2
     node.sim("clear")
     assert other.watts(0) == 500
     node.start()
     wait_watts(other, 700, 700)
     wait_for(lambda: setting(node, "power-limit")["target"] is None)
+
+
+def test_a_stopping_agent_tells_whoever_waits_for_a_change(node):
+    agent = node.start()
+    node.sim("fault", "hang", "--gpu", 1, "--call", "SetPowerManagementLimit")
+    command = [BIN / "gpukeel", "config", "set", "--power-limit=500"]
+    with subprocess.Popen(command, env=node.env, stderr=subprocess.PIPE, text=True) as setter:
+        wait_for(lambda: node.calls("nvmlDeviceSetPowerManagementLimit") == 2)
+        assert agent.stop() == 0
+        assert "next start undoes" in setter.communicate(timeout=PATIENCE)[1]
+        assert setter.returncode == 2
 
 
 @pytest.mark.parametrize("with_agent", [True, False])
