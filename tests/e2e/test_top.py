@@ -116,6 +116,16 @@ def test_keys_work_while_the_driver_hangs(node, top):
     terminal.wait("status 0", "restored")
 
 
+def test_a_gpu_comes_back_when_an_earlier_commands_stuck_probe_has_gone(node, top):
+    node.configure("call-timeout = 2s")
+    node.sim("fault", "hang", "--gpu", 6, "--unkillable")
+    assert node.report()["gpus"][6]["state"] == "hung"
+    terminal = top(node)
+    terminal.wait("/700", "GPU 6")
+    node.sim("clear")
+    terminal.wait(" OK ", without="GPU 6")
+
+
 def test_ascii_without_colour_and_names_stay_text(node, agent, top):
     node.sim("load", 80, "--gpu", 0, "--name", "\033[31mré")
     terminal = top(node, LC_ALL="C", NO_COLOR=1)

@@ -1,6 +1,9 @@
 /* hangs.c - notice that a probe is stuck, and decide whether a GPU or the driver is to blame. */
 #include "watch/probes/slots.h"
 
+#include <fcntl.h>
+#include <sys/file.h>
+
 /* How long the other GPUs get to answer before a hang is put down to the driver as a whole. */
 #define SECOND_OPINION_MS (3 * SECOND_MS)
 
@@ -86,7 +89,21 @@ bool probes_adopt_if_stuck(struct probes *probes, int beacon_fd)
 
     if (!probe || !probe_beacon_peek(beacon_fd, &call) || !overdue(probes, &call))
         return false;
-    *probe = (struct probe){probes, PHASE_STUCK, .stuck_in = call,
-                            .stuck_ms = probes->node->now.steady_ms};
+    *probe = (struct probe){probes,           PHASE_STUCK,
+                            .stuck_in = call, .stuck_ms = probes->node->now.steady_ms,
+                            .adopted = true,  .beacon_fd = fcntl(beacon_fd, F_DUPFD_CLOEXEC, 0)};
     return true;
+}
+
+/* It holds a lock on its beacon for as long as it lives. */
+void probe_check_adopted(struct probe *probe)
+{
+    struct probe_call call;
+
+    if (flock(probe->beacon_fd, LOCK_SH | LOCK_NB) < 0 &&
+        probe_beacon_peek(probe->beacon_fd, &call) &&
+        call.call.since_ms == probe->stuck_in.call.since_ms)
+        return;
+    cleanup_fd(&probe->beacon_fd);
+    *probe = (struct probe){0};
 }

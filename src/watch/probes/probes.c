@@ -126,7 +126,9 @@ void probes_tend(struct probes *probes)
 
     node->telemetry.stuck_probes = 0;
     FOR_EACH(probe, probes->slots) {
-        if (probe->phase == PHASE_READING || probe->phase == PHASE_ENDING)
+        if (probe->adopted)
+            probe_check_adopted(probe);
+        else if (probe->phase == PHASE_READING || probe->phase == PHASE_ENDING)
             probe_check_deadline(probes, probe);
         node->telemetry.stuck_probes += probe->phase == PHASE_STUCK;
     }
@@ -200,8 +202,11 @@ void probes_free(struct probes *probes)
 {
     if (!probes)
         return;
-    FOR_EACH(probe, probes->slots)
+    FOR_EACH(probe, probes->slots) {
         probe_link_close(&probe->link);
+        if (probe->adopted)
+            cleanup_fd(&probe->beacon_fd);
+    }
     free(probes->order.clocks);
     free(probes);
 }

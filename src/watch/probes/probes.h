@@ -30,7 +30,7 @@ void probes_free(struct probes *probes);
 /* Check deadlines, start or replace the probe, and update the driver's state, as of node->now. */
 void probes_tend(struct probes *probes);
 
-/* If this beacon shows another process's probe to be stuck, count it as one of ours. */
+/* If this beacon shows another process's probe to be stuck, count it as ours until it is gone. */
 bool probes_adopt_if_stuck(struct probes *probes, int beacon_fd);
 
 /* The path by which the library was last loaded, or "". */

@@ -23,6 +23,9 @@ struct probe {
     bool has_cycled;
     struct probe_call stuck_in;
     int64_t stuck_ms; /* when that was noticed */
+
+    bool adopted; /* it is another process's, and all that we have of it is its beacon's file */
+    int beacon_fd;
 };
 
 struct probes {
@@ -62,6 +65,9 @@ void probes_end_order(struct probes *probes, const struct probe_answer *answer);
 /* hangs.c */
 
 void probe_check_deadline(struct probes *probes, struct probe *probe);
+
+/* Free its slot if it has gone, or its call has returned. */
+void probe_check_adopted(struct probe *probe);
 
 /* NULL unless the probe is stuck in a call about one GPU. It may add that GPU to the node. */
 struct gpu *probe_stuck_gpu(const struct probes *probes, const struct probe *probe);
