@@ -7,6 +7,7 @@
 
 #include <event2/event.h>
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #define DEFAULT_ADDRESS "127.0.0.1:9400"
 #define DEFAULT_COUNTERS "/etc/dcgm-exporter/default-counters.csv"
@@ -64,13 +65,14 @@ int exporter_prepare(struct exporter *exporter, struct error *err)
     return MIN(exporter->fd, 0);
 }
 
-/* A file that is gone or bad leaves the counters as they are. */
+/* A file that is gone or bad leaves the counters as they are. Opening a pipe could block. */
 static void follow_edits(struct exporter *exporter)
 {
     AUTO_BUFFER struct buffer text = {0};
+    struct stat status;
     struct error err;
 
-    if (!exporter->path ||
+    if (!exporter->path || stat(exporter->path, &status) < 0 || !S_ISREG(status.st_mode) ||
         file_read_all(AT_FDCWD, exporter->path, DCGM_COUNTERS_FILE_MAX, &text, &err) < 0 ||
         text_equal(buffer_text(&text), buffer_text(&exporter->text)))
         return;

@@ -1,6 +1,7 @@
 """The agent in dcgm-exporter's place."""
 
 import http.client
+import os
 import re
 import subprocess
 
@@ -249,6 +250,9 @@ def test_a_counters_file_is_followed_and_what_it_lacks_is_named_once(make_node, 
     counters.write_text("DCGM_FI_DEV_GPU_TEMP, guage, Heat\n")
     assert list(exporter.scrape().types()) == ["DCGM_FI_DEV_POWER_USAGE"]
     assert "counters.csv:1: " in exporter.agent.log()
+    counters.unlink()
+    os.mkfifo(counters)  # opening it would wait for a writer, and with it the whole agent
+    assert list(exporter.scrape().types()) == ["DCGM_FI_DEV_POWER_USAGE"]
 
 
 @pytest.mark.parametrize(
