@@ -47,8 +47,10 @@ static json_t *parse_query(const char *query)
     if (evhttp_parse_query_str(query ? query : "", &parameters) < 0)
         return NULL;
     json_t *body = json_object();
-    for (const struct evkeyval *each = parameters.tqh_first; each; each = each->next.tqe_next)
-        (void)json_object_set_new(body, each->key, json_string(each->value));
+    for (const struct evkeyval *each = parameters.tqh_first; each && body;
+         each = each->next.tqe_next)
+        if (json_object_set_new(body, each->key, json_string(each->value)) < 0)
+            json_decref(TAKE(body));
     evhttp_clear_headers(&parameters);
     return body;
 }
@@ -104,7 +106,7 @@ void relay_request(struct agent *agent, const struct request_route *route,
         http_refuse(http, HTTP_BADMETHOD, "%s changes something, so it takes POST", route->path);
     else if (!json_is_object(body))
         http_refuse(http, HTTP_BADREQUEST,
-                    "expected a JSON object, or a query of the form name=value&name=value");
+                    "expected a JSON object, or a UTF-8 query of the form name=value&name=value");
     else
         request_start(route,
                       &(struct request){agent->watch, TAKE(body), identify(agent, http, reach),

@@ -74,3 +74,11 @@ def test_a_file_is_checked_with_no_gpu_and_taken_as_people_type_it(scratch):
         path.write_text(f"[group a]\n{line}\n")
         done = gpukeel("config", "check", path)
         assert done.returncode == 2 and f"{path}:2" in done.stderr and hint in done.stderr
+
+
+@pytest.mark.parametrize("start", ["[agent]\nuser = ", "[slurm]\nslurm-conf = /"])
+def test_a_value_that_does_not_fit_is_refused_and_not_cut_short(scratch, start):
+    path = scratch / "site.conf"
+    path.write_text(start + "x" * 300)
+    done = gpukeel("config", "check", path)
+    assert done.returncode == 2 and f"{path}:2: the value is longer than" in done.stderr

@@ -94,6 +94,7 @@ def test_bad_questions_are_refused_with_the_cause(node, agent):
         "signals=power&step=0": "step",
         "signals=power&points=-1": "points is a number",
         "signals=power&gpus=x": "x",
+        "signals=power&gpus=%ff": "UTF-8",
         "signals=power&since=1970-01-01&until=9999-01-01&step=1": "at most",
         "signals=" + ",".join(["power"] * 33): "at most 32",
     }.items():

@@ -1,7 +1,9 @@
 /* The whole pipeline, from readings to incidents, in simulated time. */
 #include "fixture.h"
 
-#include "watch/watch.h"
+#include "base/file.h"
+#include "watch/request.h"
+#include "watch/snapshot.h"
 
 #define STEP_MS (10 * SECOND_MS)
 
@@ -234,6 +236,33 @@ static void test_mild_incidents_make_room_before_grave_ones(void **state)
 
 #define SCENE_TEST(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
+static void keep_result(void *kept, int result, json_t *reply)
+{
+    *(int *)kept = result;
+}
+
+/* Each incident asks history for its snapshot, and is never refused. */
+static void test_questions_to_history_stay_limited_while_many_incidents_open(void **state)
+{
+    struct watch *watch = ((struct scene *)*state)->watch;
+    char directory[] = "/tmp/gpukeel-test-XXXXXX";
+    struct error err;
+    int result = 0;
+
+    assert_non_null(mkdtemp(directory));
+    watch->node.now = clock_now();
+    assert_int_equal(watch_open_store(watch, directory, (struct store_options){true}, &err), 0);
+    for (int number = 1; number <= 40; number++)
+        snapshot_store(watch->documents, &watch->recording, number, &watch->node,
+                       &(struct gpu){.id.uuid = "GPU-1"});
+    request_start(request_find_route("/api/v1/history"),
+                  &(struct request){watch, json_pack("{ss}", "signals", "power_watts"),
+                                    .finished = keep_result, &result});
+    watch_close_store(watch);
+    assert_int_equal(directory_remove(directory, &err), 0);
+    assert_int_equal(result, -EAGAIN);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -247,6 +276,7 @@ int main(void)
         SCENE_TEST(test_a_silence_covers_only_its_model_and_expires),
         SCENE_TEST(test_a5_switching_a_rule_off_ends_its_incident),
         SCENE_TEST(test_mild_incidents_make_room_before_grave_ones),
+        SCENE_TEST(test_questions_to_history_stay_limited_while_many_incidents_open),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

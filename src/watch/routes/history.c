@@ -115,7 +115,7 @@ static void serve_history(struct request *request)
         request_refuse(request, -ENOENT, "there is no history: %s",
                        *watch->node.store_error ? watch->node.store_error
                                                 : "gpukeeld records it, and has not run here yet");
-    } else if (watch->recording.queries == QUERIES_MAX) {
+    } else if (watch->recording.queries >= QUERIES_MAX) {
         request_refuse(request, -EAGAIN, "%d queries are waiting already; try again", QUERIES_MAX);
     } else {
         recording_ask(&watch->recording, &query, on_answer, request);
