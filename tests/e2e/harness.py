@@ -22,6 +22,8 @@ PATIENCE = 45
 
 QUICK = "[agent]\ninterval = 100ms\n"
 
+only_as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can become another user")
+
 
 def wait_for(condition, what="", timeout=PATIENCE):
     """Return the first true result of condition()."""
@@ -78,6 +80,13 @@ def as_report(done):
         done.stderr
     )
     return report
+
+
+def config(node, *arguments, status=0):
+    """The JSON of `gpukeel config`, which must end with this status."""
+    done = node.cli("config", *arguments, "--json")
+    assert done.returncode == status, done.stdout + done.stderr
+    return json.loads(done.stdout)
 
 
 def findings(report, rule=None):
@@ -261,6 +270,11 @@ class Node:
             if function in (None, name) and gpu in (None, *([int(on)] if on.isdigit() else []))
         ]
         return max(counts, default=0) if busiest else sum(counts)
+
+    def setter_calls(self):
+        """The lines of `gpukeel-sim calls` that changed something, or tried to."""
+        lines = self.sim("calls").splitlines()
+        return [line for line in lines if re.search("(?<!Event)Set[A-Z]|Reset|Clear", line)]
 
     def log_kernel(self, *messages, priority=4, skip=0):
         """Append records to the kernel log, as of now, leaving out `skip` sequence numbers."""

@@ -10,10 +10,9 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import BUILD, as_report, findings, run, states
+from harness import BUILD, as_report, findings, only_as_root, run, states
 
 NOBODY = pwd.getpwnam("nobody")
-only_as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can become another user")
 
 
 def process_status(pid):

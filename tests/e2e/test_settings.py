@@ -6,7 +6,7 @@ import signal
 import subprocess
 
 import pytest
-from harness import BIN, PATIENCE, findings, wait_for
+from harness import BIN, PATIENCE, config, findings, wait_for
 
 CAPPED = "[group all]\npower-limit = 600\n"
 EXCLUSIVE = 3
@@ -21,12 +21,6 @@ def node(make_node):
 @pytest.fixture
 def other(node, outside):
     return outside(node.env)
-
-
-def config(node, *arguments, status=0):
-    done = node.cli("config", *arguments, "--json")
-    assert done.returncode == status, done.stdout + done.stderr
-    return json.loads(done.stdout)
 
 
 def step_states(reply):
@@ -44,17 +38,11 @@ def wait_watts(other, *watts):
     wait_for(lambda: read() == watts, lambda: f"{watts}, not {read()}")
 
 
-def setter_calls(node):
-    return [
-        line for line in node.sim("calls").splitlines() if "Set" in line and "Event" not in line
-    ]
-
-
 def test_a_fresh_install_changes_nothing(node):
     node.start().wait_samples(3)
     assert config(node, "get")["holds"]
     assert config(node, "enforce")["steps"] == []
-    assert setter_calls(node) == []
+    assert node.setter_calls() == []
 
 
 def test_i1_gpus_that_come_late_or_start_afresh_get_the_cap(node, other):
@@ -158,7 +146,7 @@ def test_one_impossible_value_or_a_dry_run_touches_nothing(node):
     refused = config(node, "set", "--compute-mode=exclusive", "--power-limit=900", status=2)
     assert "200 to 700 W" in refused["steps"][0]["detail"]
     assert config(node, "set", "--power-limit=500", "--dry-run")["steps"][0]["state"] == "planned"
-    assert setter_calls(node) == []
+    assert node.setter_calls() == []
     assert setting(node, "power-limit")["target"] is None
 
 

@@ -1,12 +1,11 @@
 """What `gpukeel config set` did, as NVIDIA's own client reads it."""
 
 import contextlib
-import json
 import os
 from pathlib import Path
 
 import pytest
-from harness import Node
+from harness import Node, config
 from outside import Outside
 
 CLIENTS = os.environ.get("GPUKEEL_CLIENTS")
@@ -27,12 +26,6 @@ def node(tmp_path_factory):
 def nvml(node):
     with contextlib.closing(Outside(node.env, str(Path(CLIENTS).resolve() / "python"))) as client:
         yield client
-
-
-def config(node, *arguments, status=0):
-    done = node.cli("config", *arguments, "--json")
-    assert done.returncode == status, done.stdout + done.stderr
-    return json.loads(done.stdout)
 
 
 def test_pynvml_reads_back_every_setting(node, nvml):

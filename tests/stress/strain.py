@@ -6,14 +6,11 @@ import os
 import socket
 from pathlib import Path
 
-import pytest
 from harness import PATIENCE, children_of
 
 FULL = os.environ.get("STRESS_SIZE") == "full"
 NOBODY = 65534
 MIB = 1 << 20
-
-only_as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can become another user")
 
 
 def sized(small, full):

@@ -8,7 +8,7 @@ import time
 from statistics import median
 
 import pytest
-from harness import BUILD, PATIENCE, wait_for
+from harness import BUILD, PATIENCE, only_as_root, wait_for
 from strain import (
     MIB,
     NOBODY,
@@ -17,7 +17,6 @@ from strain import (
     connect_socket,
     descriptors,
     memory_bytes,
-    only_as_root,
     read_to_end,
     seconds_without_a_sample,
     set_power,

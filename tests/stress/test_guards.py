@@ -12,19 +12,11 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import BUILD, PATIENCE, REPOSITORY, children_of, gpukeel, wait_for
-from strain import NOBODY, as_user, ask, exchange, only_as_root, set_power, worker_of
+from harness import BUILD, PATIENCE, REPOSITORY, children_of, gpukeel, only_as_root, wait_for
+from strain import NOBODY, as_user, ask, exchange, set_power, worker_of
 
 PROBE = BUILD / "libexec/gpukeel/gpukeel-probe"
 COURIERS_MAX = 24
-
-
-def setter_calls(node):
-    return [
-        line
-        for line in node.sim("calls").splitlines()
-        if re.search("Set[A-Z]|Reset", line) and "EventSet" not in line
-    ]
 
 
 def changing_routes():
@@ -45,7 +37,7 @@ def test_an_ordinary_user_can_change_nothing(node, scratch):
         incidents = ask(node, "incidents?all=1")
         states = [each["state"] for each in incidents["incidents"]]
         others = [ask(node, route) for route in ("groups", "releases", "settings/log")]
-        return states, incidents["silences"], others, setter_calls(node)
+        return states, incidents["silences"], others, node.setter_calls()
 
     before, routes = facts(), changing_routes()
     body = {"gpu": "0", "settings": {"power-limit": 300}, "incident": 1, "for_ms": 9000, "job": "7"}
@@ -246,7 +238,7 @@ def test_the_probe_leaves_at_anything_outside_its_set(make_node):
         assert "cannot understand" in tell_probe(node, plan() + bad + good)
     for bad in (good, plan(avoided=GPUS_MAX + 1)):
         assert "cannot understand" in tell_probe(node, bad + good)
-    assert setter_calls(node) == []
+    assert node.setter_calls() == []
 
     assert tell_probe(node, plan() + good, then_hang_up=True) == ""
-    wait_for(lambda: setter_calls(node) == ["nvmlDeviceSetPowerManagementLimit 0 1"], "the order")
+    wait_for(lambda: node.setter_calls() == ["nvmlDeviceSetPowerManagementLimit 0 1"], "the order")
