@@ -38,7 +38,7 @@ def test_before_hopper_activity_is_absent_with_the_reason(make_node):
 
 
 @pytest.mark.parametrize("fault", [["error", "999", "--call", "nvmlGpmSampleGet"], ["gpm-zero"]])
-def test_c5_a_failed_sample_is_absent_and_sampling_restarts(node, agent, fault):
+def test_a_failed_sample_is_absent_and_sampling_restarts(node, agent, fault):
     def active(metrics, gpu=1):
         return metrics.value("gpu_sm_active_ratio", gpu=gpu)
 
@@ -78,7 +78,7 @@ def test_each_mig_instance_has_its_own_memory_activity_and_processes(make_node):
     assert "in use" in run("gpukeel-sim", "slice", "7g", env=node.env).stderr
 
 
-def test_e5_series_follow_a_hundred_slicings(make_node):
+def test_series_follow_a_hundred_slicings(make_node):
     def profiles(metrics):
         return [labels["profile"] for labels, _ in metrics.select("mig_info")]
 

@@ -52,7 +52,7 @@ def as_ordinary_user(node, scratch):
     return {"user": NOBODY.pw_uid, "group": NOBODY.pw_gid, "extra_groups": [], "cwd": scratch}
 
 
-def test_i11_i12_an_ordinary_user_monitors_and_is_told_what_needs_more(node, as_ordinary_user):
+def test_an_ordinary_user_monitors_and_is_told_what_needs_more(node, as_ordinary_user):
     kmsg = node.root / "dev/kmsg"
     kmsg.chmod(0)
     node.sim("fault", "error", 4, "--gpu", 0, "--call", "GetRemappedRows")  # NO_PERMISSION

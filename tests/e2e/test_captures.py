@@ -38,7 +38,7 @@ def test_public_captures_are_judged_alike_live_and_saved(make_node, capture):
 
 
 @pytest.mark.parametrize("has_figures", [True, False])
-def test_g4_gb10_shows_what_the_host_has_left(make_node, scratch, has_figures):
+def test_gb10_shows_what_the_host_has_left(make_node, scratch, has_figures):
     memory = "<fb_memory_usage><total>122880 MiB</total><used>9 MiB</used></fb_memory_usage>"
     capture = scratch / "gb10.xml"
     capture.write_text(

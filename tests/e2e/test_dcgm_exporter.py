@@ -180,7 +180,7 @@ def test_mig_instances_have_their_own_memory_and_jobs(make_node, scratch):
     assert exporter.scrape().label("hpc_job") == ["73", "72", None]
 
 
-def test_h3_job_files_are_named_by_number_or_uuid_and_not_needed(node, scratch):
+def test_job_files_are_named_by_number_or_uuid_and_not_needed(node, scratch):
     node.sim("load", 50, "--gpu", 2, "--cgroup", JOB.format(9))
     exporter = Exporter(node, "4.8.2", "-d", "g:0-2,5", DCGM_HPC_JOB_MAPPING_DIR=str(scratch))
     uuid = exporter.wait_field("DEV_GPU_TEMP", hpc_job=9).label("UUID", gpu=1)[0]

@@ -8,7 +8,7 @@ from harness import BIN, as_report, findings, is_alive, states, wait_for
 IMPATIENT = "call-timeout = 2s\n[thresholds]\nhang-fails = 5s"
 
 
-def test_c1_a_hung_gpu_is_named_while_the_others_and_the_log_go_on(node):
+def test_a_hung_gpu_is_named_while_the_others_and_the_log_go_on(node):
     node.configure(IMPATIENT)
     agent = node.start()
     node.sim("fault", "hang", "--gpu", 3)
@@ -41,7 +41,7 @@ def test_with_default_deadlines_a_hang_is_a_named_warning_before_it_fails(node):
     assert agent.report()["verdict"] == "unknown"
 
 
-def test_c2_a_hung_driver_is_blamed_as_a_whole_and_probes_do_not_pile_up(node):
+def test_a_hung_driver_is_blamed_as_a_whole_and_probes_do_not_pile_up(node):
     node.configure("init-timeout = 2s\n" + IMPATIENT)
     agent = node.start()
     node.sim("fault", "hang")
@@ -56,7 +56,7 @@ def test_c2_a_hung_driver_is_blamed_as_a_whole_and_probes_do_not_pile_up(node):
     wait_for(lambda: len(agent.children("gpukeel-probe")) == 1, "the stuck probes to exit")
 
 
-def test_c3_old_readings_are_withdrawn_and_their_age_rises(node, agent):
+def test_old_readings_are_withdrawn_and_their_age_rises(node, agent):
     node.sim("fault", "hang")
     first = agent.wait_metrics(lambda m: not m.select("gpu_temperature_celsius"))
     age = first.value("gpu_sample_age_seconds", gpu=0)
@@ -78,7 +78,7 @@ def holders_of_beacons(node):
     return sum(subprocess.run(["flock", "-n", path, "true"]).returncode != 0 for path in beacons)
 
 
-def test_c2_repeated_cli_runs_leave_at_most_two_unkillable_probes(node):
+def test_repeated_cli_runs_leave_at_most_two_unkillable_probes(node):
     node.configure("call-timeout = 300ms\ninit-timeout = 300ms")
     node.sim("fault", "hang", "--unkillable")
 
@@ -114,7 +114,7 @@ def test_many_cli_runs_at_once_all_get_an_answer(node):
         ("crash", "crashed", "driver-crash", "crashed in nvml"),
     ],
 )
-def test_c6_the_agent_says_why_the_driver_is_down_and_picks_up_by_itself(
+def test_the_agent_says_why_the_driver_is_down_and_picks_up_by_itself(
     node, fault, state, rule, words
 ):
     node.sim("fault", fault)
@@ -131,7 +131,7 @@ def test_c6_the_agent_says_why_the_driver_is_down_and_picks_up_by_itself(
     agent.wait_report(lambda r: states(r) == ["answering"] * 8 and not findings(r, rule))
 
 
-def test_g2_a_crash_inside_the_library_does_not_kill_a_running_agent(node, agent):
+def test_a_crash_inside_the_library_does_not_kill_a_running_agent(node, agent):
     node.sim("fault", "crash", "--gpu", 2, "--call", "GetUtilizationRates")
     finding = agent.wait_finding("driver-crash")
     assert (
@@ -148,7 +148,7 @@ def test_a_driver_that_stays_dark_fails_the_node(node):
     assert node.start().wait_finding("driver-dark", "fail")["action"] == "fix-driver"
 
 
-def test_c7_a_slow_initialisation_is_starting_and_not_hung(node):
+def test_a_slow_initialisation_is_starting_and_not_hung(node):
     node.configure("call-timeout = 1s")
     node.sim("fault", "slow-init", 3)
     agent = node.start(wait=False)
@@ -165,7 +165,7 @@ def test_the_cli_gives_up_on_a_slow_initialisation_at_its_timeout(node):
 
 @pytest.mark.parametrize("hung", [False, True])
 @pytest.mark.parametrize("how", ["stop", "kill"])
-def test_c8_no_child_outlives_the_launcher(node, agent, how, hung):
+def test_no_child_outlives_the_launcher(node, agent, how, hung):
     if hung:
         node.sim("fault", "hang")
         agent.wait_finding("stale")

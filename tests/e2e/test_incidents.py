@@ -74,7 +74,7 @@ def test_the_page_at_three_in_the_morning(node):
     assert histories(node) == [("off-bus", "open")]
 
 
-def test_b7_an_open_fault_survives_kill_9_and_is_announced_once(node, agent):
+def test_an_open_fault_survives_kill_9_and_is_announced_once(node, agent):
     node.sim("fault", "xid", 119, "--gpu", 2)
     agent.wait_finding("xid", "fail")
     wait_stored(node)
@@ -87,13 +87,13 @@ def test_b7_an_open_fault_survives_kill_9_and_is_announced_once(node, agent):
     assert [i["rule"] for i in incidents(node)] == ["xid"]
 
 
-def test_b7_a_first_install_finds_the_fault_that_is_already_there(node):
+def test_a_first_install_finds_the_fault_that_is_already_there(node):
     node.sim("fault", "remap-failed", "--gpu", 1)
     report = node.start().wait_verdict("fail")
     assert [(f["rule"], f["gpus"]) for f in findings(report)] == [("memory-unrepairable", [1])]
 
 
-def test_a7_restarts_after_a_recovery_announce_and_count_nothing_again(node, agent):
+def test_restarts_after_a_recovery_announce_and_count_nothing_again(node, agent):
     node.sim("fault", "ecc-uncorrected", "--gpu", 4)
     agent.wait_finding("xid", "fail")
     node.sim("reset", "--gpu", 4)
@@ -112,7 +112,7 @@ def test_a7_restarts_after_a_recovery_announce_and_count_nothing_again(node, age
     assert ("xid", "cleared") in before[1]
 
 
-def test_d6_a_gpu_that_is_still_gone_after_a_reboot_keeps_its_name_and_incident(node, agent):
+def test_a_gpu_that_is_still_gone_after_a_reboot_keeps_its_name_and_incident(node, agent):
     gpu = agent.report()["gpus"][5]
     node.sim("fault", "lost", "--gpu", 5)
     agent.wait_finding("off-bus")
@@ -137,7 +137,7 @@ def test_d6_a_gpu_that_is_still_gone_after_a_reboot_keeps_its_name_and_incident(
     assert histories(node)[0] == ("off-bus", "retired")
 
 
-def test_d10_the_third_fall_after_two_reboots_is_put_down_to_the_hardware(node, agent):
+def test_the_third_fall_after_two_reboots_is_put_down_to_the_hardware(node, agent):
     seen = []
     for _ in range(3):
         agent.wait_verdict("ok")
@@ -164,7 +164,7 @@ def test_without_the_store_a_fault_that_nvml_shows_as_recovered_only_warns(node)
     assert not (node.directory / "state/gpukeel.db").exists()
 
 
-def test_d4_eight_hundred_thousand_lines_are_one_incident(node, agent):
+def test_eight_hundred_thousand_lines_are_one_incident(node, agent):
     line = "NVRM: Xid (PCI:0000:18:00): 95, pid=7062, Uncontained: FBHUB. RST: Yes, D-RST: No"
     node.log_kernel(*[line] * 800_000)
     agent.wait_metrics(lambda m: m.value("xid_events_total", code=95) == 800_000)
@@ -267,7 +267,7 @@ def read_archive(path):
         }
 
 
-def test_j3_j4_evidence_for_an_rma_outlives_the_reset_and_names_no_user(node):
+def test_evidence_for_an_rma_outlives_the_reset_and_names_no_user(node):
     node.sim("load", 100, "--name", "alice-secret", "--uid", 4242)
     agent = node.start()
     node.sim("fault", "ecc-corrected", "--gpu", 3, "--count", 7)
@@ -300,7 +300,7 @@ def test_j3_j4_evidence_for_an_rma_outlives_the_reset_and_names_no_user(node):
     assert again.returncode == 2 and read_archive(path) == files
 
 
-def test_j6_the_seconds_before_a_fault_outlast_a_hard_reset(node, agent):
+def test_the_seconds_before_a_fault_outlast_a_hard_reset(node, agent):
     def recorded_watts():
         series = json.loads(
             agent.get("/api/v1/history?signals=power_watts&gpus=3&since=1m&step=1s")
@@ -327,7 +327,7 @@ def test_j6_the_seconds_before_a_fault_outlast_a_hard_reset(node, agent):
     assert watts[0] < 100 and max(watts) > 500
 
 
-def test_d7_evidence_finishes_with_the_driver_hung(node, agent):
+def test_evidence_finishes_with_the_driver_hung(node, agent):
     node.sim("fault", "xid", 119, "--gpu", 1)
     number = agent.wait_finding("xid")["incident"]
     assert agent.stop() == 0

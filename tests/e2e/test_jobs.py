@@ -50,7 +50,7 @@ def wait_row(node, *arguments, **wanted):
     return wait_for(find, lambda: json.dumps([wanted, bill(node, *arguments)]))
 
 
-def test_h2_h4_owners_reach_report_metrics_findings_and_jobs(node):
+def test_owners_reach_report_metrics_findings_and_jobs(node):
     node.sim("load", 90, "--gpu", 1, "--uid", 0, *slurm("job_11"))
     node.sim("load", 60, "--gpu", 5, "--uid", 1002, *slurm("job_12"))
     node.sim("load", 50, "--gpu", 6, "--memory", 100, "--cgroup", f"/kubepods/pod{POD}/{'ab' * 32}")
@@ -81,7 +81,7 @@ def test_h2_h4_owners_reach_report_metrics_findings_and_jobs(node):
     wait_row(node, job="12", running=False, xids=2)
 
 
-def test_h1_a_prolog_gives_a_job_its_account_and_the_right_card(make_node):
+def test_a_prolog_gives_a_job_its_account_and_the_right_card(make_node):
     node = make_node("--capture", QUERY)
     node.sim("load", 0)
     agent = node.start()
@@ -114,7 +114,7 @@ def test_h1_a_prolog_gives_a_job_its_account_and_the_right_card(make_node):
     assert agent.request("/api/v1/jobs/begin?job=8")[0] != 200
 
 
-def test_h2_inside_a_job_the_other_gpus_are_hidden_and_not_lost(node):
+def test_inside_a_job_the_other_gpus_are_hidden_and_not_lost(node):
     no_permission = 4  # what NVML says of a GPU that the job's cgroup denies
     node.sim("fault", "error", no_permission, "--call", "GetHandleByIndex", "--gpu", "0-4,6-7")
     report = node.report()
@@ -123,7 +123,7 @@ def test_h2_inside_a_job_the_other_gpus_are_hidden_and_not_lost(node):
     assert findings(report, "gpu-hidden") and not findings(report, "off-bus")
 
 
-def test_h7_a_swapped_card_takes_its_past_with_it(node):
+def test_a_swapped_card_takes_its_past_with_it(node):
     node.sim("load", 100, "--gpu", 2)
     agent = node.start()
     old = agent.wait_report(lambda report: report["gpus"][2]["processes"])["gpus"][2]
@@ -183,7 +183,7 @@ def test_a_reboot_ends_announced_jobs(node, agent):
     assert not agent.metrics().select("owner_info")
 
 
-def test_h5_a_thousand_jobs_add_no_hardware_series(node, agent):
+def test_a_thousand_jobs_add_no_hardware_series(node, agent):
     def hardware(metrics):
         return [(name, labels) for name, labels, _ in metrics.series if "_gpu_" in name]
 

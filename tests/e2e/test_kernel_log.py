@@ -18,7 +18,7 @@ def catch_up(node, agent):
     return agent.wait_report(lambda r: 31 in xids(r))
 
 
-def test_c4_each_xid_counts_once_and_the_fault_is_a_series_that_ends(node, agent):
+def test_each_xid_counts_once_and_the_fault_is_a_series_that_ends(node, agent):
     assert agent.metrics().value("gpu_xids_total", gpu=2) == 0
 
     # Each comes twice: in the log, and as an NVML event.
@@ -40,7 +40,7 @@ def test_an_xid_that_only_nvml_reports_is_counted(node, agent):
     agent.wait_metrics(lambda m: m.value("xid_events_total", gpu=6, code=31) == 1)
 
 
-def test_d1_the_cause_is_named_and_not_the_45s_that_follow(node, agent):
+def test_the_cause_is_named_and_not_the_45s_that_follow(node, agent):
     node.sim("fault", "xid", 62, "--gpu", 3)
     node.sim("fault", "xid", 45, "--gpu", 3, "--count", 20)
     report = agent.wait_report(lambda r: xids(r).get(45) == 20)
@@ -58,7 +58,7 @@ def test_what_was_logged_before_a_driver_reload_is_no_part_of_a_new_fault(node, 
     assert "Xid 45" not in str(findings(report, "xid"))
 
 
-def test_d2_the_boot_is_read_from_its_start_and_once_across_restarts(node):
+def test_the_boot_is_read_from_its_start_and_once_across_restarts(node):
     node.sim("fault", "lost", "--gpu", 3)
     for _ in range(2):
         agent = node.start()
@@ -67,14 +67,14 @@ def test_d2_the_boot_is_read_from_its_start_and_once_across_restarts(node):
         assert agent.stop() == 0
 
 
-def test_d3_a_gap_in_the_ring_is_reported_as_lost_records(node, agent):
+def test_a_gap_in_the_ring_is_reported_as_lost_records(node, agent):
     assert agent.metrics().value("kernel_log_lost_records_total") == 0
     node.log_kernel("eth0: link up", skip=41)
     assert "41 kernel log records" in agent.wait_finding("kernel-log")["summary"]
     assert agent.metrics().value("kernel_log_lost_records_total") == 41
 
 
-def test_d4_a_flood_is_one_finding_with_the_right_count_and_a_small_report(node, agent):
+def test_a_flood_is_one_finding_with_the_right_count_and_a_small_report(node, agent):
     node.sim("fault", "xid", 95, "--gpu", 3, "--count", 800_000)
     report = agent.wait_report(lambda r: xids(r).get(95, 0) >= 800_000)
     assert xids(report)[95] == 800_000
@@ -82,7 +82,7 @@ def test_d4_a_flood_is_one_finding_with_the_right_count_and_a_small_report(node,
     assert len(str(finding)) < 10_000 and len(agent.log()) < 10_000
 
 
-def test_d5_leaving_the_bus_is_one_finding_with_or_without_an_xid(node, agent):
+def test_leaving_the_bus_is_one_finding_with_or_without_an_xid(node, agent):
     node.sim("fault", "lost", "--silent", "--gpu", 3)
     report = agent.wait_report(lambda r: "lost" in states(r))
     (silent,) = findings(report, "off-bus")
@@ -94,7 +94,7 @@ def test_d5_leaving_the_bus_is_one_finding_with_or_without_an_xid(node, agent):
         assert (finding["gpus"], finding["severity"], finding["action"]) == ([3], "fail", "reboot")
 
 
-def test_d6_xid_79_names_its_gpu_while_nvml_is_dead(node, agent):
+def test_xid_79_names_its_gpu_while_nvml_is_dead(node, agent):
     gpu = agent.report()["gpus"][3]
     node.sim("fault", "crash")
     agent.wait_finding("driver-crash")
@@ -104,14 +104,14 @@ def test_d6_xid_79_names_its_gpu_while_nvml_is_dead(node, agent):
     assert gpu["uuid"] in said and gpu["serial"] in said
 
 
-def test_d6_a_line_that_a_program_wrote_is_marked_as_injected(node, agent):
+def test_a_line_that_a_program_wrote_is_marked_as_injected(node, agent):
     node.log_kernel(FELL_OFF, priority=12)
     agent.wait_finding("injected", "info")
     report = agent.report()
     assert report["verdict"] == "ok" and not xids(report)
 
 
-def test_d8_the_process_that_xid_119_names_is_affected_and_not_the_cause(node, agent):
+def test_the_process_that_xid_119_names_is_affected_and_not_the_cause(node, agent):
     node.sim("fault", "xid", 119, "--gpu", 1, "--name", "nvidia-smi", "--pid", 4242)
     report = agent.wait_report(lambda r: 119 in xids(r))
     (finding,) = [f for f in report["findings"] if f["code"] == 119]

@@ -117,7 +117,7 @@ def test_xid_79_reaches_a_webhook_and_clears_after_a_reboot(node, hook):
     assert not cleared["active"] and cleared["id"] != opened["id"]
 
 
-def test_a7_ten_restarts_after_a_recovery_run_no_hook_again(node, spool):
+def test_ten_restarts_after_a_recovery_run_no_hook_again(node, spool):
     agent = start(node, f"command = echo $GPUKEEL_EVENT $GPUKEEL_GPU $GPUKEEL_ACTION >>{spool}")
     node.sim("fault", "ecc-uncorrected", "--gpu", 2)
     wait_for(spool.read_text, agent.log)
@@ -134,7 +134,7 @@ def test_a7_ten_restarts_after_a_recovery_run_no_hook_again(node, spool):
     assert agent.metrics().select("gpu_xids_total") == xids
 
 
-def test_a7_a_command_that_takes_the_agent_down_is_not_run_again(node, spool):
+def test_a_command_that_takes_the_agent_down_is_not_run_again(node, spool):
     agent = start(node, f"command = echo $GPUKEEL_EVENT >>{spool}; exec sleep 60", "timeout = 1m")
     node.sim("fault", "lost")
     wait_for(spool.read_text, agent.log)
@@ -145,7 +145,7 @@ def test_a7_a_command_that_takes_the_agent_down_is_not_run_again(node, spool):
     assert spool.read_text() == "opened\n" and "not run again" in agent.log()
 
 
-def test_a7_a_command_does_not_act_on_a_fault_that_is_over(node, spool):
+def test_a_command_does_not_act_on_a_fault_that_is_over(node, spool):
     agent = start(node, "command = exit 3")
     node.sim("fault", "lost")
     wait_for(lambda: "status 3" in (route(agent)["error"] or ""), agent.log)

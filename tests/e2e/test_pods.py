@@ -113,7 +113,7 @@ def test_a_pod_that_holds_an_idle_gpu_is_seen_and_billed(node, kubelet):
     assert ("lab", "notebook") in billed()
 
 
-def test_h3_h4_h5_every_form_of_id_and_every_sharer(make_node, kubelet):
+def test_every_form_of_id_and_every_sharer(make_node, kubelet):
     agent, gpus = start(make_node("--profile", "a100-mig"))
     gpus = agent.wait_report(lambda r: all(gpu["mig"] for gpu in r["gpus"]))["gpus"]
     hardware = [labels for labels, _ in agent.metrics().select("gpu_temperature_celsius")]

@@ -11,7 +11,7 @@ def identities(report):
     return [[gpu[key] for key in ("index", "pci", "uuid", "serial")] for gpu in report["gpus"]]
 
 
-def test_b8_a_gpu_that_the_driver_does_not_list_is_named_by_its_address(node):
+def test_a_gpu_that_the_driver_does_not_list_is_named_by_its_address(node):
     node.sim("fault", "unlisted", "--gpu", 5)
     for report in (node.report(), node.start().wait_verdict("fail")):
         (finding,) = findings(report)
@@ -21,7 +21,7 @@ def test_b8_a_gpu_that_the_driver_does_not_list_is_named_by_its_address(node):
         assert not re.search("newer|upgrade|update", finding["next"])
 
 
-def test_b9_a_lost_gpu_keeps_its_identity_and_the_others_theirs(node, agent):
+def test_a_lost_gpu_keeps_its_identity_and_the_others_theirs(node, agent):
     before = agent.report()
     node.sim("fault", "lost", "--gpu", 1)
     wanted = ["answering", "lost"] + ["answering"] * 6
@@ -40,7 +40,7 @@ def test_b9_a_lost_gpu_keeps_its_identity_and_the_others_theirs(node, agent):
     assert metrics.value("gpu_temperature_celsius", gpu=1) is None
 
 
-def test_c5_a_failed_sample_is_absent_and_comes_back(node, agent):
+def test_a_failed_sample_is_absent_and_comes_back(node, agent):
     node.sim("load", 80)
     node.sim("fault", "error", 999, "--gpu", 4, "--call", "GetUtilizationRates")
     agent.wait_metrics(
@@ -54,7 +54,7 @@ def test_c5_a_failed_sample_is_absent_and_comes_back(node, agent):
     agent.wait_metrics(lambda m: m.value("gpu_utilization_ratio", gpu=4) == 0.8)
 
 
-def test_d9_gpus_that_differ_only_in_their_domain_stay_apart(make_node):
+def test_gpus_that_differ_only_in_their_domain_stay_apart(make_node):
     node = make_node("--gpus", 16)
     agent = node.start()
     gpus = agent.wait_verdict("ok")["gpus"]
@@ -82,7 +82,7 @@ def is_asleep(node, gpu):
     return status.read_text() == "suspended\n"
 
 
-def test_f7_a_suspended_gpu_gets_no_call_until_someone_else_wakes_it(make_node):
+def test_a_suspended_gpu_gets_no_call_until_someone_else_wakes_it(make_node):
     node = make_node("--profile", "geforce")
     node.sim("fault", "suspend", "--gpu", 1)
     assert states(node.report()) == ["answering", "suspended"]
@@ -96,7 +96,7 @@ def test_f7_a_suspended_gpu_gets_no_call_until_someone_else_wakes_it(make_node):
     agent.wait_metrics(lambda m: m.value("gpu_utilization_ratio", gpu=1) == 0.6)
 
 
-def test_f7_an_idle_gpu_that_can_suspend_is_let_go_until_it_does(make_node):
+def test_an_idle_gpu_that_can_suspend_is_let_go_until_it_does(make_node):
     node = make_node("--profile", "geforce")
     node.configure("let-sleep = 1s")
     node.sim("fault", "suspend", "--gpu", 1)
@@ -113,7 +113,7 @@ def test_f7_an_idle_gpu_that_can_suspend_is_let_go_until_it_does(make_node):
     assert (report["verdict"], states(report)) == ("ok", ["answering", "suspended"])
 
 
-def test_i14_an_upgrade_on_disk_warns_while_the_old_attachment_still_works(node, agent):
+def test_an_upgrade_on_disk_warns_while_the_old_attachment_still_works(node, agent):
     node.sim("fault", "mismatch", "--driver", "590.44.01")
     finding = agent.wait_finding("driver-upgrade", "warn")
     report = agent.report()
@@ -125,7 +125,7 @@ def test_i14_an_upgrade_on_disk_warns_while_the_old_attachment_still_works(node,
     assert report["driver"]["library_version"] and report["driver"]["fabric_manager_version"]
 
 
-def test_i14_a_fabric_manager_of_another_version_is_named(node):
+def test_a_fabric_manager_of_another_version_is_named(node):
     node.sim("fault", "fabric-manager", "mismatch")
     report = node.report()
     loaded, manager = report["driver"]["version"], report["driver"]["fabric_manager_version"]

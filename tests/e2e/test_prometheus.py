@@ -90,7 +90,7 @@ def test_a_scrape_is_compressed_only_for_those_who_ask(agent):
         assert encoding is None and body.startswith(b"# HELP")
 
 
-def test_a7_the_first_scrape_after_a_restart_moves_no_counter_and_drops_no_finding(node, agent):
+def test_the_first_scrape_after_a_restart_moves_no_counter_and_drops_no_finding(node, agent):
     """A dip would be an increase to Prometheus, and a gap a resolved alert."""
     node.sim("fault", "xid", 119, "--gpu", 2)
     first = agent.wait_metrics(lambda m: m.select("finding_active", severity="fail"))
@@ -105,7 +105,7 @@ def test_a7_the_first_scrape_after_a_restart_moves_no_counter_and_drops_no_findi
         )
 
 
-def test_f5_scrapes_cause_no_nvml_call(node):
+def test_scrapes_cause_no_nvml_call(node):
     node.configure("[agent]\ninterval = 60s", base="")
     agent = node.start()
     agent.wait_report(lambda r: states(r) == ["answering"] * 8)

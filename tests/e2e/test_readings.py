@@ -18,7 +18,7 @@ def first_gpu(node):
 
 
 @pytest.mark.parametrize("code", [*range(1, 31), 999])
-def test_b4_only_absence_leaves_the_verdict_alone(make_node, code):
+def test_only_absence_leaves_the_verdict_alone(make_node, code):
     node = make_node("--gpus", 2)
     node.sim("fault", "error", code, "--gpu", 1, "--call", "nvmlDeviceGetTotalEccErrors")
 
@@ -36,7 +36,7 @@ def test_b4_only_absence_leaves_the_verdict_alone(make_node, code):
         assert {gpu for finding in findings(report) for gpu in finding["gpus"]} == {1}
 
 
-def test_b4_a_wedged_gpu_is_named_with_its_error_until_it_answers(node, agent):
+def test_a_wedged_gpu_is_named_with_its_error_until_it_answers(node, agent):
     node.sim("fault", "error", 999, "--gpu", 2)
     report = agent.wait_verdict("unknown")
     (finding,) = findings(report, "gpu-errors")
@@ -56,7 +56,7 @@ def test_readings_go_on_when_the_handles_have_died(node, agent, event):
     )
 
 
-def test_d8_a_gpu_that_is_left_alone_after_xid_119_is_listed_as_late(node, agent):
+def test_a_gpu_that_is_left_alone_after_xid_119_is_listed_as_late(node, agent):
     node.sim("fault", "xid", 119, "--gpu", 1, "--text", "Timeout waiting for RPC from GSP!")
     report = agent.wait_report(
         lambda r: findings(r, "stale") and r["gpus"][0]["readings"].get("power_watts")
@@ -68,7 +68,7 @@ def test_d8_a_gpu_that_is_left_alone_after_xid_119_is_listed_as_late(node, agent
     assert node.calls(gpu=1) == calls
 
 
-def test_f8_a_guest_is_spared_physical_queries_and_refusals_are_not_repeated(make_node):
+def test_a_guest_is_spared_physical_queries_and_refusals_are_not_repeated(make_node):
     node = make_node("--gpus", 1)
     node.sim("fault", "vgpu")
     agent = node.start()
@@ -80,7 +80,7 @@ def test_f8_a_guest_is_spared_physical_queries_and_refusals_are_not_repeated(mak
     assert node.calls("nvmlDeviceValidateInforom") == 0
 
 
-def test_g1_rubbish_is_absent_with_a_reason_and_not_clamped(node):
+def test_rubbish_is_absent_with_a_reason_and_not_clamped(node):
     node.sim("fault", "garbage", "--gpu", 0)
     agent = node.start()
 
@@ -97,13 +97,13 @@ def test_g1_rubbish_is_absent_with_a_reason_and_not_clamped(node):
         assert metrics.value(f"gpu_{name}", gpu=1) is not None
 
 
-def test_g2_process_memory_of_all_ones_is_unknown(node):
+def test_process_memory_of_all_ones_is_unknown(node):
     node.sim("load", 50, "--gpu", 0, "--pid", 4242)
     node.sim("fault", "garbage", "--gpu", 0)
     assert [(p["pid"], p["memory_bytes"]) for p in first_gpu(node)["processes"]] == [(4242, None)]
 
 
-def test_g2_a_crash_inside_the_library_names_the_call_and_spares_the_agent(node, agent):
+def test_a_crash_inside_the_library_names_the_call_and_spares_the_agent(node, agent):
     node.sim("fault", "crash", "--call", "nvmlDeviceGetPowerUsage")
     agent.wait_report(lambda r: any("nvmlDeviceGetPowerUsage" in str(f) for f in findings(r)))
 
@@ -112,7 +112,7 @@ def test_g2_a_crash_inside_the_library_names_the_call_and_spares_the_agent(node,
 
 
 @pytest.mark.parametrize("driver", ["470.82.01", "535.54.03", "535.98", "535.183.01", "580.65.06"])
-def test_g3_three_processes_are_read_under_each_record_layout(make_node, driver):
+def test_three_processes_are_read_under_each_record_layout(make_node, driver):
     node = make_node("--profile", "geforce", "--driver", driver)
     wanted = {4001: 100, 4002: 200, 4003: 300}
     for pid, mebibytes in wanted.items():

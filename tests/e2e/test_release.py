@@ -49,7 +49,7 @@ def systemctl(node):
     return lambda: calls.read_text().splitlines()
 
 
-def test_e1_nothing_is_open_the_log_is_read_and_the_release_expires(node, agent):
+def test_nothing_is_open_the_log_is_read_and_the_release_expires(node, agent):
     assert "nvidia0" in open_devices(agent)
     assert "Released 8 GPUs" in release(node)
     assert open_devices(agent) == set()
@@ -67,7 +67,7 @@ def test_e1_nothing_is_open_the_log_is_read_and_the_release_expires(node, agent)
     assert "expired" in agent.log()
 
 
-def test_e2_one_gpu_goes_to_vfio_and_seven_stay(node, agent):
+def test_one_gpu_goes_to_vfio_and_seven_stay(node, agent):
     release(node, "--gpus", 3)
     agent.wait_samples(2)
     assert states(agent.report()) == ["answering"] * 3 + ["released"] + ["answering"] * 4
@@ -82,7 +82,7 @@ def test_e2_one_gpu_goes_to_vfio_and_seven_stay(node, agent):
     assert incidents(agent) == []
 
 
-def test_e3_the_daemon_is_named_stopped_on_request_and_started_again(node, agent, systemctl):
+def test_the_daemon_is_named_stopped_on_request_and_started_again(node, agent, systemctl):
     failed = release(node, "--", "false", status=1)
     assert "nvidia-persistenced (pid 4194400)" in failed
     assert "add --stop-persistenced" in failed
@@ -97,7 +97,7 @@ def test_e3_the_daemon_is_named_stopped_on_request_and_started_again(node, agent
     assert incidents(agent) == []
 
 
-def test_e3_persistence_is_not_enforced_during_a_release_but_after_it(node):
+def test_persistence_is_not_enforced_during_a_release_but_after_it(node):
     node.configure("[group all]\npersistence = on")
     agent = node.start()
     release(node, "--gpus", 0)
@@ -132,7 +132,7 @@ def test_the_daemon_is_never_stopped_on_grace(make_node):
     assert "released" not in states(agent.report())
 
 
-def test_e4_holders_are_found_without_nvml(node):
+def test_holders_are_found_without_nvml(node):
     node.sim("load", 50, "--gpu", 2, "--name", "train", "--cgroup", "/system.slice/job.service/x")
     node.sim("fault", "persistenced", "legacy")
     (node.root / "sys/module/nvidia/holders/nvidia_modeset").touch()

@@ -45,7 +45,7 @@ def test_a_fresh_install_changes_nothing(node):
     assert node.setter_calls() == []
 
 
-def test_i1_gpus_that_come_late_or_start_afresh_get_the_cap(node, other):
+def test_gpus_that_come_late_or_start_afresh_get_the_cap(node, other):
     node.configure(CAPPED + "clocks = 900")
     node.sim("fault", "unlisted", "--gpu", 1)
     agent = node.start()
@@ -61,7 +61,7 @@ def test_i1_gpus_that_come_late_or_start_afresh_get_the_cap(node, other):
     assert agent.metrics().value("gpu_setting_repairs_total", gpu=0, setting="power-limit") >= 3
 
 
-def test_i2_enforce_succeeds_only_once_all_caps_hold_and_stopping_lifts_none(node, other):
+def test_enforce_succeeds_only_once_all_caps_hold_and_stopping_lifts_none(node, other):
     node.configure(CAPPED)
     node.sim("fault", "unlisted", "--gpu", 1)
     assert ("power-limit", 1, "waiting") in step_states(config(node, "enforce", status=1))
@@ -82,7 +82,7 @@ def test_enforce_says_that_there_is_no_driver_yet(node):
         assert done.returncode == 1 and 'driver\'s state is "not-loaded"' in done.stdout
 
 
-def test_i3_an_unsupported_setting_is_reported_once_and_the_rest_apply(node, other):
+def test_an_unsupported_setting_is_reported_once_and_the_rest_apply(node, other):
     node.sim("fault", "refuse-setter", "--call", "SetPowerManagementLimit")
     agent = node.start()
     reply = config(node, "set", "--gpus=0", "--power-limit=400", "--clocks=900", status=1)
@@ -97,7 +97,7 @@ def test_i3_an_unsupported_setting_is_reported_once_and_the_rest_apply(node, oth
     assert agent.log().count("unsupported") == 1
 
 
-def test_i4_an_epilog_restores_the_site_target_and_a_job_keeps_its_own(node, other):
+def test_an_epilog_restores_the_site_target_and_a_job_keeps_its_own(node, other):
     node.configure(CAPPED)
     agent = node.start()
     config(node, "set", "--gpus=0", "--power-limit=700", "--job=4815")
@@ -110,7 +110,7 @@ def test_i4_an_epilog_restores_the_site_target_and_a_job_keeps_its_own(node, oth
     assert config(node, "unset", "--job=4815")["steps"] == []
 
 
-def test_i4_a_rival_writer_is_reported_and_not_fought_for_ever(node, other):
+def test_a_rival_writer_is_reported_and_not_fought_for_ever(node, other):
     node.configure(CAPPED + "[thresholds]\nrival-repairs = 2")
     agent = node.start()
 
@@ -130,7 +130,7 @@ def test_i4_a_rival_writer_is_reported_and_not_fought_for_ever(node, other):
     agent.wait_verdict("ok")
 
 
-def test_i5_a_mode_that_is_not_in_effect_is_pending_and_no_success(node):
+def test_a_mode_that_is_not_in_effect_is_pending_and_no_success(node):
     agent = node.start()
     assert step_states(config(node, "set", "--gpus=0", "--ecc=off", status=1)) == [
         ("ecc", 0, "pending reboot")

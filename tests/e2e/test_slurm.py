@@ -69,7 +69,7 @@ def test_until_drain_is_on_the_hooks_only_say_what_they_would_do(node, agent):
         assert outcome(result) == ("fail", 0) and "would drain" in result["text"]
 
 
-def test_i8_a_failure_is_one_short_line_that_is_saved_and_needs_no_controller(node, scratch):
+def test_a_failure_is_one_short_line_that_is_saved_and_needs_no_controller(node, scratch):
     agent = start(node, DRAIN + f"bin-dir = {scratch}")
     node.sim("fault", "xid", 119, "--gpu", 5)
     report = agent.wait_verdict("fail")
@@ -86,7 +86,7 @@ def test_i8_a_failure_is_one_short_line_that_is_saved_and_needs_no_controller(no
     assert "scontrol was not found" in hook(node, "health")["text"]
 
 
-def test_h1_h3_gpus_are_found_by_minor_number_by_position_or_by_uuid(node):
+def test_gpus_are_found_by_minor_number_by_position_or_by_uuid(node):
     agent = start(node, "")
     gpus = agent.report()["gpus"]
 
@@ -102,7 +102,7 @@ def test_h1_h3_gpus_are_found_by_minor_number_by_position_or_by_uuid(node):
     assert outcome(hook(node, "prolog", "8")) == ("unknown", 0)
 
 
-def test_h1_gres_conf_says_what_slurms_numbers_mean(node, scratch):
+def test_gres_conf_says_what_slurms_numbers_mean(node, scratch):
     agent = start(node, "")
     gpus = agent.report()["gpus"]
     slurmd = {"SLURM_CONF": scratch / "slurm.conf", "SLURMD_NODENAME": "gpu07"}
@@ -126,7 +126,7 @@ def test_h1_gres_conf_says_what_slurms_numbers_mean(node, scratch):
         )
 
 
-def test_h3_a_mig_instance_is_found_by_uuid_and_never_by_guess(make_node):
+def test_a_mig_instance_is_found_by_uuid_and_never_by_guess(make_node):
     node = make_node("--profile", "a100-mig")
     agent = start(node, LEASING.replace("600", "350"))
     gpu = agent.wait_report(lambda report: report["gpus"][2]["mig"])["gpus"][2]
@@ -205,7 +205,7 @@ def sleeper():
         process.wait()
 
 
-def test_i9_leftovers_are_named_on_the_jobs_gpus_and_killed_only_if_asked(node, sleeper):
+def test_leftovers_are_named_on_the_jobs_gpus_and_killed_only_if_asked(node, sleeper):
     agent = start(node, DRAIN + "leftover-wait = 50ms")
     docker, daemon, elsewhere, next_job = (sleeper() for _ in range(4))
     for process, gpu, cgroup in [
@@ -229,7 +229,7 @@ def test_i9_leftovers_are_named_on_the_jobs_gpus_and_killed_only_if_asked(node, 
     assert [p.poll() for p in everyone[1:]] == [None] * 3
 
 
-def test_i7_without_the_agent_a_broken_gpu_and_a_broken_tool_are_told_apart(node):
+def test_without_the_agent_a_broken_gpu_and_a_broken_tool_are_told_apart(node):
     node.configure(DRAIN)
     assert outcome(hook(node, "epilog")) == ("ok", 0)
     node.sim("fault", "no-library")
@@ -241,7 +241,7 @@ def test_i7_without_the_agent_a_broken_gpu_and_a_broken_tool_are_told_apart(node
     assert outcome(hook(node, "epilog", "0,1,2,3,4,5,6,7")) == ("fail", 2)
 
 
-def test_i7_a_frozen_agent_drains_nothing(node):
+def test_a_frozen_agent_drains_nothing(node):
     [pid] = start(node, DRAIN).children("gpukeeld")
     os.kill(pid, signal.SIGSTOP)
     try:
@@ -251,7 +251,7 @@ def test_i7_a_frozen_agent_drains_nothing(node):
     assert result["status"] == 0 and "reading the GPUs directly" in result["text"]
 
 
-def test_i10_warnings_a_bad_file_and_the_kill_switch_all_exit_0(node):
+def test_warnings_a_bad_file_and_the_kill_switch_all_exit_0(node):
     node.sim("fault", "inforom", "--gpu", "all")
     node.configure(DRAIN + "[rules]\ninforom-corrupt = warn")
     assert outcome(hook(node, "prolog")) == ("warn", 0)
@@ -272,7 +272,7 @@ def test_a_hung_driver_fails_the_prolog_before_it_fails_the_node(node):
     assert outcome(hook(node, "prolog")) == ("fail", 2)
 
 
-def test_i6_the_deadline_ends_a_hook_that_is_stuck(node, scratch):
+def test_the_deadline_ends_a_hook_that_is_stuck(node, scratch):
     (scratch / "scontrol").write_text("#!/bin/sh\nexec sleep 600\n")
     (scratch / "scontrol").chmod(0o755)
     node.configure(DRAIN + f"bin-dir = {scratch}")

@@ -123,7 +123,7 @@ def test_the_agent_works_on_what_the_chart_gives_it(api_server, node, member):
         assert agent.request(release.container[probe]["httpGet"]["path"])[0] == 200
 
 
-def test_i12_the_pod_can_read_the_kernel_log_and_keeps_its_state_on_the_host(api_server):
+def test_the_pod_can_read_the_kernel_log_and_keeps_its_state_on_the_host(api_server):
     release = Release(api_server)
     volumes = {volume["name"]: volume for volume in release.pod["volumes"]}
     mounts = {mount["mountPath"]: mount for mount in release.container["volumeMounts"]}

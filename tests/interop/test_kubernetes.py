@@ -99,7 +99,7 @@ def test_the_taint_comes_and_goes_and_leaves_those_of_others(node, member):
     assert list(member.taints().values()) == [theirs]
 
 
-def test_i7_i10_a_warning_or_our_own_failure_taints_nothing(node, member):
+def test_a_warning_or_our_own_failure_taints_nothing(node, member):
     agent = join(node, member, "condition", "taint")
     node.sim("fault", "remap-pending", "--gpu", 1)
     agent.wait_verdict("warn")

@@ -62,7 +62,7 @@ def test_xid_79_drains_the_node_with_its_reason_until_it_has_recovered(node, clu
     slurm.run("srun", "--gres=gpu:8", "true")
 
 
-def test_a7_restarts_after_a_recovery_drain_nothing_again(node, cluster):
+def test_restarts_after_a_recovery_drain_nothing_again(node, cluster):
     slurm, agent = cluster("drain = on")
     node.sim("fault", "xid", 119, "--gpu", 1)
     agent.wait_verdict("fail")
@@ -138,7 +138,7 @@ def test_neither_a_silence_nor_a_pending_reboot_is_a_recovery(node, cluster):
     assert slurm.health() == "resumed the node"
 
 
-def test_h1_with_autodetect_slurm_counts_along_the_bus(node, cluster):
+def test_with_autodetect_slurm_counts_along_the_bus(node, cluster):
     def detect(slurm):
         """Each GPU is a type of its own, so that a job can ask for a certain /dev/nvidiaN."""
         lines = []

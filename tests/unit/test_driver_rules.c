@@ -119,7 +119,7 @@ static void expect_container_problem(struct fixture *fixture)
     assert_int_equal(fixture_verdict(fixture), VERDICT_UNKNOWN);
 }
 
-static void test_i13_denied_devices_are_a_containers_problem(void **state)
+static void test_denied_devices_are_a_containers_problem(void **state)
 {
     struct fixture *fixture = *state;
 
@@ -298,7 +298,7 @@ int main(void)
         FIXTURE_TEST(test_a_fresh_boot_excuses_a_missing_driver_but_not_a_hang),
         FIXTURE_TEST(test_a_missing_module_is_explained),
         FIXTURE_TEST(test_a_host_that_lends_all_its_gpus_needs_no_driver),
-        FIXTURE_TEST(test_i13_denied_devices_are_a_containers_problem),
+        FIXTURE_TEST(test_denied_devices_are_a_containers_problem),
         FIXTURE_TEST(test_another_version_on_disk_warns_and_an_unknown_one_does_not),
         FIXTURE_TEST(test_a_hung_gpu_is_unknown_and_fails_after_a_minute),
         FIXTURE_TEST(test_an_unlisted_gpu_fails_unless_booting_or_bound_elsewhere),

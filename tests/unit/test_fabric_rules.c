@@ -28,7 +28,7 @@ static void set_link(struct fixture *fixture, int gpu, int link, enum link_signa
     fixture->node.gpus[gpu].links[link][signal] = (struct reading){value, 0, READING_VALID};
 }
 
-static void test_a1_links_that_are_still_training_are_no_fault(void **state)
+static void test_links_that_are_still_training_are_no_fault(void **state)
 {
     struct fixture *fixture = *state;
 
@@ -62,7 +62,7 @@ static void test_links_may_train_after_a_reset_too(void **state)
     assert_finding(fixture, "nvlink-down", 2, SEVERITY_FAIL, ACTION_RESET_GPU);
 }
 
-static void test_a2_a_card_without_a_bridge_is_healthy_and_one_that_lost_it_is_not(void **state)
+static void test_a_card_without_a_bridge_is_healthy_and_one_that_lost_it_is_not(void **state)
 {
     struct fixture *fixture = *state;
 
@@ -79,7 +79,7 @@ static void test_a2_a_card_without_a_bridge_is_healthy_and_one_that_lost_it_is_n
     assert_null(fixture_finding(fixture, "nvlink-down", 2));
 }
 
-static void test_b6_an_sxm_gpu_without_links_fails_at_first_sight(void **state)
+static void test_an_sxm_gpu_without_links_fails_at_first_sight(void **state)
 {
     struct fixture *fixture = *state;
 
@@ -142,7 +142,7 @@ static void test_nothing_is_said_of_nvlink_on_a_card_without_it(void **state)
     assert_null(fixture_unchecked(fixture, "abric"));
 }
 
-static void test_a12_old_link_errors_are_ignored_and_an_odd_vbios_is_reported(void **state)
+static void test_old_link_errors_are_ignored_and_an_odd_vbios_is_reported(void **state)
 {
     struct fixture *fixture = *state;
 
@@ -208,7 +208,7 @@ static void test_a_high_bit_error_rate_warns(void **state)
     assert_int_equal(fixture->assessment.finding_count, 1);
 }
 
-static void test_a10_an_h100_needs_its_fabric_manager_and_a_gb200_has_none(void **state)
+static void test_an_h100_needs_its_fabric_manager_and_a_gb200_has_none(void **state)
 {
     struct fixture *fixture = *state;
 
@@ -225,7 +225,7 @@ static void test_a10_an_h100_needs_its_fabric_manager_and_a_gb200_has_none(void 
     assert_no_findings(fixture);
 }
 
-static void test_a3_imex_matters_only_when_the_driver_asks_for_it(void **state)
+static void test_imex_matters_only_when_the_driver_asks_for_it(void **state)
 {
     struct fixture *fixture = *state;
 
@@ -258,7 +258,7 @@ static void test_a_fabric_manager_of_another_version_is_the_one_cause(void **sta
     assert_int_equal(fixture->assessment.finding_count, 1);
 }
 
-static void test_b5_a_stuck_or_failed_registration_fails(void **state)
+static void test_a_stuck_or_failed_registration_fails(void **state)
 {
     struct fixture *fixture = *state;
 
@@ -275,7 +275,7 @@ static void test_b5_a_stuck_or_failed_registration_fails(void **state)
     assert_finding(fixture, "fabric-state", 0, SEVERITY_FAIL, ACTION_FIX_DRIVER);
 }
 
-static void test_b5_a_fabric_manager_in_a_container_passes(void **state)
+static void test_a_fabric_manager_in_a_container_passes(void **state)
 {
     struct fixture *fixture = *state;
 
@@ -310,23 +310,23 @@ static void test_a_bad_route_fails_only_a_gpu_that_stands_out(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        FIXTURE_TEST(test_a1_links_that_are_still_training_are_no_fault),
+        FIXTURE_TEST(test_links_that_are_still_training_are_no_fault),
         FIXTURE_TEST(test_links_may_train_after_a_reset_too),
-        FIXTURE_TEST(test_a2_a_card_without_a_bridge_is_healthy_and_one_that_lost_it_is_not),
-        FIXTURE_TEST(test_b6_an_sxm_gpu_without_links_fails_at_first_sight),
+        FIXTURE_TEST(test_a_card_without_a_bridge_is_healthy_and_one_that_lost_it_is_not),
+        FIXTURE_TEST(test_an_sxm_gpu_without_links_fails_at_first_sight),
         FIXTURE_TEST(test_links_that_are_down_on_the_whole_board_are_found),
         FIXTURE_TEST(test_a_guest_with_part_of_a_board_is_healthy),
         FIXTURE_TEST(test_links_are_not_judged_under_mig_or_towards_a_lost_gpu),
         FIXTURE_TEST(test_nothing_is_said_of_nvlink_on_a_card_without_it),
-        FIXTURE_TEST(test_a12_old_link_errors_are_ignored_and_an_odd_vbios_is_reported),
+        FIXTURE_TEST(test_old_link_errors_are_ignored_and_an_odd_vbios_is_reported),
         FIXTURE_TEST(test_rising_link_errors_warn_and_then_fail),
         FIXTURE_TEST(test_a_link_that_becomes_readable_brings_no_new_errors),
         FIXTURE_TEST(test_a_high_bit_error_rate_warns),
-        FIXTURE_TEST(test_a10_an_h100_needs_its_fabric_manager_and_a_gb200_has_none),
-        FIXTURE_TEST(test_a3_imex_matters_only_when_the_driver_asks_for_it),
+        FIXTURE_TEST(test_an_h100_needs_its_fabric_manager_and_a_gb200_has_none),
+        FIXTURE_TEST(test_imex_matters_only_when_the_driver_asks_for_it),
         FIXTURE_TEST(test_a_fabric_manager_of_another_version_is_the_one_cause),
-        FIXTURE_TEST(test_b5_a_stuck_or_failed_registration_fails),
-        FIXTURE_TEST(test_b5_a_fabric_manager_in_a_container_passes),
+        FIXTURE_TEST(test_a_stuck_or_failed_registration_fails),
+        FIXTURE_TEST(test_a_fabric_manager_in_a_container_passes),
         FIXTURE_TEST(test_a_bad_route_fails_only_a_gpu_that_stands_out),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -105,7 +105,7 @@ static void test_a_flickering_slowdown_lasts_but_a_blip_does_not_outlast_the_hol
     assert_no_findings(fixture);
 }
 
-static void test_a4_an_hour_at_the_power_cap_is_no_finding(void **state)
+static void test_an_hour_at_the_power_cap_is_no_finding(void **state)
 {
     struct fixture *fixture = *state;
 
@@ -120,7 +120,7 @@ static void test_a4_an_hour_at_the_power_cap_is_no_finding(void **state)
     }
 }
 
-static void test_b1_the_power_brake_fails_on_the_third_sample(void **state)
+static void test_the_power_brake_fails_on_the_third_sample(void **state)
 {
     struct fixture *fixture = *state;
 
@@ -171,7 +171,7 @@ static void test_a_foreign_power_limit_and_a_low_clock_are_information(void **st
     assert_int_equal(fixture->assessment.finding_count, 2);
 }
 
-static void test_g9_a_vgpu_guest_passes_and_says_what_it_cannot_see(void **state)
+static void test_a_vgpu_guest_passes_and_says_what_it_cannot_see(void **state)
 {
     struct fixture *fixture = *state;
     struct gpu *gpu = fixture->node.gpus;
@@ -195,11 +195,11 @@ int main(void)
         FIXTURE_TEST(test_without_limits_only_extreme_heat_is_judged),
         FIXTURE_TEST(test_the_drivers_thermal_flag_needs_a_second_sign),
         FIXTURE_TEST(test_a_flickering_slowdown_lasts_but_a_blip_does_not_outlast_the_hold),
-        FIXTURE_TEST(test_a4_an_hour_at_the_power_cap_is_no_finding),
-        FIXTURE_TEST(test_b1_the_power_brake_fails_on_the_third_sample),
+        FIXTURE_TEST(test_an_hour_at_the_power_cap_is_no_finding),
+        FIXTURE_TEST(test_the_power_brake_fails_on_the_third_sample),
         FIXTURE_TEST(test_an_unexplained_hardware_slowdown_warns_unless_idle),
         FIXTURE_TEST(test_a_foreign_power_limit_and_a_low_clock_are_information),
-        FIXTURE_TEST(test_g9_a_vgpu_guest_passes_and_says_what_it_cannot_see),
+        FIXTURE_TEST(test_a_vgpu_guest_passes_and_says_what_it_cannot_see),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -77,7 +77,7 @@ static const struct incident *incident(const struct scene *scene, int64_t number
     return found;
 }
 
-static void test_b2_an_error_storm_does_not_clear_because_the_drained_gpu_went_quiet(void **state)
+static void test_an_error_storm_does_not_clear_because_the_drained_gpu_went_quiet(void **state)
 {
     struct scene *scene = *state;
 
@@ -96,7 +96,7 @@ static void test_b2_an_error_storm_does_not_clear_because_the_drained_gpu_went_q
     assert_int_equal(scene->news[NEWS_OPENED], 1);
 }
 
-static void test_a8_a_flapping_fault_is_one_incident_until_it_has_been_quiet(void **state)
+static void test_a_flapping_fault_is_one_incident_until_it_has_been_quiet(void **state)
 {
     struct scene *scene = *state;
 
@@ -111,7 +111,7 @@ static void test_a8_a_flapping_fault_is_one_incident_until_it_has_been_quiet(voi
     assert_int_equal(scene->news[NEWS_CLOSED], 1);
 }
 
-static void test_b1_a_blip_that_does_not_last_opens_nothing(void **state)
+static void test_a_blip_that_does_not_last_opens_nothing(void **state)
 {
     struct scene *scene = *state;
 
@@ -138,7 +138,7 @@ static void test_a_reading_that_cannot_be_had_clears_nothing(void **state)
     assert_int_equal(sample(scene), VERDICT_OK);
 }
 
-static void test_a1_the_grace_after_a_reboot_does_not_clear_a_dead_link(void **state)
+static void test_the_grace_after_a_reboot_does_not_clear_a_dead_link(void **state)
 {
     struct scene *scene = *state;
     struct node *node = &scene->fixture->node;
@@ -204,7 +204,7 @@ static void test_a_silence_covers_only_its_model_and_expires(void **state)
     assert_int_equal(scene->watch->silences.count, 0);
 }
 
-static void test_a5_switching_a_rule_off_ends_its_incident(void **state)
+static void test_switching_a_rule_off_ends_its_incident(void **state)
 {
     struct scene *scene = *state;
     struct policy *policy = &scene->watch->config.policy;
@@ -266,15 +266,15 @@ static void test_questions_to_history_stay_limited_while_many_incidents_open(voi
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        SCENE_TEST(test_b2_an_error_storm_does_not_clear_because_the_drained_gpu_went_quiet),
-        SCENE_TEST(test_a8_a_flapping_fault_is_one_incident_until_it_has_been_quiet),
-        SCENE_TEST(test_b1_a_blip_that_does_not_last_opens_nothing),
+        SCENE_TEST(test_an_error_storm_does_not_clear_because_the_drained_gpu_went_quiet),
+        SCENE_TEST(test_a_flapping_fault_is_one_incident_until_it_has_been_quiet),
+        SCENE_TEST(test_a_blip_that_does_not_last_opens_nothing),
         SCENE_TEST(test_a_reading_that_cannot_be_had_clears_nothing),
-        SCENE_TEST(test_a1_the_grace_after_a_reboot_does_not_clear_a_dead_link),
+        SCENE_TEST(test_the_grace_after_a_reboot_does_not_clear_a_dead_link),
         SCENE_TEST(test_an_incident_follows_its_card_and_ends_with_it),
         SCENE_TEST(test_a_resolved_count_is_new_evidence_when_it_rises),
         SCENE_TEST(test_a_silence_covers_only_its_model_and_expires),
-        SCENE_TEST(test_a5_switching_a_rule_off_ends_its_incident),
+        SCENE_TEST(test_switching_a_rule_off_ends_its_incident),
         SCENE_TEST(test_mild_incidents_make_room_before_grave_ones),
         SCENE_TEST(test_questions_to_history_stay_limited_while_many_incidents_open),
     };

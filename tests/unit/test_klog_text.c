@@ -111,7 +111,7 @@ static void test_journal_message_may_be_bytes(void **state)
     expect_total(line.data, EVENT_XID, 31, 1);
 }
 
-static void test_d5_message_of_several_lines_arrives_in_five_ways(void **state)
+static void test_message_of_several_lines_arrives_in_five_ways(void **state)
 {
 #define BROKEN(gap)                                              \
     "NVRM: The NVIDIA GPU 0000:b3:00.0" gap                      \
@@ -250,7 +250,7 @@ static void test_process_name_decides_nothing(void **state)
     assert_string_equal(event.process.name, "previous Xid 79");
 }
 
-static void test_d6_records_from_user_space_are_injected(void **state)
+static void test_records_from_user_space_are_injected(void **state)
 {
     static const char *const logs[] = {
         "12,1,2,-;" FALL,
@@ -322,7 +322,7 @@ static void test_time_is_exact_only_with_year_and_zone(void **state)
     assert_string_equal(event.stamp, "Sa Okt 12 18:35:32 2024");
 }
 
-static void test_d9_log_names_host_driver_and_gpus(void **state)
+static void test_log_names_host_driver_and_gpus(void **state)
 {
     AUTO_NODE struct node node = {0};
 
@@ -387,16 +387,16 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_every_wrapper_is_peeled),
         cmocka_unit_test(test_journal_message_may_be_bytes),
-        cmocka_unit_test(test_d5_message_of_several_lines_arrives_in_five_ways),
+        cmocka_unit_test(test_message_of_several_lines_arrives_in_five_ways),
         cmocka_unit_test(test_every_message_is_recognised),
         cmocka_unit_test(test_look_alikes_and_forgeries_are_no_events),
         cmocka_unit_test(test_process_name_decides_nothing),
-        cmocka_unit_test(test_d6_records_from_user_space_are_injected),
+        cmocka_unit_test(test_records_from_user_space_are_injected),
         cmocka_unit_test(test_one_occurrence_in_several_lines_counts_once),
         cmocka_unit_test(test_repeated_sections_and_files_count_once),
         cmocka_unit_test(test_fault_of_an_earlier_boot_is_marked),
         cmocka_unit_test(test_time_is_exact_only_with_year_and_zone),
-        cmocka_unit_test(test_d9_log_names_host_driver_and_gpus),
+        cmocka_unit_test(test_log_names_host_driver_and_gpus),
         cmocka_unit_test(test_healthy_log_is_a_log_and_prose_is_not),
         cmocka_unit_test(test_damaged_logs_are_survived),
     };

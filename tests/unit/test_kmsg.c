@@ -54,7 +54,7 @@ static int64_t latest_wall_ms(const struct node *node)
     return event_log_latest(&node->events, EVENT_XID, node->gpus[0].id.pci)->last_wall_ms;
 }
 
-static void test_d2_backlog_is_dated_by_the_boot_and_news_by_the_clock(void **state)
+static void test_backlog_is_dated_by_the_boot_and_news_by_the_clock(void **state)
 {
     struct node *node = node_of(state);
     AUTO(unfollow) struct followed log = follow();
@@ -71,7 +71,7 @@ static void test_d2_backlog_is_dated_by_the_boot_and_news_by_the_clock(void **st
     assert_int_equal(node->events.lost_records, 0);
 }
 
-static void test_d3_gap_in_sequence_is_lost_records(void **state)
+static void test_gap_in_sequence_is_lost_records(void **state)
 {
     struct node *node = node_of(state);
     AUTO(unfollow) struct followed log = follow();
@@ -106,7 +106,7 @@ static void test_unreadable_log_is_an_error(void **state)
     unfollow(&log);
 }
 
-static void test_d6_only_a_gpu_that_fell_is_added_and_keeps_its_name(void **state)
+static void test_only_a_gpu_that_fell_is_added_and_keeps_its_name(void **state)
 {
     struct node *node = node_of(state);
 
@@ -119,7 +119,7 @@ static void test_d6_only_a_gpu_that_fell_is_added_and_keeps_its_name(void **stat
     assert_string_equal(node->gpus[8].id.serial, "165");
 }
 
-static void test_c4_nvml_and_log_count_once_in_either_order(void **state)
+static void test_nvml_and_log_count_once_in_either_order(void **state)
 {
     struct node *node = node_of(state);
     struct pci_address pci = node->gpus[0].id.pci;
@@ -152,7 +152,7 @@ static void test_a_late_echo_from_nvml_is_no_new_evidence(void **state)
     assert_int_equal(node->events.tallies[0].last_wall_ms, logged_ms + SECOND_MS);
 }
 
-static void test_d4_storm_is_one_tally_with_the_right_count(void **state)
+static void test_storm_is_one_tally_with_the_right_count(void **state)
 {
     struct node *node = node_of(state);
     struct event event = {.kind = EVENT_XID, .pci = node->gpus[0].id.pci, .code = 95};
@@ -200,14 +200,14 @@ static void test_catalogue_answers_for_every_code(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        FIXTURE_TEST(test_d2_backlog_is_dated_by_the_boot_and_news_by_the_clock),
-        FIXTURE_TEST(test_d3_gap_in_sequence_is_lost_records),
+        FIXTURE_TEST(test_backlog_is_dated_by_the_boot_and_news_by_the_clock),
+        FIXTURE_TEST(test_gap_in_sequence_is_lost_records),
         FIXTURE_TEST(test_partial_overlong_and_truncated_files_are_followed),
         FIXTURE_TEST(test_unreadable_log_is_an_error),
-        FIXTURE_TEST(test_d6_only_a_gpu_that_fell_is_added_and_keeps_its_name),
-        FIXTURE_TEST(test_c4_nvml_and_log_count_once_in_either_order),
+        FIXTURE_TEST(test_only_a_gpu_that_fell_is_added_and_keeps_its_name),
+        FIXTURE_TEST(test_nvml_and_log_count_once_in_either_order),
         FIXTURE_TEST(test_a_late_echo_from_nvml_is_no_new_evidence),
-        FIXTURE_TEST(test_d4_storm_is_one_tally_with_the_right_count),
+        FIXTURE_TEST(test_storm_is_one_tally_with_the_right_count),
         FIXTURE_TEST(test_full_log_keeps_grave_events_and_all_totals),
         FIXTURE_TEST(test_catalogue_answers_for_every_code),
     };

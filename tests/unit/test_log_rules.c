@@ -32,7 +32,7 @@ static void judge_saved(struct fixture *f, const char *text)
     judge_node(&f->node, &f->policy, &f->assessment);
 }
 
-static void test_d1_burst_is_one_finding_that_names_its_cause(void **state)
+static void test_burst_is_one_finding_that_names_its_cause(void **state)
 {
     struct fixture *f = *state;
 
@@ -75,7 +75,7 @@ static void test_fall_does_not_claim_what_followed_another_gpus_fault(void **sta
                         "Xid 154 (the driver asks for a reset); Xid 45");
 }
 
-static void test_d5_fall_and_lost_gpu_are_one_finding(void **state)
+static void test_fall_and_lost_gpu_are_one_finding(void **state)
 {
     struct fixture *f = *state;
 
@@ -95,7 +95,7 @@ static void test_d5_fall_and_lost_gpu_are_one_finding(void **state)
     assert_contains(finding->evidence[1], "before it: PCIe error");
 }
 
-static void test_a5_contained_error_restarts_the_job_and_109_resets(void **state)
+static void test_contained_error_restarts_the_job_and_109_resets(void **state)
 {
     struct fixture *f = *state;
 
@@ -125,7 +125,7 @@ static void test_xid_154_decides_the_action_but_is_not_the_cause(void **state)
     assert_int_equal(assert_finding(f, "xid", 1, SEVERITY_FAIL, ACTION_RESET_GPU)->code, 94);
 }
 
-static void test_a11_nvlink5_is_judged_by_its_line(void **state)
+static void test_nvlink5_is_judged_by_its_line(void **state)
 {
     struct fixture *f = *state;
 
@@ -138,7 +138,7 @@ static void test_a11_nvlink5_is_judged_by_its_line(void **state)
     assert_finding(f, "xid", 2, SEVERITY_INFO, ACTION_NONE);
 }
 
-static void test_d7_cancellations_whose_cause_is_gone_are_one_finding(void **state)
+static void test_cancellations_whose_cause_is_gone_are_one_finding(void **state)
 {
     struct fixture *f = *state;
 
@@ -149,7 +149,7 @@ static void test_d7_cancellations_whose_cause_is_gone_are_one_finding(void **sta
                     "Xid 149");
 }
 
-static void test_d8_process_in_a_gsp_timeout_is_only_affected(void **state)
+static void test_process_in_a_gsp_timeout_is_only_affected(void **state)
 {
     struct fixture *f = *state;
 
@@ -159,7 +159,7 @@ static void test_d8_process_in_a_gsp_timeout_is_only_affected(void **state)
     assert_null(strstr(finding->summary, "nvidia-smi"));
 }
 
-static void test_d11_renter_is_sent_to_the_provider(void **state)
+static void test_renter_is_sent_to_the_provider(void **state)
 {
     struct fixture *f = *state;
 
@@ -243,7 +243,7 @@ static void test_without_a_store_a_fault_that_nvml_denies_only_warns(void **stat
     assert_finding(f, "xid", 0, SEVERITY_FAIL, ACTION_RESET_GPU);
 }
 
-static void test_a12_only_a_fatal_sxid_fails(void **state)
+static void test_only_a_fatal_sxid_fails(void **state)
 {
     struct fixture *f = *state;
 
@@ -387,21 +387,21 @@ static void test_saved_log_is_judged_whole(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        FIXTURE_TEST(test_d1_burst_is_one_finding_that_names_its_cause),
+        FIXTURE_TEST(test_burst_is_one_finding_that_names_its_cause),
         FIXTURE_TEST(test_separate_faults_stay_separate),
         FIXTURE_TEST(test_fall_does_not_claim_what_followed_another_gpus_fault),
-        FIXTURE_TEST(test_d5_fall_and_lost_gpu_are_one_finding),
-        FIXTURE_TEST(test_a5_contained_error_restarts_the_job_and_109_resets),
+        FIXTURE_TEST(test_fall_and_lost_gpu_are_one_finding),
+        FIXTURE_TEST(test_contained_error_restarts_the_job_and_109_resets),
         FIXTURE_TEST(test_xid_154_decides_the_action_but_is_not_the_cause),
-        FIXTURE_TEST(test_a11_nvlink5_is_judged_by_its_line),
-        FIXTURE_TEST(test_d7_cancellations_whose_cause_is_gone_are_one_finding),
-        FIXTURE_TEST(test_d8_process_in_a_gsp_timeout_is_only_affected),
-        FIXTURE_TEST(test_d11_renter_is_sent_to_the_provider),
+        FIXTURE_TEST(test_nvlink5_is_judged_by_its_line),
+        FIXTURE_TEST(test_cancellations_whose_cause_is_gone_are_one_finding),
+        FIXTURE_TEST(test_process_in_a_gsp_timeout_is_only_affected),
+        FIXTURE_TEST(test_renter_is_sent_to_the_provider),
         FIXTURE_TEST(test_unknown_code_warns),
         FIXTURE_TEST(test_application_xids_warn_only_when_users_differ_on_one_gpu),
         FIXTURE_TEST(test_fault_stands_until_a_recovery_and_can_come_back),
         FIXTURE_TEST(test_without_a_store_a_fault_that_nvml_denies_only_warns),
-        FIXTURE_TEST(test_a12_only_a_fatal_sxid_fails),
+        FIXTURE_TEST(test_only_a_fatal_sxid_fails),
         FIXTURE_TEST(test_aer_counts_only_on_the_way_to_a_gpu),
         FIXTURE_TEST(test_reset_notice_and_power_cable_fail_without_an_xid),
         FIXTURE_TEST(test_failed_start_counts_while_the_gpu_is_silent),

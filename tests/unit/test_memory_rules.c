@@ -125,7 +125,7 @@ static void test_without_ecc_corruption_cannot_be_seen(void **state)
     assert_no_findings(fixture);
 }
 
-static void test_b2_a_storm_is_counted_exactly_and_only_load_can_clear_it(void **state)
+static void test_a_storm_is_counted_exactly_and_only_load_can_clear_it(void **state)
 {
     struct fixture *fixture = *state;
 
@@ -196,7 +196,7 @@ static void test_one_burst_of_corrected_errors_is_no_trend(void **state)
     assert_no_findings(fixture);
 }
 
-static void test_a6_a_remap_is_history_when_done_and_a_fault_when_failed(void **state)
+static void test_a_remap_is_history_when_done_and_a_fault_when_failed(void **state)
 {
     struct fixture *fixture = *state;
 
@@ -220,7 +220,7 @@ static void test_a6_a_remap_is_history_when_done_and_a_fault_when_failed(void **
     assert_int_equal(fixture->assessment.finding_count, 1);
 }
 
-static void test_j3_an_rma_candidate_quotes_its_flag_and_promises_nothing(void **state)
+static void test_an_rma_candidate_quotes_its_flag_and_promises_nothing(void **state)
 {
     struct fixture *fixture = *state;
 
@@ -375,7 +375,7 @@ static void test_memory_that_outlives_its_process_warns(void **state)
     assert_non_null(fixture_unchecked(fixture, "dead processes"));
 }
 
-static void test_a13_reserved_memory_is_not_a_leftover(void **state)
+static void test_reserved_memory_is_not_a_leftover(void **state)
 {
     struct fixture *fixture = *state;
 
@@ -387,7 +387,7 @@ static void test_a13_reserved_memory_is_not_a_leftover(void **state)
     assert_no_findings(fixture);
 }
 
-static void test_g7_unowned_memory_on_grace_is_file_cache(void **state)
+static void test_unowned_memory_on_grace_is_file_cache(void **state)
 {
     struct fixture *fixture = *state;
 
@@ -398,7 +398,7 @@ static void test_g7_unowned_memory_on_grace_is_file_cache(void **state)
     assert_int_equal(fixture->assessment.finding_count, 1);
 }
 
-static void test_g4_the_hosts_memory_on_gb10_is_not_judged(void **state)
+static void test_the_hosts_memory_on_gb10_is_not_judged(void **state)
 {
     struct fixture *fixture = *state;
 
@@ -417,13 +417,13 @@ int main(void)
         FIXTURE_TEST(test_an_uncorrectable_error_fails_at_first_sight),
         FIXTURE_TEST(test_a_contained_error_leaves_the_gpu_in_service),
         FIXTURE_TEST(test_without_ecc_corruption_cannot_be_seen),
-        FIXTURE_TEST(test_b2_a_storm_is_counted_exactly_and_only_load_can_clear_it),
+        FIXTURE_TEST(test_a_storm_is_counted_exactly_and_only_load_can_clear_it),
         FIXTURE_TEST(test_a_few_corrected_errors_are_normal_and_more_warn),
         FIXTURE_TEST(test_one_sample_has_no_rate_but_a_huge_count_warns),
         FIXTURE_TEST(test_corrected_errors_warn_when_they_gather_pace),
         FIXTURE_TEST(test_one_burst_of_corrected_errors_is_no_trend),
-        FIXTURE_TEST(test_a6_a_remap_is_history_when_done_and_a_fault_when_failed),
-        FIXTURE_TEST(test_j3_an_rma_candidate_quotes_its_flag_and_promises_nothing),
+        FIXTURE_TEST(test_a_remap_is_history_when_done_and_a_fault_when_failed),
+        FIXTURE_TEST(test_an_rma_candidate_quotes_its_flag_and_promises_nothing),
         FIXTURE_TEST(test_hidden_repairs_are_listed_with_the_reason),
         FIXTURE_TEST(test_retired_pages_warn_near_the_limit_and_fail_at_it),
         FIXTURE_TEST(test_many_retired_pages_fail_only_while_they_grow),
@@ -432,9 +432,9 @@ int main(void)
         FIXTURE_TEST(test_steady_growth_is_a_leak_until_it_stops),
         FIXTURE_TEST(test_full_memory_and_harmless_growth_are_no_leak),
         FIXTURE_TEST(test_memory_that_outlives_its_process_warns),
-        FIXTURE_TEST(test_a13_reserved_memory_is_not_a_leftover),
-        FIXTURE_TEST(test_g7_unowned_memory_on_grace_is_file_cache),
-        FIXTURE_TEST(test_g4_the_hosts_memory_on_gb10_is_not_judged),
+        FIXTURE_TEST(test_reserved_memory_is_not_a_leftover),
+        FIXTURE_TEST(test_unowned_memory_on_grace_is_file_cache),
+        FIXTURE_TEST(test_the_hosts_memory_on_gb10_is_not_judged),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

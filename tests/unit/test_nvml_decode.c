@@ -23,7 +23,7 @@ static void test_a_field_is_decoded_by_the_type_that_it_claims(void **state)
                 54000000001.0);
 }
 
-static void test_g1_a_sentinel_is_no_reading_at_any_scale(void **state)
+static void test_a_sentinel_is_no_reading_at_any_scale(void **state)
 {
     static const nv_field sentinels[] = {
         {.type = NV_TYPE_U32, .value.u32 = UINT_MAX},
@@ -93,7 +93,7 @@ static void test_renumbered_fields_follow_the_driver(void **state)
     }
 }
 
-static void test_g3_process_records_have_the_size_that_the_driver_writes(void **state)
+static void test_process_records_have_the_size_that_the_driver_writes(void **state)
 {
     assert_int_equal(nv_process_stride(nv_release_parse("530.41.03"), 3), 24);
     assert_int_equal(nv_process_stride(nv_release_parse("535.54.03"), 3), 32);
@@ -102,7 +102,7 @@ static void test_g3_process_records_have_the_size_that_the_driver_writes(void **
     assert_int_equal(nv_process_stride(nv_release_parse("440.33.01"), 1), 16);
 }
 
-static void test_g2_unavailable_process_memory_is_unknown(void **state)
+static void test_unavailable_process_memory_is_unknown(void **state)
 {
     struct process process;
 
@@ -135,12 +135,12 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_field_is_decoded_by_the_type_that_it_claims),
-        cmocka_unit_test(test_g1_a_sentinel_is_no_reading_at_any_scale),
+        cmocka_unit_test(test_a_sentinel_is_no_reading_at_any_scale),
         cmocka_unit_test(test_bit_error_rates_are_unpacked),
         cmocka_unit_test(test_fabric_health_tells_false_from_unreported),
         cmocka_unit_test(test_renumbered_fields_follow_the_driver),
-        cmocka_unit_test(test_g3_process_records_have_the_size_that_the_driver_writes),
-        cmocka_unit_test(test_g2_unavailable_process_memory_is_unknown),
+        cmocka_unit_test(test_process_records_have_the_size_that_the_driver_writes),
+        cmocka_unit_test(test_unavailable_process_memory_is_unknown),
         cmocka_unit_test(test_each_of_the_drivers_signals_has_one_first_choice),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -60,7 +60,7 @@ static void test_periods_are_kept_whatever_the_interval(void **state)
     }
 }
 
-static void test_f4_costly_calls_are_stretched_to_the_budget_and_cheap_ones_are_not(void **state)
+static void test_costly_calls_are_stretched_to_the_budget_and_cheap_ones_are_not(void **state)
 {
     struct bench bench = {{SECOND_MS}};
     size_t cheap = add_tasks(&bench, 40, 0, 12000);
@@ -93,7 +93,7 @@ static void test_one_slow_call_stretches_nothing(void **state)
     assert_int_equal(bench.runs[cheap], 10);
 }
 
-static void test_f8_a_refused_task_rests_and_a_faulty_constant_comes_back_early(void **state)
+static void test_a_refused_task_rests_and_a_faulty_constant_comes_back_early(void **state)
 {
     struct bench bench = {{SECOND_MS}};
     size_t refused = add_tasks(&bench, 1, 0, 1000), faulty = add_tasks(&bench, 1, MINUTE_MS, 1000);
@@ -114,7 +114,7 @@ static void test_cycles_do_not_drift_and_missed_ones_are_skipped(void **state)
     assert_int_equal(nv_schedule_next_ms(&schedule, 11500), 12007);
 }
 
-static void test_d8_pauses_double_up_to_a_minute(void **state)
+static void test_pauses_double_up_to_a_minute(void **state)
 {
     static const int64_t lengths_ms[] = {5000, 10000, 20000, 40000, 60000, 60000};
     struct nv_pause pause = {0};
@@ -129,12 +129,12 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_periods_are_kept_whatever_the_interval),
-        cmocka_unit_test(test_f4_costly_calls_are_stretched_to_the_budget_and_cheap_ones_are_not),
+        cmocka_unit_test(test_costly_calls_are_stretched_to_the_budget_and_cheap_ones_are_not),
         cmocka_unit_test(test_no_task_starves),
         cmocka_unit_test(test_one_slow_call_stretches_nothing),
-        cmocka_unit_test(test_f8_a_refused_task_rests_and_a_faulty_constant_comes_back_early),
+        cmocka_unit_test(test_a_refused_task_rests_and_a_faulty_constant_comes_back_early),
         cmocka_unit_test(test_cycles_do_not_drift_and_missed_ones_are_skipped),
-        cmocka_unit_test(test_d8_pauses_double_up_to_a_minute),
+        cmocka_unit_test(test_pauses_double_up_to_a_minute),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -247,7 +247,7 @@ static void test_an_old_library_is_read_through_the_fallbacks(void **state)
         assert_int_not_equal(device->readings[signal].state, READING_UNREAD);
 }
 
-static void test_b4_a_fault_is_named_for_as_long_as_it_lasts(void **state)
+static void test_a_fault_is_named_for_as_long_as_it_lasts(void **state)
 {
     static const struct {
         nv_return result;
@@ -278,7 +278,7 @@ static void test_b4_a_fault_is_named_for_as_long_as_it_lasts(void **state)
     assert_reads(device->readings[SIGNAL_INFOROM_CORRUPT], 1);
 }
 
-static void test_f8_refusals_rest_and_guests_skip_physical_queries(void **state)
+static void test_refusals_rest_and_guests_skip_physical_queries(void **state)
 {
     FOR_EACH(gpu, fake.gpus) {
         gpu->power_result = NV_ERROR_NO_PERMISSION;
@@ -293,7 +293,7 @@ static void test_f8_refusals_rest_and_guests_skip_physical_queries(void **state)
     assert_int_equal(calls_of(NV_DeviceGetRetiredPagesPendingStatus), 0);
 }
 
-static void test_b9_a_lost_gpu_gets_one_call_a_cycle_and_is_identified_on_return(void **state)
+static void test_a_lost_gpu_gets_one_call_a_cycle_and_is_identified_on_return(void **state)
 {
     const struct nv_device *devices = start();
 
@@ -381,7 +381,7 @@ static void test_a_failed_start_names_its_cause(void **state)
     }
 }
 
-static void test_d8_a_gpu_is_left_alone_after_xid_119_and_its_readings_go_stale(void **state)
+static void test_a_gpu_is_left_alone_after_xid_119_and_its_readings_go_stale(void **state)
 {
     const struct nv_device *devices = start();
 
@@ -417,7 +417,7 @@ static void test_a_very_slow_call_earns_a_short_pause(void **state)
     assert_reads(device->readings[SIGNAL_POWER], 250);
 }
 
-static void test_f6_the_inforom_is_validated_at_start_and_then_hourly_when_idle(void **state)
+static void test_the_inforom_is_validated_at_start_and_then_hourly_when_idle(void **state)
 {
     fake.count = 1;
     fake.gpus[0].utilization = 100;
@@ -433,7 +433,7 @@ static void test_f6_the_inforom_is_validated_at_start_and_then_hourly_when_idle(
     assert_reads(device->readings[SIGNAL_INFOROM_CORRUPT], 1);
 }
 
-static void test_f6_a_single_look_spares_a_busy_gpus_inforom(void **state)
+static void test_a_single_look_spares_a_busy_gpus_inforom(void **state)
 {
     fake.gpus[0].process_count = 1;
     const struct nv_device *devices = start_with((struct nv_options){0});
@@ -463,7 +463,7 @@ static void test_long_process_lists_are_fetched_and_merged(void **state)
     assert_int_equal(device->processes[199].pid, 299);
 }
 
-static void test_g6_a_jetson_gives_no_readings(void **state)
+static void test_a_jetson_gives_no_readings(void **state)
 {
     fake.gpus[0].model = "Orin (nvgpu)";
     assert_int_equal(start()->readings[SIGNAL_POWER].state, READING_UNSUPPORTED);
@@ -488,20 +488,20 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(test_an_old_library_is_read_through_the_fallbacks),
-        TEST(test_b4_a_fault_is_named_for_as_long_as_it_lasts),
-        TEST(test_f8_refusals_rest_and_guests_skip_physical_queries),
-        TEST(test_b9_a_lost_gpu_gets_one_call_a_cycle_and_is_identified_on_return),
+        TEST(test_a_fault_is_named_for_as_long_as_it_lasts),
+        TEST(test_refusals_rest_and_guests_skip_physical_queries),
+        TEST(test_a_lost_gpu_gets_one_call_a_cycle_and_is_identified_on_return),
         TEST(test_another_card_behind_a_handle_is_identified),
         TEST(test_a_refused_handle_stops_no_other_and_is_tried_again),
         TEST(test_every_sign_of_a_reloaded_driver_ends_the_session),
         TEST(test_a_failed_start_names_its_cause),
-        TEST(test_d8_a_gpu_is_left_alone_after_xid_119_and_its_readings_go_stale),
+        TEST(test_a_gpu_is_left_alone_after_xid_119_and_its_readings_go_stale),
         TEST(test_a_very_slow_call_earns_a_short_pause),
-        TEST(test_f6_the_inforom_is_validated_at_start_and_then_hourly_when_idle),
-        TEST(test_f6_a_single_look_spares_a_busy_gpus_inforom),
+        TEST(test_the_inforom_is_validated_at_start_and_then_hourly_when_idle),
+        TEST(test_a_single_look_spares_a_busy_gpus_inforom),
         TEST(test_links_under_mig_are_unknown_rather_than_down),
         TEST(test_long_process_lists_are_fetched_and_merged),
-        TEST(test_g6_a_jetson_gives_no_readings),
+        TEST(test_a_jetson_gives_no_readings),
         TEST(test_without_lookup_by_address_gpus_are_avoided_by_index_then_address),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

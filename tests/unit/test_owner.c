@@ -133,7 +133,7 @@ static void test_a_process_on_the_host_is_known(void **state)
     assert_true(look_up(*state, 51).gone);
 }
 
-static void test_h6_a_reused_pid_is_not_charged_to_its_new_process(void **state)
+static void test_a_reused_pid_is_not_charged_to_its_new_process(void **state)
 {
     const struct tree *tree = *state;
     struct process process = look_up(tree, 50);
@@ -147,7 +147,7 @@ static void test_h6_a_reused_pid_is_not_charged_to_its_new_process(void **state)
     assert_string_equal(process.owner.job, "1042");
 }
 
-static void test_h6_in_another_namespace_only_a_holder_of_the_driver_is_known(void **state)
+static void test_in_another_namespace_only_a_holder_of_the_driver_is_known(void **state)
 {
     put(*state, "self", "status", "Name:\tgpukeeld\nNSpid:\t900\t1\nNSpgid:\t900\t1\n");
     put(*state, "50/fd", "0", "/dev/null");
@@ -157,13 +157,13 @@ static void test_h6_in_another_namespace_only_a_holder_of_the_driver_is_known(vo
     assert_int_equal(look_up(*state, 50).uid, 1042);
 }
 
-static void test_h6_a_containers_procfs_proves_nothing(void **state)
+static void test_a_containers_procfs_proves_nothing(void **state)
 {
     put(*state, "2", "comm", "sleep\n");
     assert_unknown(look_up(*state, 50));
 }
 
-static void test_h6_threads_and_odd_files_are_unknown(void **state)
+static void test_threads_and_odd_files_are_unknown(void **state)
 {
     put(*state, "50", "status", "Name:\tx\nTgid:\t49\nUid:\t7\n");
     assert_unknown(look_up(*state, 50));
@@ -187,10 +187,10 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_cgroups_name_job_pod_and_container),
         TREE_TEST(test_a_process_on_the_host_is_known),
-        TREE_TEST(test_h6_a_reused_pid_is_not_charged_to_its_new_process),
-        TREE_TEST(test_h6_in_another_namespace_only_a_holder_of_the_driver_is_known),
-        TREE_TEST(test_h6_a_containers_procfs_proves_nothing),
-        TREE_TEST(test_h6_threads_and_odd_files_are_unknown),
+        TREE_TEST(test_a_reused_pid_is_not_charged_to_its_new_process),
+        TREE_TEST(test_in_another_namespace_only_a_holder_of_the_driver_is_known),
+        TREE_TEST(test_a_containers_procfs_proves_nothing),
+        TREE_TEST(test_threads_and_odd_files_are_unknown),
         TREE_TEST(test_a_process_is_named_by_what_is_known_of_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

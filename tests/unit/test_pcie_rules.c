@@ -74,7 +74,7 @@ static void test_a_link_is_judged_by_its_past_in_the_same_slot(void **state)
     assert_no_findings(fixture);
 }
 
-static void test_a9_a_slow_link_counts_only_under_load(void **state)
+static void test_a_slow_link_counts_only_under_load(void **state)
 {
     struct fixture *fixture = *state;
 
@@ -99,7 +99,7 @@ static void test_a9_a_slow_link_counts_only_under_load(void **state)
     assert_null(fixture_unchecked(fixture, "PCIe speed"));
 }
 
-static void test_b10_a_slow_link_stays_raised_through_dips_in_the_load(void **state)
+static void test_a_slow_link_stays_raised_through_dips_in_the_load(void **state)
 {
     struct fixture *fixture = *state;
 
@@ -125,7 +125,7 @@ static void test_an_older_slot_is_no_fault(void **state)
     assert_no_findings(fixture);
 }
 
-static void test_g5_an_integrated_gpu_has_no_link_to_judge(void **state)
+static void test_an_integrated_gpu_has_no_link_to_judge(void **state)
 {
     struct fixture *fixture = *state;
 
@@ -187,10 +187,10 @@ int main(void)
         FIXTURE_TEST(test_a_workstations_narrow_slot_is_no_fault),
         FIXTURE_TEST(test_a_lone_card_is_judged_by_its_port),
         FIXTURE_TEST(test_a_link_is_judged_by_its_past_in_the_same_slot),
-        FIXTURE_TEST(test_a9_a_slow_link_counts_only_under_load),
-        FIXTURE_TEST(test_b10_a_slow_link_stays_raised_through_dips_in_the_load),
+        FIXTURE_TEST(test_a_slow_link_counts_only_under_load),
+        FIXTURE_TEST(test_a_slow_link_stays_raised_through_dips_in_the_load),
         FIXTURE_TEST(test_an_older_slot_is_no_fault),
-        FIXTURE_TEST(test_g5_an_integrated_gpu_has_no_link_to_judge),
+        FIXTURE_TEST(test_an_integrated_gpu_has_no_link_to_judge),
         FIXTURE_TEST(test_replays_are_judged_by_rate_and_link_speed),
         FIXTURE_TEST(test_only_new_aer_errors_count),
     };

@@ -9,7 +9,7 @@ static void reset(struct fixture *fixture, int gpu)
     fixture_judge(fixture);
 }
 
-static void test_b3_a_recovery_action_counts_with_an_empty_log(void **state)
+static void test_a_recovery_action_counts_with_an_empty_log(void **state)
 {
     struct fixture *fixture = *state;
     static const struct {
@@ -104,7 +104,7 @@ static void test_resets_are_not_counted_without_a_history(void **state)
     assert_non_null(fixture_unchecked(fixture, "history"));
 }
 
-static void test_g6_a_jetson_is_never_called_healthy(void **state)
+static void test_a_jetson_is_never_called_healthy(void **state)
 {
     struct fixture *fixture = *state;
 
@@ -117,13 +117,13 @@ static void test_g6_a_jetson_is_never_called_healthy(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        FIXTURE_TEST(test_b3_a_recovery_action_counts_with_an_empty_log),
+        FIXTURE_TEST(test_a_recovery_action_counts_with_an_empty_log),
         FIXTURE_TEST(test_an_old_driver_asks_for_a_reset_by_refusing_calls),
         FIXTURE_TEST(test_three_resets_in_a_week_warn),
         FIXTURE_TEST(test_routine_restarts_are_no_sign_of_ill_health),
         FIXTURE_TEST(test_resets_without_a_fault_count_only_beside_a_gpu_that_had_none),
         FIXTURE_TEST(test_resets_are_not_counted_without_a_history),
-        FIXTURE_TEST(test_g6_a_jetson_is_never_called_healthy),
+        FIXTURE_TEST(test_a_jetson_is_never_called_healthy),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -156,7 +156,7 @@ static void test_a_pod_that_never_opens_its_gpu_is_idle_too(void **state)
     assert_no_findings(fixture);
 }
 
-static void test_j2_full_utilisation_on_idle_power_is_no_progress(void **state)
+static void test_full_utilisation_on_idle_power_is_no_progress(void **state)
 {
     struct fixture *fixture = *state;
 
@@ -181,7 +181,7 @@ int main(void)
         FIXTURE_TEST(test_heat_is_compared_at_equal_power),
         FIXTURE_TEST(test_an_allocated_idle_gpu_is_reported_and_not_drained),
         FIXTURE_TEST(test_a_pod_that_never_opens_its_gpu_is_idle_too),
-        FIXTURE_TEST(test_j2_full_utilisation_on_idle_power_is_no_progress),
+        FIXTURE_TEST(test_full_utilisation_on_idle_power_is_no_progress),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -186,7 +186,7 @@ static void test_chargeback_by_account_adds_up_to_the_node(void **state)
         json_is_null(json_object_get(row_with(site, "kind", "out of service"), "energy_kwh")));
 }
 
-static void test_h4_three_sharers_and_the_rest_add_up_to_the_device(void **state)
+static void test_three_sharers_and_the_rest_add_up_to_the_device(void **state)
 {
     struct site *site = *state;
 
@@ -220,7 +220,7 @@ static void test_sharers_whose_load_is_unknown_get_even_shares(void **state)
     assert_close(figure(row_with(site, "kind", "unattributed"), "gpu_hours"), 1);
 }
 
-static void test_h7_usage_follows_the_uuid_when_a_card_is_swapped(void **state)
+static void test_usage_follows_the_uuid_when_a_card_is_swapped(void **state)
 {
     struct site *site = *state;
 
@@ -234,7 +234,7 @@ static void test_h7_usage_follows_the_uuid_when_a_card_is_swapped(void **state)
         0.5);
 }
 
-static void test_h8_a_reload_gives_no_negative_or_giant_step(void **state)
+static void test_a_reload_gives_no_negative_or_giant_step(void **state)
 {
     static const double jumps[] = {5, 4e12, 0, 100};
     struct site *site = *state;
@@ -248,7 +248,7 @@ static void test_h8_a_reload_gives_no_negative_or_giant_step(void **state)
     assert_string_equal(json_get_text(total, "energy_method"), "mixed");
 }
 
-static void test_h8_energy_states_its_method_and_coverage(void **state)
+static void test_energy_states_its_method_and_coverage(void **state)
 {
     struct site *site = *state;
 
@@ -324,7 +324,7 @@ static void test_a_frozen_agent_claims_no_time(void **state)
     assert_close(figure(site->bill, "unwatched_gpu_hours"), 8);
 }
 
-static void test_h5_churn_takes_bounded_memory(void **state)
+static void test_churn_takes_bounded_memory(void **state)
 {
     struct site *site = *state;
 
@@ -428,16 +428,16 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         SITE_TEST(test_chargeback_by_account_adds_up_to_the_node),
-        SITE_TEST(test_h4_three_sharers_and_the_rest_add_up_to_the_device),
+        SITE_TEST(test_three_sharers_and_the_rest_add_up_to_the_device),
         SITE_TEST(test_sharers_whose_load_is_unknown_get_even_shares),
-        SITE_TEST(test_h7_usage_follows_the_uuid_when_a_card_is_swapped),
-        SITE_TEST(test_h8_a_reload_gives_no_negative_or_giant_step),
-        SITE_TEST(test_h8_energy_states_its_method_and_coverage),
+        SITE_TEST(test_usage_follows_the_uuid_when_a_card_is_swapped),
+        SITE_TEST(test_a_reload_gives_no_negative_or_giant_step),
+        SITE_TEST(test_energy_states_its_method_and_coverage),
         SITE_TEST(test_throttling_and_xids_go_to_the_job_that_they_hit),
         SITE_TEST(test_a_lost_gpu_still_names_the_job_that_it_had),
         SITE_TEST(test_since_cuts_through_a_long_job),
         SITE_TEST(test_a_frozen_agent_claims_no_time),
-        SITE_TEST(test_h5_churn_takes_bounded_memory),
+        SITE_TEST(test_churn_takes_bounded_memory),
         SITE_TEST(test_folding_bounds_the_store_and_keeps_the_sums),
         SITE_TEST(test_csv_is_safe_in_a_spreadsheet),
         SITE_TEST(test_a_long_pod_name_is_shown_whole),

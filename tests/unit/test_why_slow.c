@@ -182,7 +182,7 @@ static void test_a_busy_host_starves_only_gpus_that_wait(void **state)
     assert_answer(fixture, JOB, CAUSE("idle", false));
 }
 
-static void test_j2_full_utilisation_with_idle_sms(void **state)
+static void test_full_utilisation_with_idle_sms_is_busy_in_name_only(void **state)
 {
     struct fixture *fixture = healthy_twin(state);
 
@@ -213,7 +213,7 @@ static void test_a_narrow_link(void **state)
     assert_answer(fixture, "{\"pid\": 102}", CAUSE("compute-bound", false), "GPU 2 is");
 }
 
-static void test_j2_the_limiting_port_is_named(void **state)
+static void test_the_limiting_port_is_named(void **state)
 {
     struct fixture *fixture = healthy_twin(state);
 
@@ -250,7 +250,7 @@ static void test_the_wrong_numa_node(void **state)
                   CAUSE("numa", true), "PID 104 is far");
 }
 
-static void test_g9_an_unlicensed_vgpu(void **state)
+static void test_an_unlicensed_vgpu_is_the_cause(void **state)
 {
     struct fixture *fixture = *state;
 
@@ -372,14 +372,14 @@ int main(void)
         FIXTURE_TEST(test_memory_bound),
         FIXTURE_TEST(test_interconnect_bound_on_either_link),
         FIXTURE_TEST(test_a_busy_host_starves_only_gpus_that_wait),
-        FIXTURE_TEST(test_j2_full_utilisation_with_idle_sms),
+        FIXTURE_TEST(test_full_utilisation_with_idle_sms_is_busy_in_name_only),
         FIXTURE_TEST(test_without_gpm_power_gives_an_estimate),
         FIXTURE_TEST(test_a_narrow_link),
-        FIXTURE_TEST(test_j2_the_limiting_port_is_named),
+        FIXTURE_TEST(test_the_limiting_port_is_named),
         FIXTURE_TEST(test_nvlinks_that_are_down),
         FIXTURE_TEST(test_nvlink_is_unused_only_if_the_gpus_talk_over_pcie),
         FIXTURE_TEST(test_the_wrong_numa_node),
-        FIXTURE_TEST(test_g9_an_unlicensed_vgpu),
+        FIXTURE_TEST(test_an_unlicensed_vgpu_is_the_cause),
         FIXTURE_TEST(test_another_job_on_the_same_gpu),
         FIXTURE_TEST(test_a_young_job_is_judged_without_what_came_before_it),
         FIXTURE_TEST(test_a_jobs_first_seconds_are_not_watered_down),
