@@ -31,12 +31,18 @@ def without(value, *keys):
     return value
 
 
+def as_stored(incident):
+    """An open one takes its evidence from the present, and its words from today's rules."""
+    present = ["evidence", "followed", "summary", "next", "clears"]
+    return without(incident, *present) if incident["state"] == "open" else incident
+
+
 def incident(node, number):
-    """With only the last seconds before it. An open one takes its evidence from the present."""
+    """With only the last seconds before it."""
     shown = without(answer(node, "incident", "show", number), "last", "seen", "history")
     before = shown["snapshot"]["before"]["series"]
     shown["snapshot"]["before"] = {series["signal"]: series["mean"][-3:] for series in before}
-    return without(shown, "evidence", "followed") if shown["state"] == "open" else shown
+    return as_stored(shown)
 
 
 def read_back(node, period):

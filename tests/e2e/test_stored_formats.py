@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 from harness import REPOSITORY, findings, gpukeel, wait_for
-from stored_format import prepare, read_back, timeline
+from stored_format import as_stored, prepare, read_back, timeline
 
 FORMATS = sorted(REPOSITORY.glob("tests/fixtures/format-*"))
 each_format = pytest.mark.parametrize("folder", FORMATS, ids=lambda folder: folder.name)
@@ -25,6 +25,7 @@ def test_a_store_reads_back_whole_with_and_without_the_agent(make_node, folder):
     node = make_node("--capture", folder / "cards.xml")
     expected = json.loads((folder / "expected.json").read_text())
     state, holds = node.directory / "state", expected["holds"]
+    holds["incidents"] = [as_stored(each) for each in holds["incidents"]]
     prepare(node, folder)
     shutil.copy(folder / "gpukeel.db", state)
     assert all(holds.values())
