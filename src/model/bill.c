@@ -62,14 +62,12 @@ static struct usage_key key_in(enum grouping grouping, const struct usage_key *f
     const struct work *work = &full->work;
     struct usage_key key = usage_blank(grouping == GROUPING_GPU ? USAGE_WORK : full->kind).key;
 
-    if (grouping == GROUPING_WORK)
+    if (grouping == GROUPING_WORK || (grouping == GROUPING_POD && work->pod_name[0]))
         key.work = *work;
     else if (grouping == GROUPING_USER)
         key.work.uid = work->uid;
     else if (grouping == GROUPING_JOB)
         TEXT_COPY(key.work.owner.job, work->owner.job);
-    else if (grouping == GROUPING_POD && work->pod_name[0])
-        key.work = *work;
     else if (grouping == GROUPING_POD)
         TEXT_COPY(key.work.owner.pod, work->owner.pod);
     else if (grouping == GROUPING_CONTAINER)

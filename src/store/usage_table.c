@@ -73,7 +73,7 @@ int usage_table_write(sqlite3 *db, const struct usage_book *book, struct error *
 /* Returns 1 if the tier had too many rows. */
 static int fold_tier(sqlite3 *db, int tier, int64_t most_rows, struct error *err)
 {
-    int64_t last_ms, none;
+    int64_t last_ms = 0, none;
 
     int r = sql_evaluate(
         db, "SELECT start_ms FROM usage WHERE tier = ?1 ORDER BY start_ms DESC LIMIT 1 OFFSET ?2",

@@ -63,7 +63,7 @@ nv_return nv_set(struct nv_device *device, enum setting setting, struct setting_
 
 static void list_graphics_clocks(struct nv_device *device, struct clock_row *row)
 {
-    unsigned clocks[GRAPHICS_CLOCKS_MAX], count = GRAPHICS_CLOCKS_MAX;
+    unsigned clocks[GRAPHICS_CLOCKS_MAX] = {0}, count = GRAPHICS_CLOCKS_MAX;
 
     if (NV_ASK(device, DeviceGetSupportedGraphicsClocks, row->memory, &count, clocks) != NV_SUCCESS)
         return;
@@ -73,7 +73,7 @@ static void list_graphics_clocks(struct nv_device *device, struct clock_row *row
 
 void nv_list_clocks(struct nv_device *device, struct clock_table *ret_table)
 {
-    unsigned clocks[MEMORY_CLOCKS_MAX], count = MEMORY_CLOCKS_MAX;
+    unsigned clocks[MEMORY_CLOCKS_MAX] = {0}, count = MEMORY_CLOCKS_MAX;
 
     memset(ret_table, 0, sizeof(*ret_table));
     if (NV_ASK(device, DeviceGetSupportedMemoryClocks, &count, clocks) != NV_SUCCESS)
