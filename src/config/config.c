@@ -1,6 +1,5 @@
 #include "config/config.h"
 
-#include "base/memory.h"
 #include "config/group_section.h"
 #include "config/ini_file.h"
 #include "config/value.h"

@@ -76,7 +76,7 @@ bool value_is_url(const char *typed)
            strncasecmp(typed, "https://", strlen("https://")) == 0;
 }
 
-int value_text(const char *typed, char *ret_text, size_t size, struct error *err)
+static int value_text(const char *typed, char *ret_text, size_t size, struct error *err)
 {
     if (strlen(typed) >= size)
         return error_set(err, -E2BIG, "the value is longer than %zu bytes", size - 1);
@@ -84,7 +84,9 @@ int value_text(const char *typed, char *ret_text, size_t size, struct error *err
     return 0;
 }
 
-int value_path(const char *typed, char *ret_text, size_t size, struct error *err)
+/* A secret that is given in place of its file must not be shown later, as a file that is missing.
+ */
+static int value_path(const char *typed, char *ret_text, size_t size, struct error *err)
 {
     if (*typed && *typed != '/')
         return error_set(err, -EINVAL, "this key takes the absolute path of a file");

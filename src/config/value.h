@@ -20,13 +20,6 @@ MUST_CHECK int value_size(const char *typed, int64_t *ret_bytes, struct error *e
 /* Whether it starts with http:// or https://. */
 bool value_is_url(const char *typed);
 
-/* Like value_text(), for an absolute path or "". So a secret that is given in place of its file is
- * refused here, and not shown later as a file that cannot be opened. */
-MUST_CHECK int value_path(const char *typed, char *ret_text, size_t size, struct error *err);
-
-/* Copy a text that must fit. The error does not show it. */
-MUST_CHECK int value_text(const char *typed, char *ret_text, size_t size, struct error *err);
-
 /* A key of a section, and where its value goes: to one of the three, or to none if the caller reads
  * it. */
 struct value_key {
@@ -38,6 +31,7 @@ struct value_key {
 };
 #define VALUE_TEXT(array) .text = (array), .size = sizeof(array)
 
-/* Find `key` and store `typed`. Returns the key's position. */
+/* Find `key`, store `typed`, and return the key's position. A text must fit, and that of a key
+ * named "…-file" must be an absolute path. No error shows a text, since it may be a secret. */
 MUST_CHECK int value_store(const struct value_key keys[], size_t count, const char *key,
                            const char *typed, struct error *err);

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "target/groups.h"
-#include "target/plan.h"
+#include "target/targets.h"
 #include "watch/probes/probes.h"
 
 struct change;
