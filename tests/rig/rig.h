@@ -27,7 +27,7 @@ struct rig {
 };
 
 struct rig *rig_new(struct rig_options options);
-void rig_cleanup(struct rig **rig);
+void rig_cleanup(struct rig **owned);
 #define AUTO_RIG AUTO(rig_cleanup)
 
 /* The frames of one cycle. */

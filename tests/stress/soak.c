@@ -54,9 +54,9 @@ static void slice_anew(struct soak *soak)
     struct gpu *gpu = &soak->rig->hardware->node.gpus[WHOLE_GPUS + slicing % 2];
 
     gpu->process_count = 0;
-    gpu->instance_count = (size_t)(1 + slicing % 7);
-    for (uint8_t i = 0; i < gpu->instance_count; i++) {
-        struct instance *instance = &gpu->instances[i];
+    gpu->instance_count = 0;
+    for (uint8_t i = 0; i <= (uint8_t)(slicing % 7); i++) {
+        struct instance *instance = &gpu->instances[gpu->instance_count++];
 
         *instance = (struct instance){{true, i}, .profile = "1g.10gb"};
         TEXT_FORMAT(instance->uuid, "MIG-%" PRId64 "-%d", slicing, i);
