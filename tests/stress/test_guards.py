@@ -20,7 +20,7 @@ COURIERS_MAX = 24
 
 
 def changing_routes():
-    sources = "".join(path.read_text() for path in REPOSITORY.glob("src/watch/*.c"))
+    sources = "".join(path.read_text() for path in REPOSITORY.glob("src/**/*.c"))
     return re.findall(r'\{"/api/v1/([\w/-]+)", true', sources)
 
 
