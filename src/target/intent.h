@@ -23,6 +23,7 @@ struct intent {
     struct setting_value values[SETTING_COUNT]; /* to unset, only `known` matters */
     enum profile_action profile_action;
     struct lease_terms lease; /* its id is 0 for a lasting change */
+    struct lease_terms ended; /* repair: a lease that the changes before it must not leave behind */
     bool force, dry_run;
     bool reset;        /* unset: where no target remains, go back to the default */
     bool repair_drift; /* repair: as for holding_is_due() */

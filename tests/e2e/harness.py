@@ -6,8 +6,10 @@ import os
 import re
 import shutil
 import signal
+import socket
 import subprocess
 import time
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import pytest
@@ -291,6 +293,15 @@ class Node:
 
     def cli(self, *arguments, **options):
         return gpukeel(*arguments, env=self.env, **options)
+
+    @contextmanager
+    def send(self, route, body):
+        """A connection to the control socket, on which this request has been sent."""
+        with closing(http.client.HTTPConnection("localhost")) as connection:
+            connection.sock = socket.socket(socket.AF_UNIX)
+            connection.sock.connect(self.env["GPUKEEL_SOCKET"])
+            connection.request("POST", route, json.dumps(body))
+            yield connection
 
     def report(self, *arguments):
         """Through the CLI, which asks the agent if there is one."""

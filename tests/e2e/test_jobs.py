@@ -1,10 +1,8 @@
 """Owners and accounting, through the real programs."""
 
 import csv
-import http.client
 import io
 import json
-import socket
 import subprocess
 import time
 
@@ -21,15 +19,9 @@ def slurm(job):
 
 def post(node, route, body):
     """(status, reply) from the node's own control socket."""
-    connection = http.client.HTTPConnection("localhost")
-    connection.sock = socket.socket(socket.AF_UNIX)
-    connection.sock.connect(node.env["GPUKEEL_SOCKET"])
-    try:
-        connection.request("POST", route, json.dumps(body))
+    with node.send(route, body) as connection:
         response = connection.getresponse()
         return response.status, json.load(response)
-    finally:
-        connection.close()
 
 
 def bill(node, *arguments):

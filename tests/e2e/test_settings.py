@@ -226,6 +226,18 @@ def test_a_lease_ends_with_its_command_its_holder_or_its_time(node, other):
     wait_watts(other, 650, 700)
 
 
+def test_the_end_of_a_job_does_not_overtake_its_lease(node, other):
+    node.start()
+    node.sim("fault", "hang", "--gpu", 1, "--call", "SetPowerManagementLimit")
+    with node.send("/api/v1/settings/set", {"job": "7", "settings": {"power-limit": 300}}) as start:
+        wait_for(lambda: node.calls("nvmlDeviceSetPowerManagementLimit") == 2)
+        with node.send("/api/v1/settings/end-lease", {"job": "7"}) as end:
+            config(node, "log")  # by when the agent has read both
+            node.sim("clear")
+            assert (start.getresponse().status, end.getresponse().status) == (200, 200)
+    wait_watts(other, 700, 700)
+
+
 def test_drift_is_only_reported_if_so_configured(node, other):
     node.configure("repair-drift = off\n" + CAPPED)
     agent = node.start()
@@ -287,7 +299,7 @@ def test_groups_last_and_deleting_one_undoes_nothing(node, other):
     node.start()
     config(node, "set", "--group=2", "--power-limit=500")
     assert node.cli("group", "delete", "job 4815").returncode == 0
-    assert "no group" in config(node, "get", "--group=2", status=2)["error"]
+    assert "no group" in config(node, "get", "--group=2", status=3)["error"]
     assert (other.watts(0), other.watts(1)) == (700, 500)
     assert setting(node, "power-limit", gpu=1)["state"] == "holds"
     assert "700 W -> 500 W (done) by " in config(node, "log")["changes"][0]

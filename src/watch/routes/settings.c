@@ -153,16 +153,15 @@ static void unset(struct request *request)
 /* Ending a lease that has ended is no error, so that an epilog can run twice. */
 static void end_lease(struct request *request)
 {
-    struct reconciler *reconciler = &request->watch->reconciler;
-    struct lease_terms lease = {json_get_integer(request->body, "lease")};
+    struct intent intent = {INTENT_REPAIR, .ended = {json_get_integer(request->body, "lease")}};
     struct error err;
 
-    int r = read_job(request->body, &lease, &err);
-    if (r == 0 && !lease.id && !lease.job[0])
+    int r = read_job(request->body, &intent.ended, &err);
+    if (r == 0 && !intent.ended.id && !intent.ended.job[0])
         r = error_set(&err, -EINVAL, "name a lease or a job");
-    if (r == 0 && targets_end_lease(&reconciler->targets, lease.id, lease.job) > 0)
-        reconciler_save(reconciler);
-    submit(request, r, &(struct intent){INTENT_REPAIR}, &err);
+    if (r == 0)
+        reconciler_end_lease(&request->watch->reconciler, &intent.ended);
+    submit(request, r, &intent, &err);
 }
 
 static void show_log(struct request *request)

@@ -122,6 +122,7 @@ static bool prepare(struct change *change)
     struct gpu_set chosen;
     struct error err;
 
+    reconciler_end_lease(change->reconciler, &change->intent.ended);
     if (node->driver.state == DRIVER_STARTING)
         return false;
     change->deadline_ms = change->deadline_ms ?: node->now.steady_ms + PROBE_PATIENCE_MS;

@@ -107,6 +107,12 @@ int reconciler_tie(struct reconciler *reconciler, int64_t lease, int fd, struct 
     return 0;
 }
 
+void reconciler_end_lease(struct reconciler *reconciler, const struct lease_terms *lease)
+{
+    if (targets_end_lease(&reconciler->targets, lease->id, lease->job) > 0)
+        reconciler_save(reconciler);
+}
+
 static bool end_untied_leases(struct reconciler *reconciler)
 {
     size_t ended = 0;

@@ -48,6 +48,9 @@ void reconciler_save(struct reconciler *reconciler);
 /* Remember who changed what, and when; the agent says it on standard error too. */
 void reconciler_log(struct reconciler *reconciler, const char *format, ...) PRINTF_LIKE(2);
 
+/* End the lease with this id, and those of this job. */
+void reconciler_end_lease(struct reconciler *reconciler, const struct lease_terms *lease);
+
 /* End this lease when the connection `fd` closes. */
 MUST_CHECK int reconciler_tie(struct reconciler *reconciler, int64_t lease, int fd,
                               struct error *err);
