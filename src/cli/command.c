@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "report/page.h"
+#include "watch/request.h"
 
 #include <sysexits.h>
 
@@ -74,6 +75,11 @@ int command_fail(const struct invocation *invocation, int status, const struct e
     if (invocation->json)
         command_print_json(reply);
     return status;
+}
+
+int command_failure_status(const char *route)
+{
+    return request_find_route(route)->changes ? (int)OUTCOME_NOT_DONE : (int)VERDICT_UNKNOWN;
 }
 
 void command_parse(const struct command *command, char **argv, const struct flag *flags,

@@ -46,6 +46,9 @@ _Noreturn void command_misused(const struct command *command, const char *format
 /* Say why the command failed, with --json also as {"error": ...}, and return `status`. */
 int command_fail(const struct invocation *invocation, int status, const struct error *err);
 
+/* The status for a request that failed: not done if it was a change, and otherwise unknown. */
+int command_failure_status(const char *route);
+
 /* For a command that is a group of others, named like "incident list": run the one that argv names,
  * or with no name the first. `members` ends with NULL. */
 int command_dispatch(const struct command *group, const struct command *const members[],

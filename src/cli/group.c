@@ -15,7 +15,7 @@ static int ask_and_print(const struct invocation *invocation, const char *route,
     struct error err;
 
     if (ask(&invocation->places, route, body, &reply, &err) < 0)
-        return command_fail(invocation, OUTCOME_NOT_DONE, &err);
+        return command_fail(invocation, command_failure_status(route), &err);
     command_show(invocation, reply, json_object_get(body, "delete") ? say_deleted : report_groups);
     return OUTCOME_DONE;
 }

@@ -15,11 +15,7 @@
 #define CHART_POINTS "400" /* enough for any terminal, even after rounding the step up */
 #define CHART_WIDTH_MAX 160
 #define CSV_STEPS_AT_ONCE 1000
-
-enum {
-    EXIT_NO_VALUES = 1,
-    EXIT_NO_HISTORY = 2,
-};
+#define EXIT_NO_VALUES 1
 
 struct wish {
     struct invocation invocation;
@@ -102,7 +98,7 @@ static json_t *fetch(const struct wish *wish, int64_t since_ms, int64_t until_ms
     else if (!wish->csv && !wish->invocation.json)
         json_put(body, "points", json_text(CHART_POINTS));
     if (ask(&wish->invocation.places, "/api/v1/history", body, &history, &err) < 0)
-        (void)command_fail(&wish->invocation, EXIT_NO_HISTORY, &err);
+        (void)command_fail(&wish->invocation, VERDICT_UNKNOWN, &err);
 
     int64_t damaged = json_get_integer(history, "damaged_blocks");
     if (damaged > 0)
@@ -147,7 +143,7 @@ static int print_csv(const struct wish *wish)
         bool is_first = from_ms == wish->since_ms;
 
         if (json_get_time(history, "until") <= from_ms)
-            return EXIT_NO_HISTORY;
+            return VERDICT_UNKNOWN;
         buffer_add(&rows, is_first ? SERIES_CSV_HEADING : "");
         report_series_csv(&rows, history, is_first ? 0 : from_ms);
         (void)fputs(buffer_text(&rows), stdout);
@@ -195,7 +191,7 @@ static int show(struct wish *wish)
 
     AUTO_JSON json_t *history = fetch(wish, wish->since_ms, wish->until_ms);
     if (!history)
-        return EXIT_NO_HISTORY;
+        return VERDICT_UNKNOWN;
     if (wish->invocation.json)
         command_print_json(history);
     else
@@ -232,7 +228,7 @@ const struct command history_command = {
     "Chart signals over time",
     "The agent keeps every second for a day, minutes for a month and hours for two\n"
     "years. A signal's unit may be left out. Times are UTC.\n"
-    "Exit status: 0 shown, 1 no values in the range, 2 history cannot be read.\n\n"
+    "Exit status: 0 shown, 1 no values in the range, 3 history cannot be read.\n\n"
     "Examples:\n"
     "  gpukeel history                      load, power, heat and memory, for an hour\n"
     "  gpukeel history temperature --since 7d --gpus 3\n"

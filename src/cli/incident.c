@@ -14,7 +14,7 @@ static int ask_and_show(const struct invocation *invocation, const char *route, 
     struct error err = {"the arguments are not valid UTF-8"};
 
     if (!request || ask(&invocation->places, route, request, &reply, &err) < 0)
-        return command_fail(invocation, OUTCOME_NOT_DONE, &err);
+        return command_fail(invocation, command_failure_status(route), &err);
     command_show(invocation, reply, layout);
     return OUTCOME_DONE;
 }

@@ -32,9 +32,12 @@ def test_every_command_has_help_with_an_example_in_80_columns():
 @pytest.mark.parametrize(
     "command, status",
     [
-        ("history", 2),
+        ("history", 3),
+        ("incident show inc-9", 3),
+        ("incident resolve inc-9", 2),
+        ("config limits --group none", 3),
+        ("group delete none", 2),
         ("why-slow --job 4", 3),
-        ("incident show inc-9", 2),
         ("group delete nothing", 2),
         ("topo --pick 99", 2),
         ("audit --like missing.json", 3),

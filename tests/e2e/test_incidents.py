@@ -211,7 +211,7 @@ def test_resolve_holds_until_there_is_new_evidence(node):
 @pytest.mark.parametrize(
     "arguments, status, words",
     [
-        (["show", "inc-9"], 2, "no such incident"),
+        (["show", "inc-9"], 3, "no such incident"),
         (["resolve", "inc-9"], 2, "no such incident"),
         (["resolve"], 64, "name one incident"),
         (["silence"], 64, "give an incident"),

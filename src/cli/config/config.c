@@ -10,7 +10,7 @@ static int show(const struct command *command, char **argv, const char *route, l
     struct error err;
 
     if (ask(&form.invocation.places, route, body, &reply, &err) < 0)
-        return form_not_done(&form, &err);
+        return command_fail(&form.invocation, VERDICT_UNKNOWN, &err);
     form_print(&form, reply, report, stdout);
     return report == report_settings && !json_get_flag(reply, "holds");
 }
@@ -33,7 +33,7 @@ static int run_log(const struct command *command, char **argv)
 
     command_parse(command, argv, NULL, &form.invocation);
     if (ask(&form.invocation.places, SETTINGS_ROUTE "/log", NULL, &reply, &err) < 0)
-        return form_not_done(&form, &err);
+        return command_fail(&form.invocation, VERDICT_UNKNOWN, &err);
     form_print(&form, reply, report_changes, stdout);
     return OUTCOME_DONE;
 }
@@ -62,7 +62,7 @@ static const struct command get = {
     "config get",
     "",
     "Show each target beside the current value",
-    "The exit status is 1 if a target does not hold.\n\nExamples:\n"
+    "The exit status is 1 if a target does not hold, and 3 if that cannot be read.\n\nExamples:\n"
     "  gpukeel config get\n"
     "  gpukeel config get --group training --json\n",
     run_get,
