@@ -81,8 +81,10 @@ int nv_library_load(struct nv_library *library, const char *path, struct error *
 
 bool nv_enter(struct nv_library *library, enum nv_function function, struct nv_subject subject)
 {
+    const bool tidies_up = library->closing || function == NV_GpmSampleFree;
+
     library->last = function;
-    if ((library->halted && !library->closing) || !nv_library_has(library, function))
+    if ((library->halted && !tidies_up) || !nv_library_has(library, function))
         return false;
     announce(library,
              (struct nv_call){functions[function].name, functions[function].patience, subject});
