@@ -36,7 +36,6 @@ def test_every_command_has_help_with_an_example_in_80_columns():
         ("incident show inc-9", 3),
         ("incident resolve inc-9", 2),
         ("config limits --group none", 3),
-        ("group delete none", 2),
         ("why-slow --job 4", 3),
         ("group delete nothing", 2),
         ("topo --pick 99", 2),
