@@ -224,6 +224,16 @@ static bool still_resolved(struct incident *incident, const struct finding *find
            finding->extent <= incident->finding.extent;
 }
 
+/* The log tells of a new driver at once, while the old one's readings still stand. */
+static bool read_from_old_driver(const struct node *node, const struct finding *finding)
+{
+    const struct gpu *gpu = only_gpu(node, finding);
+    const int64_t driver_age_ms = node->now.wall_ms - node->driver.loaded_wall_ms;
+
+    return gpu && gpu->state == GPU_ANSWERING && !finding->last_wall_ms && driver_age_ms >= 0 &&
+           driver_age_ms < node->now.steady_ms - gpu->sampled_ms;
+}
+
 static void follow_finding(struct ledger *ledger, struct finding *finding)
 {
     struct incident *incident = latest_for(ledger, finding);
@@ -243,8 +253,9 @@ static void follow_finding(struct ledger *ledger, struct finding *finding)
         incident->fires = true;
         finding->incident = incident->number;
         finding_mute(finding, "resolved by %s, until there is new evidence", incident->closed_by);
-    } else if (ledger->node->driver.state != DRIVER_STARTING) {
-        /* Not earlier, since the GPUs may yet show that a logged fault is long over. */
+    } else if (ledger->node->driver.state != DRIVER_STARTING &&
+               !read_from_old_driver(ledger->node, finding)) {
+        /* Not earlier, since the GPUs may yet show that the fault is over. */
         open_incident(ledger, finding);
     }
 }

@@ -93,6 +93,17 @@ def test_a_first_install_finds_the_fault_that_is_already_there(node):
     assert [(f["rule"], f["gpus"]) for f in findings(report)] == [("memory-unrepairable", [1])]
 
 
+@pytest.mark.parametrize("cure", [["reload"], ["reboot"], ["reset", "--gpu", 2]])
+def test_a_cure_opens_no_incident_for_what_had_followed_from_the_fault(node, cure):
+    node.configure("interval = 1s", base="[agent]\n")
+    agent = node.start()
+    node.sim("fault", "xid", 48, "--gpu", 2)
+    agent.wait_metrics(lambda metrics: metrics.value("gpu_ecc_uncorrected_errors_total", gpu=2))
+    node.sim(*cure)
+    agent.wait_verdict("ok")
+    assert histories(node) == [("xid", "cleared")]
+
+
 def test_restarts_after_a_recovery_announce_and_count_nothing_again(node, agent):
     node.sim("fault", "ecc-uncorrected", "--gpu", 4)
     agent.wait_finding("xid", "fail")

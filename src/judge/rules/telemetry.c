@@ -51,7 +51,7 @@ static void judge_stale(struct judgement *judgement)
 static const enum signal vital_signals[] = {SIGNAL_TEMPERATURE, SIGNAL_POWER, SIGNAL_MEMORY_USED,
                                             SIGNAL_UTILIZATION};
 
-/* GPM fails on sound GPUs , as DCGM's users report, and so does listing MIG devices while they
+/* GPM fails on sound GPUs, as DCGM's users report, and so does listing MIG devices while they
  * change. */
 static bool is_extra(int signal)
 {
