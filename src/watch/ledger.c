@@ -131,6 +131,21 @@ static bool logged_before_closing(const struct ledger *ledger, const struct find
     return false;
 }
 
+/* While a GPU is not read, a cause in its readings is out of sight, but not what it led to in the
+ * log. That had no incident of its own while both were seen, and needs none now. */
+static bool follows_unread_cause(const struct ledger *ledger, const struct finding *finding)
+{
+    const struct gpu *gpu = only_gpu(ledger->node, finding);
+    const bool unread = gpu && (gpu->state == GPU_RELEASED || gpu->state == GPU_WAITING);
+
+    FOR_EACH_OF(cause, ledger->incidents, unread && finding->last_wall_ms ? ledger->count : 0)
+        if (cause->state == INCIDENT_OPEN && ledger_gpu_of(ledger, cause) == gpu &&
+            !cause->finding.last_wall_ms && cause->seen_wall_ms > finding->last_wall_ms &&
+            cause->finding.severity >= finding->severity)
+            return true;
+    return false;
+}
+
 static void note_recurrence(const struct ledger *ledger, const struct incident *incident,
                             struct finding *finding)
 {
@@ -247,7 +262,7 @@ static void follow_finding(struct ledger *ledger, struct finding *finding)
         continue_incident(ledger, incident, finding);
     } else if (finding->severity == SEVERITY_INFO || (rule && rule->fleeting)) {
         return;
-    } else if (logged_before_closing(ledger, finding)) {
+    } else if (logged_before_closing(ledger, finding) || follows_unread_cause(ledger, finding)) {
         finding->dropped = true;
     } else if (incident && still_resolved(incident, finding)) {
         incident->fires = true;

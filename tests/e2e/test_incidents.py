@@ -104,6 +104,15 @@ def test_a_cure_opens_no_incident_for_what_had_followed_from_the_fault(node, cur
     assert histories(node) == [("xid", "cleared")]
 
 
+def test_a_release_does_not_part_a_logged_effect_from_its_cause(node, agent):
+    node.sim("fault", "remap-failed", "--gpu", 2)
+    agent.wait_finding("memory-unrepairable", "fail")
+    agent.wait_samples(2)
+    before = histories(node)
+    node.cli("release", "--", "true")
+    assert histories(node) == before
+
+
 def test_restarts_after_a_recovery_announce_and_count_nothing_again(node, agent):
     node.sim("fault", "ecc-uncorrected", "--gpu", 4)
     agent.wait_finding("xid", "fail")
