@@ -25,8 +25,7 @@ struct phrase host_short_name(const char *name)
 {
     struct phrase lower = phrase_format("%.*s", (int)short_length(name), name);
 
-    for (char *c = lower.text; *c; c++)
-        *c = (char)tolower((unsigned char)*c);
+    text_lower(lower.text);
     return lower;
 }
 

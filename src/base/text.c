@@ -42,6 +42,13 @@ bool text_ends_with(const char *text, const char *suffix)
     return length >= suffix_length && text_equal(text + length - suffix_length, suffix);
 }
 
+char *text_lower(char *text)
+{
+    for (char *c = text; *c; c++)
+        *c = (char)tolower((unsigned char)*c);
+    return text;
+}
+
 char *text_trim(char *text)
 {
     while (isspace((unsigned char)*text))

@@ -52,6 +52,9 @@ bool text_ends_with(const char *text, const char *suffix);
 /* Cut the white space off both ends, in place. */
 char *text_trim(char *text);
 
+/* ASCII to lower case, in place. */
+char *text_lower(char *text);
+
 /* "s", unless `count` is 1. */
 const char *text_plural(uint64_t count);
 

@@ -40,8 +40,8 @@ static int find_node(struct trip *trip, struct error *err)
 
     (void)uname(&host);
     buffer_add(&trip->node, *name ? name : getenv("NODE_NAME") ?: host.nodename);
-    for (size_t i = 0; i < trip->node.length; i++)
-        trip->node.data[i] = (char)tolower((unsigned char)trip->node.data[i]);
+    if (trip->node.data)
+        text_lower(trip->node.data);
     name = buffer_text(&trip->node);
     if (!*name || name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789-.")])
         return error_set(err, -EINVAL, "\"%s\" is no node's name; set node in [kubernetes]", name);

@@ -235,6 +235,13 @@ def test_hosts_are_expected_as_people_list_them(make, scratch):
         assert done.returncode == 3 and complaint in done.stderr
 
 
+def test_hosts_that_differ_only_in_their_domain_are_told_apart(make):
+    reports = [make(1) | {"node": name} for name in ("gpu.RACK7.org", "gpu.spare.org")]
+    result = audit(reports, "--expect", "gpu.rack[1-100000].org")
+    assert (result["expected"], result["unexpected"]["hosts"]) == (100000, "gpu.spare.org")
+    assert len(result["missing"]["nodes"]) == 99999
+
+
 def test_a_folded_list_of_hosts_expands_to_the_same_hosts(make):
     chance = random.Random(3)
     names = {

@@ -1,5 +1,6 @@
 /* Who has reported, and the verdict on them all. */
 #include "base/hostlist.h"
+#include "base/memory.h"
 #include "judge/fleet/fleet_audit.h"
 
 static int by_time(const void *left, const void *right)
@@ -38,21 +39,26 @@ static json_t *set_aside_earlier(struct fleet *fleet, const struct fleet_terms *
     return group_finish(stale);
 }
 
+static char *domain_of(const char *name)
+{
+    return text_lower(xstrdup(strchrnul(name, '.')));
+}
+
 /* Lists and nodes disagree about domains. But two names that both have one must be equal. */
 static void roll_add(json_t *roll, const char *name)
 {
-    json_put(group_at(roll, host_short_name(name).text), name, json_true());
+    AUTO_FREE char *domain = domain_of(name);
+
+    json_put(group_at(roll, host_short_name(name).text), domain, json_true());
 }
 
 static bool roll_has(const json_t *roll, const char *name)
 {
-    const char *other;
-    json_t *value;
+    const json_t *domains = json_object_get(roll, host_short_name(name).text);
+    AUTO_FREE char *domain = domain_of(name);
 
-    json_object_foreach(json_object_get(roll, host_short_name(name).text), other, value)
-        if (!strchr(name, '.') || !strchr(other, '.') || strcasecmp(name, other) == 0)
-            return true;
-    return false;
+    return domains &&
+           (!*domain || json_object_get(domains, "") || json_object_get(domains, domain));
 }
 
 static void call_roll(struct fleet_audit *audit)
