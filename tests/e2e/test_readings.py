@@ -62,6 +62,7 @@ def test_a_gpu_that_is_left_alone_after_xid_119_is_listed_as_late(node, agent):
         lambda r: findings(r, "stale") and r["gpus"][0]["readings"].get("power_watts")
     )
     assert "temperature_celsius" not in report["gpus"][1]["readings"]
+    assert findings(report, "stale")[0]["gpus"] == [1]
 
     calls = node.calls(gpu=1)
     agent.wait_samples(3)

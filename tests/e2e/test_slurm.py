@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import BIN, PATIENCE, REPOSITORY, wait_for
+from harness import BIN, PATIENCE, REPOSITORY, findings, wait_for
 
 DRAIN = "[slurm]\ndrain = on\n"
 LEASING = """[group all]
@@ -72,7 +72,7 @@ def test_until_drain_is_on_the_hooks_only_say_what_they_would_do(node, agent):
 def test_a_failure_is_one_short_line_that_is_saved_and_needs_no_controller(node, scratch):
     agent = start(node, DRAIN + f"bin-dir = {scratch}")
     node.sim("fault", "xid", 119, "--gpu", 5)
-    report = agent.wait_verdict("fail")
+    report = agent.wait_report(lambda r: findings(r, "xid") and findings(r, "stale"))
     result = hook(node, "prolog", minors(report, 4, 5), job=481516)
     [line] = [line for line in result["lines"] if line.startswith("fail")]
     assert result["status"] == 2 and len(line) < 200

@@ -21,11 +21,15 @@ static void judge_stale(struct judgement *judgement)
     const struct failed_call *call = &node->driver.failure;
     struct finding *finding = NULL;
     const struct gpu *spared = NULL;
+    struct gpu_set late = {0};
+    bool all_spared = true;
 
     FOR_EACH_OF(gpu, node->gpus, node->gpu_count) {
         if (node->driver.state != DRIVER_UP || !is_late(gpu))
             continue;
         spared = !finding && gpu->state == GPU_ANSWERING ? gpu : NULL;
+        all_spared &= gpu->state == GPU_ANSWERING;
+        gpu_set_add(&late, node_position(node, gpu));
         rule_skip(judgement, gpu, "all readings", reading_absence(READING_STALE));
         if (!finding)
             finding = rule_raise(judgement, NULL, SEVERITY_WARN, BLAME_DRIVER, ACTION_NONE,
@@ -34,6 +38,8 @@ static void judge_stale(struct judgement *judgement)
     if (!finding)
         return;
     finding->blinds = true;
+    if (all_spared && !call->name[0]) /* then it is no concern of jobs on the others */
+        finding->gpus = late;
     if (call->name[0]) {
         finding_write(&finding->summary, "Readings are late: %s has not returned for %s",
                       call->name, duration_text(node->now.steady_ms - call->since_ms).text);
