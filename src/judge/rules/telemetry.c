@@ -19,34 +19,31 @@ static void judge_stale(struct judgement *judgement)
 {
     const struct node *node = judgement->node;
     const struct failed_call *call = &node->driver.failure;
-    struct finding *finding = NULL;
-    const struct gpu *spared = NULL;
+    AUTO_BUFFER struct buffer names = {0};
     struct gpu_set late = {0};
     bool all_spared = true;
 
     FOR_EACH_OF(gpu, node->gpus, node->gpu_count) {
         if (node->driver.state != DRIVER_UP || !is_late(gpu))
             continue;
-        spared = !finding && gpu->state == GPU_ANSWERING ? gpu : NULL;
         all_spared &= gpu->state == GPU_ANSWERING;
         gpu_set_add(&late, node_position(node, gpu));
         rule_skip(judgement, gpu, "all readings", reading_absence(READING_STALE));
-        if (!finding)
-            finding = rule_raise(judgement, NULL, SEVERITY_WARN, BLAME_DRIVER, ACTION_NONE,
-                                 "Readings are late");
     }
-    if (!finding)
+    if (gpu_set_count(&late) == 0)
         return;
+
+    struct finding *finding =
+        rule_raise(judgement, NULL, SEVERITY_WARN, BLAME_DRIVER, ACTION_NONE, "Readings are late");
     finding->blinds = true;
-    if (all_spared && !call->name[0]) /* then it is no concern of jobs on the others */
-        finding->gpus = late;
     if (call->name[0]) {
         finding_write(&finding->summary, "Readings are late: %s has not returned for %s",
                       call->name, duration_text(node->now.steady_ms - call->since_ms).text);
-    } else if (spared) {
+    } else if (all_spared) { /* which is no concern of jobs on the other GPUs */
+        finding->gpus = late;
+        gpu_set_describe(&late, node, &names);
         finding_write(&finding->summary,
-                      "Readings are late: %s struggles, so it is asked less often",
-                      gpu_name(spared).text);
+                      "Readings are late: a struggling GPU is asked less often (%s)", names.data);
         finding_write(&finding->next,
                       "See to that GPU's other findings, if it has any. It is asked "
                       "again within a minute.");
@@ -216,7 +213,8 @@ static void judge_incomplete(struct judgement *judgement)
 const struct rule telemetry_rules[] = {
     {
         .name = "stale",
-        .meaning = "Three samples in a row were missed. The old readings are withdrawn and the "
+        .meaning = "Three samples in a row were missed, or a struggling GPU is being left alone."
+                   " The old readings are withdrawn and the "
                    "verdict is unknown.",
         .source = "interval in the config file",
         .next = "Wait a few seconds: either the call returns, or it is reported as a hang.",

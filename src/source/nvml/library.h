@@ -49,7 +49,8 @@ struct nv_library {
 
     /* A halted library refuses every call. Once it is `settled`, it halts by itself at the first
      * sign that the driver has gone; until then, such a sign is an error like any other. While it
-     * is `closing`, the calls that give things back go through all the same. */
+     * is `closing`, the calls that give things back go through all the same, and freeing a GPM
+     * sample always does. */
     bool halted, settled, closing;
 
     enum nv_function last; /* the function last asked for */
