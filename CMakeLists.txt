@@ -46,6 +46,7 @@ add_subdirectory(sim)
 add_subdirectory(deploy)
 add_subdirectory(tools EXCLUDE_FROM_ALL)
 add_subdirectory(bench EXCLUDE_FROM_ALL)
+add_subdirectory(tests/nvidia EXCLUDE_FROM_ALL)
 
 pkg_check_modules(cmocka QUIET IMPORTED_TARGET cmocka)
 if(cmocka_FOUND)

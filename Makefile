@@ -68,12 +68,14 @@ interop: all ## test with the real Prometheus, Slurm and Kubernetes (needs micro
 	@$(PYTEST) --require-tools --dist loadgroup \
 	    $(if $(filter tests,$(TESTS)),tests/interop,$(TESTS))
 
-test-nvidia: all ## check against NVIDIA's headers and clients (needs micromamba)
+test-nvidia: all ## check against NVIDIA's library, headers and clients (needs micromamba)
 	@scripts/install-packages test
+	@scripts/unpack-nvidia
+	@$(NINJA) --target stand-in
 	@scripts/install-conda
 	@GPUKEEL_CLIENTS=.tools/clients/bin \
 	    GPUKEEL_NVML_HEADERS=$$(find $(CURDIR)/.tools/nvml-* -type f -name nvml.h -printf %h:) \
-	    $(PYTEST) --require-tools tests/nvml tests/sim
+	    $(PYTEST) --require-tools $(if $(filter tests,$(TESTS)),tests/nvidia tests/nvml tests/sim,$(TESTS))
 
 test-packages: packages ## install the packages in a fresh Debian root (needs root)
 	@scripts/install-packages test
@@ -137,7 +139,8 @@ bench: all ## measure speed and memory: everything, or the names in MEASURE
 	@scripts/install-packages bench
 	@scripts/install-packages page
 	@scripts/unpack-packages bench-unpacked
-	@$(NINJA) --target bench-programs
+	@scripts/unpack-nvidia
+	@$(NINJA) --target bench-programs stand-in
 	@GPUKEEL_BUILD=$(BUILD) PYTHONPATH=tests/e2e $(PYTHON) bench/run.py $(MEASURE)
 
 clean: ## remove the build directories
