@@ -21,3 +21,15 @@ def pytest_runtest_makereport(item):
     if report.skipped and item.config.getoption("--require-tools"):
         if "Skipped: needs " in str(report.longrepr):
             report.outcome = "failed"
+
+
+def pytest_terminal_summary(terminalreporter):
+    """Name each test that did not run, which pytest's own summary folds into a count."""
+    by_reason = {}
+    for report in terminalreporter.stats.get("skipped", []):
+        reason = report.longrepr[2].removeprefix("Skipped: ")
+        by_reason.setdefault(reason, []).append(report.nodeid)
+    for reason, names in sorted(by_reason.items()):
+        terminalreporter.write_line(f"SKIPPED: {reason}", yellow=True)
+        for name in sorted(names):
+            terminalreporter.write_line(f"    {name}")

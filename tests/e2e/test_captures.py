@@ -2,11 +2,11 @@
 
 import re
 
+import public
 import pytest
-from harness import REPOSITORY, SHARED, as_report, findings, gpukeel
+from harness import REPOSITORY, as_report, findings, gpukeel
 
 OWN = REPOSITORY / "tests/fixtures/saved/query.xml"
-PUBLIC = sorted((SHARED / "data/captures/smi-xml").glob("*.xml"))
 
 
 def gist(report):
@@ -31,7 +31,7 @@ def test_a_sick_capture_fails_alike_live_and_saved(make_node, scratch):
     assert live == saved and live[0] == "fail"
 
 
-@pytest.mark.parametrize("capture", PUBLIC, ids=lambda path: path.stem)
+@pytest.mark.parametrize("capture", public.captures("smi-xml/*.xml"))
 def test_public_captures_are_judged_alike_live_and_saved(make_node, capture):
     live, saved = both_verdicts(make_node, capture)
     assert live == saved

@@ -4,8 +4,10 @@ import json
 import re
 from pathlib import Path
 
+import generations
+import public
 import pytest
-from harness import REPOSITORY, SHARED, as_report
+from harness import REPOSITORY, as_report
 
 # The simulator gives an error in one field to the whole getter, and counts ECC only if it is on.
 CAPTURE = re.sub(
@@ -13,10 +15,7 @@ CAPTURE = re.sub(
     "N/A",
     (REPOSITORY / "tests/fixtures/saved/query.xml").read_text().replace("Unknown Error", "0"),
 ).replace("<ecc_errors>", "<ecc_mode><current_ecc>Enabled</current_ecc></ecc_mode><ecc_errors>")
-PUBLIC = [
-    *(SHARED / "data/captures/smi-xml").glob("h100-80gb-hbm3_x4_*.xml"),
-    *(SHARED / "data/captures/smi-xml").glob("a100-80gb-pcie_x4_595*.xml"),
-]
+PUBLIC = public.captures("smi-xml/h100-80gb-hbm3_x4_*.xml", "smi-xml/a100-80gb-pcie_x4_595*.xml")
 
 
 def stand_in(node, query, links=""):
@@ -164,7 +163,13 @@ def test_without_a_whole_answer_from_nvidia_smi_it_does_not_pass(twin):
     assert report["verdict"] == "unknown" and "not in PATH" in report["error"] and report["calls"]
 
 
-@pytest.mark.parametrize("capture", PUBLIC, ids=lambda path: path.stem)
+@pytest.mark.parametrize("capture", PUBLIC)
 def test_public_captures_agree(twin, capture):
     report = as_report(selftest(twin(capture.read_text()), "--json"))
+    assert report["verdict"] == "ok" and (0, "power_watts") in having(report, "agrees")
+
+
+@pytest.mark.parametrize("name", ["volta-470", "hopper-595"])
+def test_older_and_newer_cards_agree(twin, name):
+    report = as_report(selftest(twin(generations.query_xml(generations.CARDS[name])), "--json"))
     assert report["verdict"] == "ok" and (0, "power_watts") in having(report, "agrees")
