@@ -51,6 +51,7 @@ struct driver {
     char version[VERSION_MAX];         /* of the loaded module */
     char disk_version[VERSION_MAX];    /* of the module that the next load would take */
     char library_version[VERSION_MAX]; /* of the library on disk */
+    bool cuda_in_use; /* some program has nvidia_uvm open; known without asking the driver */
     enum answer module_loaded;
     enum answer module_installed; /* for the running kernel */
     char other_kernel[72];        /* a kernel that it is installed for instead */
@@ -89,6 +90,7 @@ struct host {
     char boot_id[40];
     int64_t boot_wall_ms;    /* 0 if unknown */
     int64_t resumed_wall_ms; /* from sleep; 0 if it has not been seen to */
+    int64_t slept_ms;        /* when the kernel last logged entering or leaving sleep; 0 if never */
     bool bus_readable;       /* sysfs lists PCI devices, so a GPU that it lacks is not there */
     bool shares_pids;        /* procfs, the driver and we all count processes alike */
     bool virtual_machine, container, wsl, tegra;
