@@ -4,25 +4,13 @@
 #include "base/text.h"
 
 #include <ctype.h>
-#include <ini.h>
 
 #define LINE_BYTES_MAX 4096
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define NO_BREAK_SPACE "\xc2\xa0"
 
-struct reader {
-    const char *name;
-    const char *next;
-    ini_entry_fn *on_entry;
-    void *context;
-    struct error *err;
-
-    char line[LINE_BYTES_MAX + 1];
-    int number;
-    int result;
-};
-
-/* Copy a line without its comment. inih would take an indented one as more of the value above, and
- * only ";" as a trailing comment. No-break spaces come with text that is pasted from a wiki. */
+/* Copy a line without its indent and comment. No-break spaces come with text that is pasted from a
+ * wiki. */
 static bool copy_line(const char *start, const char *end, char line[LINE_BYTES_MAX + 1])
 {
     size_t length = 0;
@@ -44,26 +32,6 @@ static bool copy_line(const char *start, const char *end, char line[LINE_BYTES_M
     return true;
 }
 
-/* inih has room for 200 bytes, which is too little for a list of UUIDs. It gets the line's start,
- * and the value is taken from our own copy. */
-static char *read_line(char *start_of_line, int size, void *stream)
-{
-    struct reader *reader = stream;
-    const char *start = reader->next, *end = start + strcspn(start, "\r\n");
-
-    if (!*start || reader->result < 0)
-        return NULL;
-    reader->next = end + (text_after(end, "\r\n") ? 2 : *end != '\0');
-    reader->number++;
-    if (!copy_line(start, end, reader->line)) {
-        reader->result = error_set(reader->err, -E2BIG, "%s:%d: the line is longer than %d bytes",
-                                   reader->name, reader->number, LINE_BYTES_MAX);
-        return NULL;
-    }
-    text_format(start_of_line, (size_t)size, "%.*s\n", size - 3, reader->line);
-    return start_of_line;
-}
-
 /* Only a single pair, since a command may both start and end with a quoted word. */
 static char *unquote(char *value)
 {
@@ -75,35 +43,59 @@ static char *unquote(char *value)
     return value + 1;
 }
 
-static int take_entry(void *user, const char *section, const char *key, const char *cut_value)
+static char *plain_key(char *key)
 {
-    struct reader *reader = user;
-    AUTO_FREE char *origin = xasprintf("%s:%d", reader->name, reader->number);
-    AUTO_FREE char *plain_section = xstrdup(section);
-    AUTO_FREE char *plain_key = xstrdup(key);
-    char *value = reader->line + strcspn(reader->line, "=:");
-
-    value = unquote(text_trim(value + (*value != '\0')));
-    for (char *c = plain_key; *c; c++)
+    for (char *c = key; *c; c++)
         *c = (char)(*c == '_' || *c == ' ' ? '-' : tolower((unsigned char)*c));
+    return key;
+}
 
-    struct ini_entry entry = {text_trim(plain_section), plain_key, value, origin};
-    reader->result = reader->on_entry(reader->context, &entry, reader->err);
-    if (reader->result < 0)
-        error_prefix(reader->err, "%s", origin);
-    return true;
+struct reader {
+    ini_entry_fn *on_entry;
+    void *context;
+    char section[LINE_BYTES_MAX + 1];
+};
+
+static int take_line(struct reader *reader, const char *start, const char *end, const char *origin,
+                     struct error *err)
+{
+    char copy[LINE_BYTES_MAX + 1];
+
+    if (!copy_line(start, end, copy))
+        return error_set(err, -E2BIG, "the line is longer than %d bytes", LINE_BYTES_MAX);
+    char *line = text_trim(copy);
+    if (!*line)
+        return 0;
+
+    char *mark = strpbrk(line, *line == '[' ? "]" : "=:");
+    if (!mark)
+        return error_set(err, -EINVAL, "expected [section] or key = value");
+    *mark = '\0';
+    if (*line == '[') {
+        TEXT_COPY(reader->section, text_trim(line + 1));
+        return 0;
+    }
+    const struct ini_entry entry = {reader->section, plain_key(text_trim(line)),
+                                    unquote(text_trim(mark + 1)), origin};
+    return reader->on_entry(reader->context, &entry, err);
 }
 
 int ini_file_parse(const char *name, const char *text, ini_entry_fn *on_entry, void *context,
                    struct error *err)
 {
-    const char *after_mark = text_after(text, "\xef\xbb\xbf");
-    struct reader reader = {name, after_mark ?: text, on_entry, context, err};
+    struct reader reader = {on_entry, context};
 
-    int bad_line = ini_parse_stream(read_line, &reader, take_entry, &reader);
-    if (bad_line != 0)
-        return error_set(err, -EINVAL, "%s:%d: expected [section] or key = value", name, bad_line);
-    return reader.result;
+    text = text_after(text, BYTE_ORDER_MARK) ?: text;
+    for (int number = 1; *text; number++) {
+        AUTO_FREE char *origin = xasprintf("%s:%d", name, number);
+        const char *end = text + strcspn(text, "\r\n");
+
+        int r = take_line(&reader, text, end, origin, err);
+        if (r < 0)
+            return error_wrap(err, r, "%s", origin);
+        text = end + (text_after(end, "\r\n") ? 2 : *end != '\0');
+    }
+    return 0;
 }
 
 const char *ini_section_name(const char *section, const char *kind)

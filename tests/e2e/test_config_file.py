@@ -67,6 +67,8 @@ def test_a_file_is_checked_with_no_gpu_and_taken_as_people_type_it(scratch):
 
     for line, hint in [
         ("compute-mode = 2", "default, exclusive or"),
+        ("power-limit 600", "expected [section] or key = value"),
+        ("[group b", "expected [section] or key = value"),
         ("ecc = on", "chooses no"),
         ("hosts = gpu[9-1]", "rising ranges"),
         ("gpus = " + "0," * 3000, "longer than 4096"),
