@@ -9,6 +9,11 @@
 #include <sys/fsuid.h>
 #include <sys/stat.h>
 
+/* New in SQLite 3.31. Without it, our own open() refuses a link, and root has only the rights of
+ * the directory's owner. */
+#ifndef SQLITE_OPEN_NOFOLLOW
+#define SQLITE_OPEN_NOFOLLOW 0
+#endif
 #define OPEN_FLAGS (SQLITE_OPEN_NOFOLLOW | SQLITE_OPEN_NOMUTEX)
 
 struct file_rights file_rights_in(const char *directory)

@@ -1,6 +1,7 @@
 #include "store/documents.h"
 
 #include "base/hash.h"
+#include "base/log.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "store/sql.h"
@@ -133,7 +134,9 @@ void documents_put(struct documents *documents, const char *collection, const ch
     AUTO_FREE char *text =
         owned ? json_dumps(owned, JSON_COMPACT | JSON_ENCODE_ANY | JSON_STYLE) : NULL;
 
-    if (documents->store)
+    if (owned && !text) /* which must not pass for a deletion */
+        log_line("cannot store %s among the %s: it is not valid JSON", key, collection);
+    else if (documents->store)
         json_put(collection_in(documents->noted, collection), key,
                  text ? json_string_nocheck(text) : json_null());
 }
@@ -181,7 +184,7 @@ static void finish_commit(void *context, int result, const struct error *err)
     const char *collection;
     json_t *changes;
 
-    documents->trouble = result < 0 ? *err : (struct error){""};
+    store_note_write(&documents->trouble, "incidents and targets", result, err);
     if (result < 0)
         json_object_foreach(documents->writing, collection, changes)
             (void)json_object_update_missing(collection_in(documents->noted, collection), changes);

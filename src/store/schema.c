@@ -46,7 +46,8 @@ static int read_version(sqlite3 *db, size_t newest, int64_t *ret_version, struct
     return 0;
 }
 
-/* Only this table: checking months of history would hold up the start. */
+/* Only this table: checking months of history would hold up the start. SQLite before 3.33 checks
+ * them all the same. */
 static int check_documents(sqlite3 *db, struct error *err)
 {
     AUTO_STATEMENT sqlite3_stmt *check = NULL;

@@ -1,6 +1,7 @@
 #include "store/store.h"
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "base/memory.h"
 #include "store/database_file.h"
 #include "store/sql.h"
@@ -87,6 +88,19 @@ void store_submit(struct store *store, store_work_fn *work, store_done_fn *done,
     store->waiting = store->waiting ?: job;
     (void)pthread_cond_signal(&store->submitted);
     (void)pthread_mutex_unlock(&store->mutex);
+}
+
+void store_note_write(struct error *trouble, const char *what, int result, const struct error *err)
+{
+    const bool was_failing = trouble->message[0];
+
+    *trouble = (struct error){""};
+    if (result < 0)
+        error_format(trouble, result, "cannot store %s: %s", what, err->message);
+    if (result < 0 && !was_failing)
+        log_line("%s", trouble->message);
+    if (result >= 0 && was_failing)
+        log_line("%s can be stored again", what);
 }
 
 static struct job *take_finished(struct store *store)

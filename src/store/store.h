@@ -33,6 +33,10 @@ typedef void store_done_fn(void *context, int result, const struct error *err);
 /* Jobs run in order. `done` is always called, with -ENOBUFS if too many jobs are waiting. */
 void store_submit(struct store *store, store_work_fn *work, store_done_fn *done, void *context);
 
+/* For the `done` of every write. `trouble` holds why the last write of `what` failed, or "", and
+ * each change between the two is logged. */
+void store_note_write(struct error *trouble, const char *what, int result, const struct error *err);
+
 /* Readable when store_collect() has something to do. */
 int store_fd(const struct store *store);
 void store_collect(struct store *store);

@@ -7,7 +7,7 @@ const int64_t usage_tier_rows[USAGE_TIERS] = {12000, 30000, 60000, 20000};
 static const int64_t tier_span_ms[USAGE_TIERS] = {MINUTE_MS, HOUR_MS, DAY_MS, DAY_MS};
 
 #define NAMES "kind, uid, job, pod, container, program, account, pod_name"
-#define NO_NAMES "iif(kind = 0, 2, kind), -1, '', '', '', '', '', ''"
+#define NO_NAMES "CASE kind WHEN 0 THEN 2 ELSE kind END, -1, '', '', '', '', '', ''"
 _Static_assert(USAGE_WORK == 0 && USAGE_OTHER == 2, "NO_NAMES turns the one into the other");
 
 /* In the order of enum amount. */
@@ -24,9 +24,10 @@ _Static_assert(USAGE_WORK == 0 && USAGE_OTHER == 2, "NO_NAMES turns the one into
 
 #define REST "uuid, gpu, first_ms, last_ms, peak_memory_bytes" EACH_AMOUNT(LISTED)
 #define INSERT "INSERT INTO usage (tier, start_ms, " NAMES ", " REST ") "
-#define OR_ADD                                                                                    \
-    " ON CONFLICT DO UPDATE SET gpu = excluded.gpu, first_ms = min(first_ms, excluded.first_ms)," \
-    " last_ms = max(last_ms, excluded.last_ms),"                                                  \
+#define OR_ADD                                                                        \
+    " ON CONFLICT (tier, start_ms, " NAMES ", uuid)"                                  \
+    " DO UPDATE SET gpu = excluded.gpu, first_ms = min(first_ms, excluded.first_ms)," \
+    " last_ms = max(last_ms, excluded.last_ms),"                                      \
     " peak_memory_bytes = max(peak_memory_bytes, excluded.peak_memory_bytes)" EACH_AMOUNT(SUMMED)
 #define FOLD(names)                                                    \
     INSERT "SELECT ?1 + 1, start_ms - start_ms % ?3, " names ", " REST \

@@ -25,6 +25,7 @@ static void finish_deposit(void *context, int result, const struct error *err)
 {
     AUTO_FREE struct deposit *deposit = context;
 
+    store_note_write(&deposit->accounts->trouble, "job accounting", result, err);
     FOR_EACH_OF(usage, deposit->book.entries, result < 0 ? deposit->book.count : 0)
         (void)usage_book_add(&deposit->accounts->meter.book, usage, METER_ENTRIES_MAX);
     usage_book_free(&deposit->book);

@@ -1,6 +1,7 @@
 /* accounts.h - a watch's meter, kept in the store, and the bills that are drawn from it. */
 #pragma once
 
+#include "base/error.h"
 #include "watch/meter.h"
 
 struct request;
@@ -10,6 +11,7 @@ struct watch;
 struct accounts {
     struct meter meter;
     size_t rows_until_fold;
+    struct error trouble; /* why the last deposit failed, or "" */
 };
 
 /* After each assessment. What was used goes to the store once a minute. */

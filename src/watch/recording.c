@@ -1,6 +1,5 @@
 #include "watch/recording.h"
 
-#include "base/log.h"
 #include "base/memory.h"
 #include "report/series_json.h"
 
@@ -19,12 +18,8 @@ static int write_minutes(sqlite3 *db, void *context, struct error *err)
 static void on_written(void *context, int result, const struct error *err)
 {
     AUTO_FREE struct shipment *shipment = context;
-    bool was_failing = TAKE_AS(shipment->recording->failing, result < 0);
 
-    if (result < 0 && !was_failing)
-        log_line("history will have a gap until it can be written again: %s", err->message);
-    if (result == 0 && was_failing)
-        log_line("history is being written again");
+    store_note_write(&shipment->recording->trouble, "history", result, err);
     recorded_minutes_free(&shipment->minutes);
 }
 
@@ -45,6 +40,11 @@ void recording_note(struct recording *recording, const struct node *node)
     recorder_note(&recording->recorder, node);
     if (recording->recorder.finished.count > recording->batch)
         deliver(recording);
+}
+
+const char *recording_trouble(const struct recording *recording)
+{
+    return recording->size_max_bytes > 0 ? recording->trouble.message : "";
 }
 
 struct question {

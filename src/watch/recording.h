@@ -11,12 +11,15 @@ struct recording {
     size_t batch; /* blocks to gather before they are written; 0 writes each minute as it ends */
 
     struct recorder recorder;
-    bool failing;
+    struct error trouble;
     unsigned queries; /* under way */
 };
 
 /* Record the node as it stands. A minute that cannot be written is logged, and stays a gap. */
 void recording_note(struct recording *recording, const struct node *node);
+
+/* Why the last minute could not be written, or "". */
+const char *recording_trouble(const struct recording *recording);
 
 /* Gets the answer as JSON text, which it may take over. */
 typedef void recording_answer_fn(void *context, int result, struct buffer *answer,

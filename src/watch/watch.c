@@ -194,12 +194,25 @@ static void hold_back_new_findings(struct watch *watch)
 static void commit_changes(struct watch *watch)
 {
     const int64_t now_ms = watch->node.now.steady_ms;
-    bool just_failed = watch->node.store_error[0] && now_ms - watch->committed_ms < RETRY_MS;
+    bool just_failed =
+        *documents_trouble(watch->documents) && now_ms - watch->committed_ms < RETRY_MS;
 
     if (just_failed || !documents_have_changes(watch->documents))
         return;
     watch->committed_ms = now_ms;
     documents_commit(watch->documents, NULL, NULL);
+}
+
+static const char *store_trouble(const struct watch *watch)
+{
+    const char *const troubles[] = {documents_trouble(watch->documents),
+                                    watch->accounts.trouble.message,
+                                    recording_trouble(&watch->recording)};
+
+    FOR_EACH(trouble, troubles)
+        if (**trouble)
+            return *trouble;
+    return "";
 }
 
 void watch_judge(struct watch *watch)
@@ -208,7 +221,7 @@ void watch_judge(struct watch *watch)
     struct assessment *assessment = &watch->assessment;
 
     if (watch->store)
-        TEXT_COPY(node->store_error, documents_trouble(watch->documents));
+        TEXT_COPY(node->store_error, store_trouble(watch));
     assessment_free(assessment);
     judge_node(node, &watch->config.policy, assessment);
     if (watch->series)

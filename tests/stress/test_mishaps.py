@@ -9,7 +9,7 @@ import subprocess
 import time
 
 import pytest
-from harness import BUILD, Agent, findings, wait_for
+from harness import BUILD, PATIENCE, Agent, findings, wait_for
 from strain import (
     MIB,
     ask,
@@ -62,7 +62,8 @@ def test_a_disk_that_fills_again_and_again(node, disk):
         assert "full" in refusal
         agent.wait_finding("store")
         (disk / "filler").unlink()
-        agent.wait_verdict("ok")
+        # History and accounting, if they met the full disk, are written again when the minute ends.
+        agent.wait_report(lambda report: report["verdict"] == "ok", timeout=60 + PATIENCE)
         agent.kill()
         agent = node.start()
         assert targets(node)[0] == f"{watts} W"

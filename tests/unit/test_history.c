@@ -278,12 +278,14 @@ static void test_a_full_disk_leaves_a_gap_and_recording_goes_on(void **state)
     run_sql(rig, "PRAGMA max_page_count = 1");
     record(rig, 100, 10 * HOUR_MS, MINUTE_MS);
     write_all(rig);
-    assert_true(rig->recording.failing);
+    assert_contains(recording_trouble(&rig->recording), "cannot store history");
+    assert_string_equal(
+        recording_trouble(&(struct recording){.trouble = {"until it was turned off"}}), "");
 
     run_sql(rig, "PRAGMA max_page_count = 100000");
     record(rig, 200, 2 * HOUR_MS, MINUTE_MS);
     write_all(rig);
-    assert_false(rig->recording.failing);
+    assert_string_equal(recording_trouble(&rig->recording), "");
     assert_bucket(*ask(rig, 0, DAY_MS, DAY_MS), 200, 200, 200, 120);
 }
 

@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "store/documents.h"
 #include "store/schema.h"
+#include "watch/watch.h"
 
 static int make_directory(void **state)
 {
@@ -121,6 +122,62 @@ static void test_a_failed_commit_goes_out_with_the_next_but_overwrites_nothing_n
     store_close(store);
 }
 
+static void test_a_document_that_is_not_json_does_not_delete_the_stored_one(void **state)
+{
+    struct store *store = open_store(*state);
+    struct documents *documents = documents_new(store);
+    AUTO_JSON json_t *all = NULL;
+    struct error err;
+
+    documents_put(documents, "things", "kept", json_integer(1));
+    documents_commit(documents, NULL, NULL);
+    documents_put(documents, "things", "kept", json_string_nocheck("\xff"));
+    documents_commit(documents, NULL, NULL);
+    store_drain(store);
+    assert_int_equal(documents_load(documents, "things", &all, &err), 0);
+    assert_int_equal(json_get_integer(all, "kept"), 1);
+    documents_free(documents);
+    store_close(store);
+}
+
+static void pass_a_minute(struct watch *watch)
+{
+    watch->node.now.wall_ms += MINUTE_MS;
+    watch->node.now.steady_ms += MINUTE_MS;
+    watch_judge(watch);
+    store_drain(watch->store);
+    watch_judge(watch);
+}
+
+static int count_seconds(sqlite3 *db, void *ret_seconds, struct error *err)
+{
+    return sql_query_integer(db, "SELECT sum(seconds) FROM usage", ret_seconds, err);
+}
+
+static void test_accounting_that_cannot_be_stored_is_a_warning_and_is_kept(void **state)
+{
+    AUTO_WATCH struct watch *watch = watch_new(&(struct config){0}, ORIGIN_WATCHED);
+    char refuse[] = "CREATE TRIGGER refuse BEFORE INSERT ON usage"
+                    " BEGIN SELECT raise(ABORT, 'not today'); END";
+    struct usage usage = usage_blank(USAGE_WORK);
+    struct error err;
+    int64_t seconds;
+
+    watch->node.now = clock_now();
+    assert_int_equal(watch_open_store(watch, *state, (struct store_options){true}, &err), 0);
+    assert_int_equal(store_run(watch->store, execute, refuse, &err), 0);
+    usage.amounts[0] = 42;
+    (void)usage_book_add(&watch->accounts.meter.book, &usage, METER_ENTRIES_MAX);
+    pass_a_minute(watch);
+    assert_string_equal(watch->node.store_error, "cannot store job accounting: not today");
+
+    assert_int_equal(store_run(watch->store, execute, "DROP TRIGGER refuse", &err), 0);
+    pass_a_minute(watch);
+    assert_string_equal(watch->node.store_error, "");
+    assert_int_equal(store_run(watch->store, count_seconds, &seconds, &err), 0);
+    assert_int_equal(seconds, 42);
+}
+
 #define STORE_TEST(test) cmocka_unit_test_setup_teardown(test, make_directory, remove_directory)
 
 int main(void)
@@ -129,6 +186,8 @@ int main(void)
         STORE_TEST(test_migrations_keep_what_is_stored_and_are_all_or_nothing),
         STORE_TEST(test_only_one_process_has_the_store_and_looking_creates_none),
         STORE_TEST(test_a_failed_commit_goes_out_with_the_next_but_overwrites_nothing_newer),
+        STORE_TEST(test_a_document_that_is_not_json_does_not_delete_the_stored_one),
+        STORE_TEST(test_accounting_that_cannot_be_stored_is_a_warning_and_is_kept),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

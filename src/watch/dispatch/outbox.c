@@ -68,7 +68,7 @@ static void save(const struct outbox *outbox)
 
     show(outbox);
     documents_put(watch->documents, COLLECTION, outbox->route.name, json_incref(outbox->state));
-    if (!watch->node.store_error[0])
+    if (!*documents_trouble(watch->documents))
         documents_commit(watch->documents, on_saved, watch);
 }
 
@@ -165,7 +165,7 @@ static bool may_run_command(struct outbox *outbox)
         count(outbox, "tries");
         save(outbox);
     }
-    return watch->node.store_error[0] || documents_are_settled(watch->documents);
+    return *documents_trouble(watch->documents) || documents_are_settled(watch->documents);
 }
 
 static void send_message(struct outbox *outbox, const json_t *message)

@@ -48,7 +48,7 @@ static bool keeps_daemon_stopped(json_t *releases)
 /* A full disk must not stand in the way of maintenance. */
 static void reply(struct request *request, json_t *answer)
 {
-    if (request->watch->store && !request->watch->node.store_error[0])
+    if (request->watch->store && !*documents_trouble(request->watch->documents))
         request_commit(request, answer);
     else
         request_reply(request, answer);
