@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.20)
+cmake_minimum_required(VERSION 3.18)
 project(gpukeel VERSION 0.1.0 LANGUAGES C)
 
 option(GPUKEEL_WERROR "Treat warnings as errors" OFF)
@@ -35,9 +35,12 @@ endif()
 
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
-foreach(library expat inih jansson libcap libcurl libevent_core libevent_extra libprotobuf-c
-                ncursesw sqlite3 yaml-0.1 zlib)
-  pkg_check_modules(${library} REQUIRED QUIET IMPORTED_TARGET ${library})
+# The oldest versions that work are RHEL 8's. `make test-packages` builds against them.
+foreach(library expat>=2.2.5 jansson>=2.11 libcap>=2.26 libcurl>=7.61.1 libevent_core>=2.1.8
+                libevent_extra>=2.1.8 libprotobuf-c>=1.3.0 ncursesw>=6.1 sqlite3>=3.26.0
+                yaml-0.1>=0.1.7 zlib>=1.2.11)
+  string(REGEX REPLACE ">=.*" "" name ${library})
+  pkg_check_modules(${name} REQUIRED IMPORTED_TARGET ${library})
 endforeach()
 
 add_subdirectory(src)
@@ -55,4 +58,6 @@ if(cmocka_FOUND)
   add_subdirectory(tests/rig EXCLUDE_FROM_ALL)
   add_subdirectory(tests/fuzz EXCLUDE_FROM_ALL)
   add_subdirectory(tests/stress EXCLUDE_FROM_ALL)
+else()
+  add_custom_target(unit-tests COMMAND echo "Install cmocka, and run `make clean`." COMMAND false VERBATIM)
 endif()

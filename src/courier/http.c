@@ -1,13 +1,13 @@
 #include "courier/http.h"
 
 #include "base/memory.h"
+#include "courier/libcurl.h"
 #include "wire/courier.h"
 
-#include <curl/curl.h>
 #include <poll.h>
 
 #define CONNECT_TIMEOUT_MS (10 * SECOND_MS)
-#define SET(option, value) (void)curl_easy_setopt(curl, CURLOPT_##option, value)
+#define SET(option, value) (void)libcurl.easy_setopt(curl, CURLOPT_##option, value)
 
 void exchange_free(struct exchange *exchange)
 {
@@ -61,7 +61,7 @@ static size_t take_body(char *bytes, size_t one, size_t length, void *context)
     struct exchange *exchange = transfer->exchange;
     struct buffer *reply = &exchange->reply;
 
-    (void)curl_easy_getinfo(transfer->curl, CURLINFO_RESPONSE_CODE, &exchange->status);
+    (void)libcurl.easy_getinfo(transfer->curl, CURLINFO_RESPONSE_CODE, &exchange->status);
     length = collect(bytes, one, length, reply);
     for (char *end; exchange->on_line && http_succeeded(exchange) &&
                     (end = strchr(buffer_text(reply), '\n'));) {
@@ -99,7 +99,7 @@ static struct curl_slist *add_header(struct curl_slist *list, const char *start,
 {
     AUTO_FREE char *line = value ? xasprintf("%s%s", start, value) : NULL;
 
-    return line ? curl_slist_append(list, line) : list;
+    return line ? libcurl.slist_append(list, line) : list;
 }
 
 static struct curl_slist *headers_of(const struct trip *trip, const struct exchange *exchange)
@@ -134,20 +134,23 @@ static int explain(CURLcode code, const struct exchange *exchange, struct error 
     if (code == CURLE_OPERATION_TIMEDOUT)
         return error_set(err, -ETIMEDOUT, "no answer within %s",
                          duration_text(exchange->timeout_ms).text);
-    if (code == CURLE_PEER_FAILED_VERIFICATION)
+    if (code == CURL_WRONG_NAME || code == CURL_UNTRUSTED)
         return error_set(err, -EKEYREJECTED,
                          "the server's certificate is not trusted, or is for another name; "
                          "ca-file names a private authority");
     if (code == CURLE_WRITE_ERROR)
         return error_set(err, -EFBIG, "the reply is larger than %d MiB", HTTP_REPLY_MAX >> 20);
-    return error_set(err, -EIO, "%s", curl_easy_strerror(code));
+    return error_set(err, -EIO, "%s", libcurl.easy_strerror(code));
 }
 
 int http_exchange(const struct trip *trip, struct exchange *exchange, struct error *err)
 {
     AUTO_FREE char *url = xasprintf("%s%s", trip->url.data, exchange->path ?: "");
-    CURL *curl = curl_easy_init();
 
+    int r = libcurl_load(err);
+    if (r < 0)
+        return r;
+    CURL *curl = libcurl.easy_init();
     if (!curl)
         return error_set(err, -ENOMEM, "libcurl cannot start");
     struct transfer transfer = {curl, exchange};
@@ -157,9 +160,9 @@ int http_exchange(const struct trip *trip, struct exchange *exchange, struct err
     SET(HTTPHEADER, headers);
     choose_connection(curl, trip, exchange);
     describe_request(curl, &transfer);
-    CURLcode code = curl_easy_perform(curl);
-    (void)curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &exchange->status);
-    curl_easy_cleanup(curl);
-    curl_slist_free_all(headers);
+    CURLcode code = libcurl.easy_perform(curl);
+    (void)libcurl.easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &exchange->status);
+    libcurl.easy_cleanup(curl);
+    libcurl.slist_free_all(headers);
     return code == CURLE_OK ? 0 : explain(code, exchange, err);
 }
