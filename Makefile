@@ -1,5 +1,5 @@
 # A front for CMake and scripts/. BUILD names the build directory, OPTIONS holds CMake's -D options,
-# TESTS holds pytest's arguments, and INSTALL=no keeps apt out of it. PREFIX and DESTDIR are as
+# TESTS holds pytest's arguments, and INSTALL=no installs no packages. PREFIX and DESTDIR are as
 # usual. `make help` lists the targets.
 BUILD ?= build
 OPTIONS ?=
@@ -12,7 +12,9 @@ MAKEFLAGS += --no-print-directory
 # The end-to-end tests mostly wait, so more of them run than there are cores.
 WORKERS ?= $(shell echo $$(($(JOBS) < 4 ? 3 * $(JOBS) : 12)))
 PYTHON = /usr/bin/python3
-PYTEST = GPUKEEL_BUILD=$(BUILD) $(PYTHON) -m pytest -n $(WORKERS)
+# pytest reads its `pythonpath` only from version 7, and Debian 11 and Ubuntu 22.04 have 6.
+PYTEST = GPUKEEL_BUILD=$(BUILD) PYTHONPATH=$(CURDIR)/tests:$(CURDIR)/tests/e2e \
+    $(PYTHON) -m pytest -n $(WORKERS)
 NINJA = cmake --build $(BUILD) -j $(JOBS)
 METRIC_NAMES = tests/fixtures/metric-names.txt
 
