@@ -83,6 +83,7 @@ struct unit {
 struct persistenced {
     struct service service;
     struct unit unit;
+    bool out_of_reach; /* it runs, but the library cannot see its socket, and so reads "off" */
 };
 
 struct host {
