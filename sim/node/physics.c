@@ -197,6 +197,8 @@ void gpu_settle(struct gpu *gpu)
     warm_up(gpu, draw_power(gpu, demand));
     train_link(gpu);
     run_counters(gpu, load);
+    if (gpu_get(gpu, UTILIZATION_STUCK))
+        gpu_update(gpu, GPU_UTILIZATION, 100);
     if (gpu_get(gpu, GIVES_GARBAGE))
         spoil(gpu);
 }

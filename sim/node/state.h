@@ -125,6 +125,7 @@ enum condition {
     INIT_DELAY_MS,
     FABRIC_MANAGER_STOPPED,
     UNTUNED,
+    DRM_LOADED,
     CONDITION_COUNT
 };
 

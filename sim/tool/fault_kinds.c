@@ -23,6 +23,15 @@ static void disarm_trap(struct injection *in)
     *trap_of(in) = (struct trap){0};
 }
 
+/* The program holds the driver's one lock from its first moment, before any monitor has seen it. */
+static int pin_host_memory(struct injection *in)
+{
+    const struct request load = {
+        .operands = {.words = (char *[]){"1"}, .count = 1}, .gpu = "0", .name = "model-server"};
+    int r = command_load(&load, in->node, in->err);
+    return r < 0 ? r : arm_trap(in);
+}
+
 static int set_condition(struct injection *in)
 {
     in->node->state->conditions[in->fault->target] = (unsigned)in->argument;
@@ -134,6 +143,21 @@ static int take_nvlink_down(struct injection *in)
     return 0;
 }
 
+static int hide_nvlink(struct injection *in)
+{
+    for (enum property property = in->fault->first; property <= in->fault->last; property++)
+        in->gpu->now[property] = (struct value){0};
+    return 0;
+}
+
+static int kill_within_kernel(struct injection *in)
+{
+    while (in->gpu->process_count > 0)
+        process_end(in->node, in->gpu, in->gpu->processes);
+    gpu_set(in->gpu, UTILIZATION_STUCK, 1);
+    return 0;
+}
+
 static int count_aer(struct injection *in)
 {
     enum property counter = AER_CORRECTABLE + (unsigned)in->argument;
@@ -179,6 +203,8 @@ static int break_fabric(struct injection *in)
         {NVML_GPU_FABRIC_STATE_COMPLETED, 0, 0x1a9,
          NVML_GPU_FABRIC_HEALTH_SUMMARY_LIMITED_CAPACITY},
         {NVML_GPU_FABRIC_STATE_COMPLETED, 0, 0x19a, NVML_GPU_FABRIC_HEALTH_SUMMARY_UNHEALTHY},
+        {NVML_GPU_FABRIC_STATE_COMPLETED, 0, 0x4aa, NVML_GPU_FABRIC_HEALTH_SUMMARY_UNHEALTHY},
+        {NVML_GPU_FABRIC_STATE_COMPLETED, NVML_ERROR_NOT_SUPPORTED},
     };
     for (unsigned i = 0; i < ARRAY_LEN(*outcomes); i++)
         gpu_set(in->gpu, FABRIC_STATE + i, outcomes[in->argument][i]);
@@ -236,8 +262,33 @@ static void restore_persistenced(struct injection *in)
     set_persistence(in->node, daemon, daemon == PERSISTENCED_RUNNING);
 }
 
+static int load_drm(struct injection *in)
+{
+    struct tree tree = {in->node, in->err};
+    if (in->node->state->conditions[NO_DRIVER])
+        return error_set(in->err, -ENODEV, "the driver is not loaded");
+    tree_enter(&tree, "sys/module/nvidia_drm");
+    tree_enter(&tree, "sys/module/nvidia_modeset/holders");
+    tree_link(&tree, "nvidia_drm", "../../nvidia_drm");
+    tree_enter(&tree, "sys/module/nvidia/holders");
+    tree_link(&tree, "nvidia_modeset", "../../nvidia_modeset");
+    return tree.status < 0 ? tree.status : set_condition(in);
+}
+
+static void unload_drm(struct injection *in)
+{
+    struct error ignored;
+    struct tree tree = {in->node, &ignored};
+    tree_enter(&tree, "sys/module");
+    tree_remove(&tree, "nvidia/holders/nvidia_modeset");
+    tree_remove(&tree, "nvidia_modeset");
+    tree_remove(&tree, "nvidia_drm");
+    in->node->state->conditions[DRM_LOADED] = 0;
+}
+
 static int remove_driver(struct injection *in)
 {
+    unload_drm(in);
     driver_unload(in->node);
     return set_condition(in);
 }
@@ -313,6 +364,8 @@ const struct fault faults[] = {
 
     {"hang", "[--call NAME] [--unkillable]", "calls block until it ends", GPU_OR_DRIVER, BY_RESET,
      arm_trap, .clear = disarm_trap, .usual = HANG_KILLABLE, .target = TRAP_HANG},
+    {"pinning", "", "a new program on GPU 0 pins host memory, which blocks every call", WHOLE_NODE,
+     BY_RELOAD, pin_host_memory, .clear = disarm_trap, .usual = HANG_KILLABLE, .target = TRAP_HANG},
     {"crash", "[--call NAME]", "calls raise SIGSEGV", GPU_OR_DRIVER, BY_RESET, arm_trap,
      .clear = disarm_trap, .usual = 1, .target = TRAP_CRASH},
     {"error", "CODE [--call NAME]", "calls return this NVML code", GPU_OR_DRIVER, BY_RESET,
@@ -326,6 +379,8 @@ const struct fault faults[] = {
      GIVES_GARBAGE, .usual = 1},
     {"gpm-zero", "", "reports no activity through GPM, however busy", FIRST_GPU, BY_CLEAR, NULL,
      MONITOR_STANDS_STILL, .usual = 1},
+    {"stuck-utilization", "", "has its processes killed within a kernel, and stays at 100%",
+     FIRST_GPU, BY_RESET, kill_within_kernel, UTILIZATION_STUCK, .needs = GPU_UTILIZATION},
     {"unlicensed", "", "has no licence, as a vGPU", EVERY_GPU, BY_CLEAR, NULL, IS_UNLICENSED,
      .usual = 1},
     {"vgpu", "", "is a vGPU guest's, blind to the board", EVERY_GPU, BY_CLEAR, NULL, VIRTUALIZATION,
@@ -374,16 +429,21 @@ const struct fault faults[] = {
      FIRST_GPU, BY_REBOOT, count_aer, AER_CORRECTABLE, AER_FATAL},
     {"nvlink-down", "[--link N]", "loses one NVLink, or all", FIRST_GPU, BY_CLEAR, take_nvlink_down,
      NVLINKS_DOWN, .needs = NVLINK_VERSION},
+    {"no-nvlink", "", "has no NVLink discovered, and calls them unsupported", FIRST_GPU, BY_CLEAR,
+     hide_nvlink, NVLINK_COUNT, NVLINK_SWITCH_LINKS, .needs = NVLINK_VERSION},
     {"nvlink-errors", "[crc|replay|recovery] [--link N] " GROWTH, "counts errors on one NVLink",
      FIRST_GPU, BY_CLEAR, count_nvlink_errors, NVLINK_REPLAYS, NVLINK_CRC_ERRORS,
      .needs = NVLINK_VERSION},
-    {"fabric", "[stuck|error|degraded|unhealthy]", "is not a sound member of the fabric", EVERY_GPU,
-     BY_CLEAR, break_fabric, FABRIC_STATE, FABRIC_SUMMARY, .needs = FABRIC_STATE},
+    {"fabric", "[stuck|error|degraded|unhealthy|no-partition|unsupported]",
+     "is not a sound member of the fabric", EVERY_GPU, BY_CLEAR, break_fabric, FABRIC_STATE,
+     FABRIC_SUMMARY, .needs = FABRIC_STATE},
 
     {"fabric-manager", "[stopped|mismatch]", "Fabric Manager does not run", WHOLE_NODE, BY_CLEAR,
      stop_fabric_manager, .clear = start_fabric_manager, .target = FABRIC_MANAGER_STOPPED},
     {"persistenced", "[stopped|no-persistence-mode|legacy|missing]", "the daemon holds no GPU",
      WHOLE_NODE, BY_CLEAR, change_persistenced, .clear = restore_persistenced},
+    {"drm", "", "nvidia_drm is loaded, which prevents a reset", WHOLE_NODE, BY_RELOAD, load_drm,
+     .clear = unload_drm, .usual = 1, .target = DRM_LOADED},
     {"no-driver", "", "the module is not loaded, even by a reboot", WHOLE_NODE, BY_CLEAR,
      remove_driver, .clear = restore_driver, .usual = 1, .target = NO_DRIVER},
     {"no-library", "", "the library is not on disk", WHOLE_NODE, BY_CLEAR, set_condition,
