@@ -49,8 +49,14 @@ static const double h100[SIGNAL_COUNT] = {
 };
 
 static const enum signal h100_lacks[] = {
-    SIGNAL_FAN_SPEED,          SIGNAL_RETIRED_PAGES_CORRECTED, SIGNAL_RETIRED_PAGES_UNCORRECTED,
-    SIGNAL_RETIREMENT_PENDING, SIGNAL_FABRIC_DEGRADED,         SIGNAL_FABRIC_UNHEALTHY,
+    SIGNAL_FAN_SPEED,
+    SIGNAL_RETIRED_PAGES_CORRECTED,
+    SIGNAL_RETIRED_PAGES_UNCORRECTED,
+    SIGNAL_RETIREMENT_PENDING,
+    SIGNAL_FABRIC_DEGRADED,
+    SIGNAL_FABRIC_UNHEALTHY,
+    SIGNAL_FABRIC_MISCONFIGURED,
+    SIGNAL_SM_ACTIVE,
     SIGNAL_VGPU_LICENSED,
 };
 
@@ -173,8 +179,9 @@ void fixture_become(struct fixture *fixture, size_t count, const char *model)
     FOR_EACH_OF(gpu, node->gpus, node->gpu_count) {
         TEXT_COPY(gpu->id.model, model);
         gpu->link_count = 0;
+        gpu->past.best.nvlinks = 0;
     }
-    for (enum signal signal = SIGNAL_NVLINKS; signal <= SIGNAL_FABRIC_UNHEALTHY; signal++)
+    for (enum signal signal = SIGNAL_NVLINKS; signal <= SIGNAL_FABRIC_MISCONFIGURED; signal++)
         fixture_unset(fixture, ALL_GPUS, signal, READING_UNSUPPORTED);
 }
 

@@ -307,6 +307,88 @@ static void test_a_bad_route_fails_only_a_gpu_that_stands_out(void **state)
     assert_int_equal(fixture_verdict(fixture), VERDICT_WARN);
 }
 
+static void lose_nvlink(struct fixture *fixture, int gpu)
+{
+    for (enum signal signal = SIGNAL_NVLINKS; signal <= SIGNAL_NVSWITCH_LINKS; signal++)
+        fixture_unset(fixture, gpu, signal, READING_UNSUPPORTED);
+    fixture_judge(fixture);
+}
+
+static void test_a_gpu_that_calls_nvlink_unsupported_fails_beside_linked_peers(void **state)
+{
+    struct fixture *fixture = *state;
+
+    lose_nvlink(fixture, 3);
+    assert_contains(
+        assert_finding(fixture, "nvlink-down", 3, SEVERITY_FAIL, ACTION_RESET_GPU)->summary,
+        "0 NVLinks up, but its peers have 18");
+    assert_int_equal(fixture->assessment.finding_count, 1);
+
+    fixture_set(fixture, 3, SIGNAL_MIG_ENABLED, 1);
+    fixture_judge(fixture);
+    assert_no_findings(fixture);
+}
+
+static void test_a_board_without_any_nvlink_warns_if_it_has_switches_or_had_links(void **state)
+{
+    struct fixture *fixture = *state;
+
+    lose_nvlink(fixture, ALL_GPUS);
+    assert_finding(fixture, "nvlink-down", 3, SEVERITY_WARN, ACTION_INSPECT);
+
+    fixture->node.host.nvswitch_count = 0;
+    fixture_judge(fixture);
+    assert_no_findings(fixture);
+    assert_non_null(fixture_unchecked(fixture, "NVLinks"));
+
+    fixture_links_up(fixture, ALL_GPUS, 18);
+    fixture_judge(fixture);
+    lose_nvlink(fixture, ALL_GPUS);
+    assert_finding(fixture, "nvlink-down", 3, SEVERITY_WARN, ACTION_INSPECT);
+}
+
+static void test_a_wrong_configuration_fails_even_on_every_gpu(void **state)
+{
+    struct fixture *fixture = *state;
+
+    become_gb200(fixture);
+    fixture_set(fixture, ALL_GPUS, SIGNAL_FABRIC_UNHEALTHY, 1);
+    fixture_set(fixture, ALL_GPUS, SIGNAL_FABRIC_MISCONFIGURED, 1);
+    fixture_judge(fixture);
+    assert_finding(fixture, "fabric-health", 2, SEVERITY_FAIL, ACTION_INSPECT);
+}
+
+static void test_mig_excuses_an_unfinished_registration_but_not_a_failed_one(void **state)
+{
+    struct fixture *fixture = *state;
+
+    fixture_set(fixture, 1, SIGNAL_MIG_ENABLED, 1);
+    fixture_set(fixture, 1, SIGNAL_FABRIC_STATE, FABRIC_IN_PROGRESS);
+    fixture_set(fixture, 1, SIGNAL_FABRIC_MISCONFIGURED, 1);
+    fixture_run(fixture, 10 * MINUTE_MS);
+    assert_no_findings(fixture);
+    assert_contains(fixture_unchecked(fixture, "the fabric"), "MIG");
+
+    fixture_set(fixture, 1, SIGNAL_FABRIC_STATE, FABRIC_COMPLETE);
+    fixture_set(fixture, 1, SIGNAL_FABRIC_FAILED, 1);
+    fixture_judge(fixture);
+    assert_finding(fixture, "fabric-state", 1, SEVERITY_FAIL, ACTION_FIX_DRIVER);
+}
+
+static void test_a_registration_without_a_status_warns_only_beside_successful_ones(void **state)
+{
+    struct fixture *fixture = *state;
+
+    fixture_unset(fixture, 4, SIGNAL_FABRIC_FAILED, READING_UNSUPPORTED);
+    fixture_judge(fixture);
+    assert_finding(fixture, "fabric-state", 4, SEVERITY_WARN, ACTION_INSPECT);
+
+    fixture_unset(fixture, ALL_GPUS, SIGNAL_FABRIC_FAILED, READING_UNSUPPORTED);
+    fixture_judge(fixture);
+    assert_no_findings(fixture);
+    assert_non_null(fixture_unchecked(fixture, "the fabric"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -328,6 +410,11 @@ int main(void)
         FIXTURE_TEST(test_a_stuck_or_failed_registration_fails),
         FIXTURE_TEST(test_a_fabric_manager_in_a_container_passes),
         FIXTURE_TEST(test_a_bad_route_fails_only_a_gpu_that_stands_out),
+        FIXTURE_TEST(test_a_gpu_that_calls_nvlink_unsupported_fails_beside_linked_peers),
+        FIXTURE_TEST(test_a_board_without_any_nvlink_warns_if_it_has_switches_or_had_links),
+        FIXTURE_TEST(test_a_wrong_configuration_fails_even_on_every_gpu),
+        FIXTURE_TEST(test_mig_excuses_an_unfinished_registration_but_not_a_failed_one),
+        FIXTURE_TEST(test_a_registration_without_a_status_warns_only_beside_successful_ones),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -54,11 +54,12 @@ static void test_fabric_health_tells_false_from_unreported(void **state)
         struct nv_fabric_health health;
     } cases[] = {
         {{.state = FABRIC_COMPLETE}, {no, unknown, unknown}},
-        {{.state = FABRIC_COMPLETE, .health_mask = 0x1aa, .health_summary = 1}, {no, no, no}},
-        {{.state = FABRIC_COMPLETE, .health_mask = 0x1a9}, {no, yes, no}},
-        {{.state = FABRIC_COMPLETE, .health_mask = 0x1a6}, {no, yes, no}},
-        {{.state = FABRIC_COMPLETE, .health_mask = 0x19a}, {no, no, yes}},
-        {{.state = FABRIC_COMPLETE, .health_mask = 0x4aa}, {no, no, yes}},
+        {{.state = FABRIC_COMPLETE, .health_mask = 0x1aa, .health_summary = 1}, {no, no, no, no}},
+        {{.state = FABRIC_COMPLETE, .health_mask = 0x1a9}, {no, yes, no, no}},
+        {{.state = FABRIC_COMPLETE, .health_mask = 0x1a6}, {no, yes, no, no}},
+        {{.state = FABRIC_COMPLETE, .health_mask = 0x19a}, {no, no, yes, no}},
+        {{.state = FABRIC_COMPLETE, .health_mask = 0x4aa}, {no, no, yes, yes}},
+        {{.state = FABRIC_COMPLETE, .status = NV_ERROR_NOT_SUPPORTED}, {unknown}},
         {{.state = FABRIC_COMPLETE, .health_summary = 2}, {no, no, yes}},
         {{.state = FABRIC_COMPLETE, .health_summary = 3}, {no, yes, no}},
         {{.state = FABRIC_COMPLETE, .status = NV_ERROR_TIMEOUT}, {yes, unknown, unknown}},

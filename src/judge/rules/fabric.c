@@ -109,6 +109,44 @@ static void judge_manager(struct judgement *judgement)
         rule_skip(judgement, NULL, "Fabric Manager", "its process cannot be seen from here");
 }
 
+/* The driver suspends a GPU's registration, wherever that stands, when it makes a MIG instance. */
+static bool is_off_fabric(struct judgement *judgement, const struct gpu *gpu)
+{
+    if (platform_is_mig(gpu))
+        rule_skip(judgement, gpu, "the fabric", "MIG takes the GPU off it");
+    return platform_is_mig(gpu);
+}
+
+static bool has_completed(const struct gpu *gpu)
+{
+    return gpu_value(gpu, SIGNAL_FABRIC_STATE) == FABRIC_COMPLETE;
+}
+
+/* "Complete", with the status "not supported", is what the driver says of a GPU that it has
+ * degraded and never tried to register. Only peers can tell that it should have. */
+static void judge_without_status(struct judgement *judgement, const struct gpu *gpu)
+{
+    size_t joined = 0;
+
+    FOR_EACH_OF(other, judgement->node->gpus, judgement->node->gpu_count)
+        joined += gpu_is_peer(gpu, other) && has_completed(other) &&
+                  reading_clear(other->readings[SIGNAL_FABRIC_FAILED]);
+    if (joined == 0) {
+        (void)rule_needs(judgement, gpu, SIGNAL_FABRIC_FAILED, "the fabric");
+        return;
+    }
+
+    struct finding *finding =
+        rule_raise(judgement, gpu, SEVERITY_WARN, BLAME_UNCLEAR, ACTION_INSPECT,
+                   "%s takes no part in the NVLink fabric, which %zu of its peers have joined",
+                   gpu_name(gpu).text, joined);
+    finding_cite(finding, "registration is complete, with the status \"not supported\"");
+    CITE_READINGS(finding, gpu, SIGNAL_NVLINKS_UP);
+    finding_write(&finding->next, "The driver has probably degraded it; `dmesg | grep -i nvlink` "
+                                  "and /var/log/fabricmanager.log may say why.");
+    advise_provider(judgement, finding, gpu);
+}
+
 static void judge_registration(struct judgement *judgement, const struct gpu *gpu)
 {
     const struct node *node = judgement->node;
@@ -116,10 +154,17 @@ static void judge_registration(struct judgement *judgement, const struct gpu *gp
     /* Where there is no fabric to join, the status means nothing. */
     bool failed = gpu_flag(gpu, SIGNAL_FABRIC_FAILED) &&
                   gpu->readings[SIGNAL_FABRIC_STATE].state != READING_UNSUPPORTED;
+    bool no_status =
+        has_completed(gpu) && gpu->readings[SIGNAL_FABRIC_FAILED].state == READING_UNSUPPORTED;
 
     (void)rule_may_use(judgement, gpu, SIGNAL_FABRIC_STATE, "the fabric");
-    if (!(failed || state < FABRIC_COMPLETE) || manager_is_down(node))
+    if (!(failed || no_status || state < FABRIC_COMPLETE) || manager_is_down(node) ||
+        (!failed && is_off_fabric(judgement, gpu)))
         return;
+    if (no_status) {
+        judge_without_status(judgement, gpu);
+        return;
+    }
     if (!failed && rule_may_be_starting(judgement, gpu)) {
         raise_starting(judgement, gpu, "it has not joined the NVLink fabric yet");
         return;
@@ -144,31 +189,52 @@ static void judge_registration(struct judgement *judgement, const struct gpu *gp
         advise_provider(judgement, finding, gpu);
 }
 
-static void judge_health(struct judgement *judgement, const struct gpu *gpu)
+static struct finding *raise_misconfigured(struct judgement *judgement, const struct gpu *gpu)
+{
+    struct finding *finding =
+        rule_raise(judgement, gpu, SEVERITY_FAIL, BLAME_UNCLEAR, ACTION_INSPECT,
+                   "%s is wrongly configured in the NVLink fabric", gpu_name(gpu).text);
+
+    finding_write(&finding->next, "See \"Incorrect Configuration\" in `nvidia-smi -q`, and check "
+                                  "the partitions on the NVLink switches.");
+    return finding;
+}
+
+static struct finding *raise_bad_route(struct judgement *judgement, const struct gpu *gpu)
 {
     bool unhealthy = gpu_flag(gpu, SIGNAL_FABRIC_UNHEALTHY);
 
-    if (!unhealthy && !gpu_flag(gpu, SIGNAL_FABRIC_DEGRADED))
+    /* Working GB200 nodes on driver 570 have shown the flag on all their GPUs at once. */
+    struct peers peers = peers_reading(judgement->node, gpu, SIGNAL_FABRIC_UNHEALTHY);
+    bool stands_out = unhealthy && peers.count > 0 && peers.least == 0;
+    return rule_raise(judgement, gpu, stands_out ? SEVERITY_FAIL : SEVERITY_WARN,
+                      stands_out ? BLAME_HARDWARE : BLAME_UNCLEAR, ACTION_INSPECT,
+                      "%s reports %s in the NVLink fabric%s", gpu_name(gpu).text,
+                      unhealthy ? "a bad route or configuration"
+                                : "reduced bandwidth or a recovering route",
+                      !unhealthy || peers.count == 0 ? ""
+                      : stands_out                   ? ", unlike others on this node"
+                                                     : ", as do all its peers");
+}
+
+static void judge_health(struct judgement *judgement, const struct gpu *gpu)
+{
+    bool misconfigured = gpu_flag(gpu, SIGNAL_FABRIC_MISCONFIGURED);
+
+    if (!(misconfigured || gpu_flag(gpu, SIGNAL_FABRIC_UNHEALTHY) ||
+          gpu_flag(gpu, SIGNAL_FABRIC_DEGRADED)) ||
+        is_off_fabric(judgement, gpu))
         return;
     if (rule_may_be_starting(judgement, gpu)) {
         raise_starting(judgement, gpu, "its routes through the NVLink fabric are not ready");
         return;
     }
 
-    /* Working GB200 nodes on driver 570 have shown the flag on all their GPUs at once. */
-    struct peers peers = peers_reading(judgement->node, gpu, SIGNAL_FABRIC_UNHEALTHY);
-    bool stands_out = unhealthy && peers.count > 0 && peers.least == 0;
-    struct finding *finding = rule_raise(
-        judgement, gpu, stands_out ? SEVERITY_FAIL : SEVERITY_WARN,
-        stands_out ? BLAME_HARDWARE : BLAME_UNCLEAR, ACTION_INSPECT,
-        "%s reports %s in the NVLink fabric%s", gpu_name(gpu).text,
-        unhealthy ? "a bad route or configuration" : "reduced bandwidth or a recovering route",
-        !unhealthy || peers.count == 0 ? ""
-        : stands_out                   ? ", unlike others on this node"
-                                       : ", as do all its peers");
+    struct finding *finding =
+        misconfigured ? raise_misconfigured(judgement, gpu) : raise_bad_route(judgement, gpu);
     finding->hold_ms = rule_threshold_ms(judgement, THRESHOLD_RESTART_LASTS);
-    CITE_READINGS(finding, gpu, SIGNAL_FABRIC_UNHEALTHY, SIGNAL_FABRIC_DEGRADED,
-                  SIGNAL_FABRIC_STATE, SIGNAL_NVLINKS_UP);
+    CITE_READINGS(finding, gpu, SIGNAL_FABRIC_MISCONFIGURED, SIGNAL_FABRIC_UNHEALTHY,
+                  SIGNAL_FABRIC_DEGRADED, SIGNAL_FABRIC_STATE, SIGNAL_NVLINKS_UP);
     advise_provider(judgement, finding, gpu);
 }
 
@@ -192,7 +258,8 @@ const struct rule fabric_rules[] = {
     {
         .name = "fabric-state",
         .meaning = "The GPU's registration with the NVLink fabric ended with an error, or is not "
-                   "complete after the grace period. It fails.",
+                   "complete after the grace period. It fails, unless MIG has suspended it. One "
+                   "that the driver did not attempt warns, if peers have registered.",
         .source = "NVML's fabric state",
         .next = "Find the cause in /var/log/fabricmanager.log, then restart Fabric Manager.",
         .runbook = "Each GPU looks healthy by itself, while CUDA fails with error 802. If a "
@@ -205,7 +272,8 @@ const struct rule fabric_rules[] = {
     {
         .name = "fabric-health",
         .meaning = "The fabric reports a bad route or configuration, or reduced bandwidth. A "
-                   "warning; a bad route fails a GPU when others on the node have none.",
+                   "wrong configuration fails, and so does a bad route when others on the node "
+                   "have none; the rest warns. A GPU with MIG on is not judged.",
         .source = "NVML's fabric health; the severities are gpukeel's choice",
         .next = "Run an NCCL test across this GPU, and read the NVLink switches' logs.",
         .runbook = "The Fabric section of `nvidia-smi -q` names the flag. The fault may lie in a "

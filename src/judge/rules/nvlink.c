@@ -53,18 +53,35 @@ struct shortfall {
     enum severity severity;
 };
 
+/* Where the kernel has discovered no link at all, the library says that links are not supported. */
+static bool shows_no_links(const struct gpu *gpu)
+{
+    const struct reading mig = gpu->readings[SIGNAL_MIG_ENABLED];
+
+    return gpu->readings[SIGNAL_NVLINKS_UP].state == READING_UNSUPPORTED &&
+           (reading_clear(mig) || mig.state == READING_UNSUPPORTED) && !platform_is_vgpu(gpu);
+}
+
+static double links_up(const struct gpu *gpu)
+{
+    return shows_no_links(gpu) ? 0 : gpu_value(gpu, SIGNAL_NVLINKS_UP);
+}
+
 static struct shortfall find_shortfall(const struct node *node, const struct gpu *gpu)
 {
-    double up = gpu_value(gpu, SIGNAL_NVLINKS_UP), fitted = gpu_value(gpu, SIGNAL_NVLINKS);
+    double up = links_up(gpu), fitted = gpu_value(gpu, SIGNAL_NVLINKS);
     double peers = peers_reading(node, gpu, SIGNAL_NVLINKS_UP).most;
     bool wired = on_baseboard(node, gpu);
     /* A guest may have been given only some of the GPUs that are wired to each other. */
     bool whole = !platform_is_rented(node, gpu) || node->host.nvswitch_count > 0;
 
+    /* The module option NvLinkDisable takes the links of all GPUs away, and on purpose. */
+    bool harmless =
+        platform_product(node, gpu) == PRODUCT_DESKTOP || (shows_no_links(gpu) && peers == 0);
+
     if (gpu->past.best.nvlinks > up)
         return (struct shortfall){"it has had", gpu->past.best.nvlinks,
-                                  platform_product(node, gpu) == PRODUCT_DESKTOP ? SEVERITY_WARN
-                                                                                 : SEVERITY_FAIL};
+                                  harmless ? SEVERITY_WARN : SEVERITY_FAIL};
     /* A card with no link up has no bridge, whatever its neighbours have. */
     if (peers > up && (wired || up > 0))
         return (struct shortfall){"its peers have", peers,
@@ -74,6 +91,9 @@ static struct shortfall find_shortfall(const struct node *node, const struct gpu
         return (struct shortfall){"the module has", fitted,
                                   up == 0 && is_switched(node, gpu) ? SEVERITY_FAIL
                                                                     : SEVERITY_WARN};
+    if (shows_no_links(gpu) && wired && node->host.nvswitch_count > 0)
+        return (struct shortfall){"the node's NVSwitches number", (double)node->host.nvswitch_count,
+                                  SEVERITY_WARN};
     return (struct shortfall){0};
 }
 
@@ -87,6 +107,8 @@ static void cite_links_down(struct finding *finding, const struct gpu *gpu)
             buffer_printf(&down, "%zu", link);
         }
     CITE_READINGS(finding, gpu, SIGNAL_NVLINKS, SIGNAL_NVLINKS_UP);
+    if (shows_no_links(gpu))
+        finding_cite(finding, "the driver says that this GPU does not support NVLink");
     if (down.length > 0)
         finding_cite(finding, "links down: %s", down.data);
 }
@@ -101,6 +123,8 @@ static bool needs_link_states(struct judgement *judgement, const struct gpu *gpu
             rule_skip(judgement, gpu, "NVLinks", "MIG turns them off");
         return false;
     }
+    if (shows_no_links(gpu) && find_shortfall(judgement->node, gpu).witness)
+        return true;
     return has_links ? rule_needs(judgement, gpu, SIGNAL_NVLINKS_UP, "NVLinks")
                      : rule_may_use(judgement, gpu, SIGNAL_NVLINKS_UP, "NVLinks");
 }
@@ -108,13 +132,16 @@ static bool needs_link_states(struct judgement *judgement, const struct gpu *gpu
 static void raise_links_down(struct judgement *judgement, const struct gpu *gpu,
                              struct shortfall shortfall)
 {
-    double up = gpu_value(gpu, SIGNAL_NVLINKS_UP);
+    double up = links_up(gpu);
     bool fails = shortfall.severity == SEVERITY_FAIL;
     struct finding *finding = rule_raise(
         judgement, gpu, shortfall.severity, BLAME_HARDWARE,
         fails ? ACTION_RESET_GPU : ACTION_INSPECT, "%s has %.0f NVLink%s up, but %s %.0f",
         gpu_name(gpu).text, up, text_plural((uint64_t)up), shortfall.witness, shortfall.links);
 
+    /* For a sample or two after MIG is turned off, sound links look like this too. */
+    if (shows_no_links(gpu))
+        finding->hold_ms = rule_threshold_ms(judgement, THRESHOLD_RESTART_LASTS);
     cite_links_down(finding, gpu);
     if (fails)
         advise_reset(judgement, finding, gpu,
@@ -141,8 +168,8 @@ static void judge_links_down(struct judgement *judgement, const struct gpu *gpu)
         rule_skip(judgement, gpu, "NVLinks", "a GPU that they may lead to is out of use");
     else if (rule_may_be_starting(judgement, gpu))
         raise_starting(judgement, gpu,
-                       phrase_format("%.0f of %.0f NVLinks are up",
-                                     gpu_value(gpu, SIGNAL_NVLINKS_UP), shortfall.links)
+                       phrase_format("%.0f NVLinks are up, but %s %.0f", links_up(gpu),
+                                     shortfall.witness, shortfall.links)
                            .text);
     else
         raise_links_down(judgement, gpu, shortfall);
@@ -243,7 +270,8 @@ const struct rule nvlink_rules[] = {
         .name = "nvlink-down",
         .meaning = "Fewer NVLinks are up than the GPU once had or than its peers have, which fails "
                    "a datacenter GPU. Weaker evidence only warns, and a card without a bridge or "
-                   "with MIG on is not judged.",
+                   "with MIG on is not judged. A GPU that calls NVLink unsupported has none up; "
+                   "if all do so, that only warns.",
         .source = "DCGM fails any link that is down outside MIG; the exceptions are gpukeel's",
         .next = "Check how the NVLink bridges or the module are seated.",
         .runbook = "Collectives fall back to PCIe without an error, and the whole job slows. If "
@@ -251,7 +279,7 @@ const struct rule nvlink_rules[] = {
                    "power cycle do not help, the baseboard or bridge needs service.",
         .clearing = CLEARS_WHEN_GONE,
         .clears = "When the links are up again.",
-        .thresholds = {THRESHOLD_GRACE},
+        .thresholds = {THRESHOLD_GRACE, THRESHOLD_RESTART_LASTS},
         .judge_gpu = judge_links_down,
     },
     {

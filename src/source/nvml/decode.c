@@ -86,9 +86,8 @@ struct nv_fabric_health nv_decode_fabric(const nv_fabric *fabric)
     unsigned configuration = mask >> NV_HEALTH_SHIFT_CONFIGURATION & 0xf;
     struct nv_fabric_health health = {
         .degraded = health_answer(summary, summary == NV_SUMMARY_LIMITED),
-        .unhealthy =
-            either(health_answer(summary, summary == NV_SUMMARY_UNHEALTHY),
-                   health_answer(configuration, configuration != NV_CONFIGURATION_CORRECT)),
+        .unhealthy = health_answer(summary, summary == NV_SUMMARY_UNHEALTHY),
+        .misconfigured = health_answer(configuration, configuration != NV_CONFIGURATION_CORRECT),
     };
 
     if (fabric->status != NV_ERROR_NOT_SUPPORTED)
@@ -97,6 +96,7 @@ struct nv_fabric_health nv_decode_fabric(const nv_fabric *fabric)
     health.degraded = either(health.degraded, health_flag(mask, NV_HEALTH_SHIFT_ROUTE_RECOVERY));
     health.degraded = either(health.degraded, health_flag(mask, NV_HEALTH_SHIFT_TIMEOUT_RECOVERY));
     health.unhealthy = either(health.unhealthy, health_flag(mask, NV_HEALTH_SHIFT_ROUTE_UNHEALTHY));
+    health.unhealthy = either(health.unhealthy, health.misconfigured);
     return health;
 }
 

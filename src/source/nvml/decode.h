@@ -19,7 +19,7 @@ double nv_decode_field(const nv_field *field);
 double nv_decode_bit_errors(double packed);
 
 struct nv_fabric_health {
-    enum answer failed, degraded, unhealthy;
+    enum answer failed, degraded, unhealthy, misconfigured;
 };
 struct nv_fabric_health nv_decode_fabric(const nv_fabric *fabric);
 

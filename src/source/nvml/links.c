@@ -234,13 +234,14 @@ static nv_return record_fabric(struct nv_device *device, const struct nv_query *
 {
     if (result == NV_SUCCESS && fabric->state == NV_FABRIC_ABSENT)
         result = NV_ERROR_NOT_SUPPORTED;
-    if (nv_record(device, query, result, (double[4]){fabric->state}) != NV_SUCCESS)
+    if (nv_record(device, query, result, (double[5]){fabric->state}) != NV_SUCCESS)
         return result;
 
     struct nv_fabric_health health = nv_decode_fabric(fabric);
     record_answer(device, SIGNAL_FABRIC_FAILED, health.failed);
     record_answer(device, SIGNAL_FABRIC_DEGRADED, health.degraded);
     record_answer(device, SIGNAL_FABRIC_UNHEALTHY, health.unhealthy);
+    record_answer(device, SIGNAL_FABRIC_MISCONFIGURED, health.misconfigured);
     return NV_SUCCESS;
 }
 

@@ -102,9 +102,9 @@ const struct nv_query nv_queries[] = {
     {HEALTH, .read = nv_read_link_errors, .flags = NV_LINK_ERRORS},
     {HEALTH, .read = nv_read_link5_errors, .flags = NV_LINK_ERRORS | NV_FALLBACK},
     {HEALTH, .read = nv_read_link_errors_singly, .flags = NV_LINK_ERRORS | NV_FALLBACK},
-    {HEALTH, SIGNAL_FABRIC_STATE, 4, READ(fabric, 1), {NV_FABRIC_V3}},
-    {HEALTH, SIGNAL_FABRIC_STATE, 4, READ(fabric, 1), {NV_FABRIC_V2}, NV_FALLBACK},
-    {HEALTH, SIGNAL_FABRIC_STATE, 4, READ(fabric_v1, 1), .flags = NV_FALLBACK},
+    {HEALTH, SIGNAL_FABRIC_STATE, 5, READ(fabric, 1), {NV_FABRIC_V3}},
+    {HEALTH, SIGNAL_FABRIC_STATE, 5, READ(fabric, 1), {NV_FABRIC_V2}, NV_FALLBACK},
+    {HEALTH, SIGNAL_FABRIC_STATE, 5, READ(fabric_v1, 1), .flags = NV_FALLBACK},
 
     {HEALTH, SIGNAL_PROCESSES, 1, READ(processes, 1)},
     {HOUR_MS, SIGNAL_INFOROM_CORRUPT, 1, READ(inforom, 1), .flags = NV_PHYSICAL | NV_WHEN_IDLE},
