@@ -46,7 +46,7 @@ static const char *objection(const struct dossier *dossier, const struct gpu *gp
         return "in MIG mode";
     if (gpu_value(gpu, SIGNAL_COMPUTE_MODE) == COMPUTE_PROHIBITED)
         return "closed to compute work";
-    if (!reading_clear(readings[SIGNAL_PROCESSES]) || reading_set(readings[SIGNAL_UTILIZATION]) ||
+    if (!reading_clear(readings[SIGNAL_PROCESSES]) || reading_set(gpu_load(gpu)) ||
         json_get_flag(dossier_gpu_json(dossier, gpu), "taken"))
         return "in use";
     return NULL;

@@ -49,6 +49,10 @@ static void read_finding(const json_t *entry, struct dossier *dossier)
     json_array_foreach(json_object_get(entry, "gpus"), i, position)
         if ((uint64_t)json_integer_value(position) < dossier->node.gpu_count)
             gpu_set_add(&finding->gpus, (size_t)json_integer_value(position));
+    FOR_EACH_OF(gpu, dossier->node.gpus, dossier->node.gpu_count)
+        gpu->recent.utilization_stuck |=
+            text_equal(finding->rule, STUCK_UTILIZATION_RULE) &&
+            gpu_set_has(&finding->gpus, node_position(&dossier->node, gpu));
 }
 
 int dossier_from_report(json_t *report, struct dossier *dossier, struct error *err)

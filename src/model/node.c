@@ -112,7 +112,7 @@ void node_note_sample(struct node *node)
             !reading_valid(gpu->readings[SIGNAL_PROCESSES]))
             tenants_update(node, gpu);
         gpu_past_update(gpu, node->now);
-        if (recent_update(gpu, node->host.readings, node->now.steady_ms))
+        if (recent_update(gpu, &node->host, node->now.steady_ms))
             gpu_set_add(&minute_ended, node_position(node, gpu));
         fullest_update(gpu, node->now.steady_ms);
     }

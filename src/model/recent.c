@@ -1,6 +1,6 @@
 #include "model/recent.h"
 
-#include "model/tenant.h"
+#include "model/node.h"
 
 #include <math.h>
 
@@ -89,11 +89,43 @@ const struct minute *recent_same_minute(const struct recent *recent, const struc
     return NULL;
 }
 
+struct reading gpu_load(const struct gpu *gpu)
+{
+    struct reading load = gpu->readings[SIGNAL_UTILIZATION];
+
+    if (gpu->recent.utilization_stuck)
+        load.value = 0;
+    return load;
+}
+
+/* Processes are listed less often than utilisation is read, so a list may predate the work. */
+static bool runs_nothing(const struct gpu *gpu, const struct host *host)
+{
+    const struct reading activity = gpu->readings[SIGNAL_SM_ACTIVE];
+    const struct reading processes = gpu->readings[SIGNAL_PROCESSES];
+
+    if (reading_valid(activity))
+        return reading_clear(activity);
+    return reading_clear(processes) && processes.taken_ms >= gpu->recent.utilized_since_ms &&
+           host->shares_pids && !host->wsl && gpu->id.virtualization <= VIRTUALIZATION_PASSTHROUGH;
+}
+
+/* On Blackwell, a process that is killed within a kernel can leave utilisation at 100% for days. */
+static void check_utilization(struct gpu *gpu, const struct host *host)
+{
+    struct recent *recent = &gpu->recent;
+    const bool high = gpu_value(gpu, SIGNAL_UTILIZATION) >= BUSY_UTILIZATION;
+
+    recent->utilized_since_ms =
+        high ? recent->utilized_since_ms ?: gpu->readings[SIGNAL_UTILIZATION].taken_ms : 0;
+    recent->utilization_stuck = high && runs_nothing(gpu, host);
+}
+
 /* MIG hides utilisation, and a log may lack it. Then power stands in, or failing that, nothing. */
 static bool is_busy(const struct gpu *gpu)
 {
     if (gpu_has(gpu, SIGNAL_UTILIZATION))
-        return gpu_value(gpu, SIGNAL_UTILIZATION) >= BUSY_UTILIZATION;
+        return gpu_load(gpu).value >= BUSY_UTILIZATION;
     return gpu_value(gpu, SIGNAL_POWER) >= BUSY_SHARE_OF_LIMIT * gpu_rated_watts(gpu);
 }
 
@@ -145,7 +177,9 @@ static void add_sample(struct minute *minute, const struct gpu *gpu, const struc
     minute->busy_samples += busy;
     for (enum figure figure = 0; figure < FIGURE_COUNT; figure++) {
         const struct source *source = &sources[figure];
-        struct reading reading = (source->of_host ? host : gpu->readings)[source->signal];
+        struct reading reading = figure == FIGURE_UTILIZATION
+                                     ? gpu_load(gpu)
+                                     : (source->of_host ? host : gpu->readings)[source->signal];
 
         if (!reading_valid(reading) || (source->while_busy && !busy))
             continue;
@@ -163,12 +197,13 @@ static bool work_begins(const struct gpu *gpu)
            !(minute_mean(before, FIGURE_UTILIZATION) >= IDLE_UTILIZATION);
 }
 
-bool recent_update(struct gpu *gpu, const struct reading host[HOST_SIGNAL_COUNT], int64_t now_ms)
+bool recent_update(struct gpu *gpu, const struct host *host, int64_t now_ms)
 {
     struct minute *minute = gpu->recent.minutes;
 
     if (minute->samples && now_ms - minute->started_ms > SILENCE_MAX_MS)
         gpu->recent = (struct recent){0};
+    check_utilization(gpu, host);
 
     bool ended = minute->samples && now_ms / MINUTE_MS != minute->started_ms / MINUTE_MS;
     if (ended)
@@ -177,6 +212,6 @@ bool recent_update(struct gpu *gpu, const struct reading host[HOST_SIGNAL_COUNT]
         *minute = (struct minute){0};
     minute->started_ms = minute->started_ms ?: now_ms;
     if (minute->samples < UINT16_MAX)
-        add_sample(minute, gpu, host);
+        add_sample(minute, gpu, host->readings);
     return ended;
 }

@@ -7,6 +7,7 @@
 #define RECENT_MINUTES 10
 
 struct gpu;
+struct host;
 
 enum figure {
 #define ALWAYS(id) FIGURE_##id,
@@ -39,10 +40,19 @@ struct recent {
     /* Since when each minute has been so; 0 if the last one was not. */
     int64_t idle_since_ms;     /* memory is held, but nothing runs */
     int64_t spinning_since_ms; /* a kernel always runs, but moves no data and draws idle power */
+
+    int64_t utilized_since_ms; /* each sample has shown high utilisation; 0 if the last did not */
+    bool utilization_stuck;    /* it is high, although nothing runs */
 };
 
+/* The finding by which a report tells of `utilization_stuck`. */
+#define STUCK_UTILIZATION_RULE "stuck-utilization"
+
 /* Add the GPU's and the host's readings. Returns whether that made a minute whole. */
-bool recent_update(struct gpu *gpu, const struct reading host[HOST_SIGNAL_COUNT], int64_t now_ms);
+bool recent_update(struct gpu *gpu, const struct host *host, int64_t now_ms);
+
+/* The utilisation as far as work lies behind it: zero while it is stuck. */
+struct reading gpu_load(const struct gpu *gpu);
 
 /* A figure's mean over one minute, or over all of them; NAN if it was never read. */
 double minute_mean(const struct minute *minute, enum figure figure);

@@ -57,7 +57,7 @@ static void measure_energy(struct meter_gpu *memory, const struct gpu *gpu, doub
 
 static void measure_load(const struct gpu *gpu, double amounts[])
 {
-    const struct reading *readings = gpu->readings, load = readings[SIGNAL_UTILIZATION];
+    const struct reading *readings = gpu->readings, load = gpu_load(gpu);
     double seconds = amounts[AMOUNT_SECONDS];
 
     if (reading_valid(load)) {
@@ -180,8 +180,7 @@ static enum usage_kind kind_of(const struct node *node, const struct assessment 
         return USAGE_WORK;
     if (assessment_verdict(assessment, node, gpu) == VERDICT_FAIL)
         return USAGE_OUT_OF_SERVICE;
-    return reading_clear(gpu->readings[SIGNAL_PROCESSES]) &&
-                   !reading_set(gpu->readings[SIGNAL_UTILIZATION])
+    return reading_clear(gpu->readings[SIGNAL_PROCESSES]) && !reading_set(gpu_load(gpu))
                ? USAGE_UNALLOCATED
                : USAGE_UNATTRIBUTED;
 }

@@ -89,6 +89,11 @@ static void test_an_error_storm_does_not_clear_because_the_drained_gpu_went_quie
     fixture_set(scene->fixture, ALL_GPUS, SIGNAL_UTILIZATION, 0);
     assert_int_equal(run(scene, DAY_MS), VERDICT_FAIL);
 
+    /* Nor because the killed job has left its utilisation behind. */
+    fixture_set(scene->fixture, 2, SIGNAL_UTILIZATION, 1);
+    fixture_set(scene->fixture, 2, SIGNAL_PROCESSES, 0);
+    assert_int_equal(run(scene, HOUR_MS), VERDICT_FAIL);
+
     fixture_load(scene->fixture, ALL_GPUS);
     assert_int_equal(run(scene, 9 * MINUTE_MS), VERDICT_FAIL);
     assert_int_equal(run(scene, 2 * MINUTE_MS), VERDICT_OK);

@@ -169,6 +169,43 @@ static void test_full_utilisation_on_idle_power_is_no_progress(void **state)
     assert_int_equal(fixture_verdict(fixture), VERDICT_OK);
 }
 
+static void test_utilisation_without_work_is_stuck_and_no_frozen_job(void **state)
+{
+    struct fixture *fixture = *state;
+
+    fixture_set(fixture, 6, SIGNAL_UTILIZATION, 1);
+    fixture_run(fixture, 12 * MINUTE_MS);
+    assert_finding(fixture, "stuck-utilization", 6, SEVERITY_INFO, ACTION_NONE);
+    assert_int_equal(fixture->assessment.finding_count, 1);
+
+    /* From inside a container, the job may only be out of sight. */
+    fixture->node.host.shares_pids = false;
+    fixture_judge(fixture);
+    assert_null(fixture_finding(fixture, "stuck-utilization", 6));
+    fixture_set(fixture, 6, SIGNAL_SM_ACTIVE, 0);
+    fixture_judge(fixture);
+    assert_non_null(fixture_finding(fixture, "stuck-utilization", 6));
+
+    fixture->node.host.shares_pids = true;
+    fixture_set(fixture, 6, SIGNAL_SM_ACTIVE, 0.01);
+    fixture_judge(fixture);
+    assert_null(fixture_finding(fixture, "stuck-utilization", 6));
+}
+
+static void test_a_list_of_processes_from_before_the_work_does_not_call_it_stuck(void **state)
+{
+    struct fixture *fixture = *state;
+    struct node *node = &fixture->node;
+
+    fixture_judge(fixture);
+    node->now.steady_ms += SECOND_MS;
+    gpu_record(node->gpus, SIGNAL_UTILIZATION, 1, node->now.steady_ms);
+    node_note_sample(node);
+    assert_true(gpu_load(node->gpus).value == 1);
+    fixture_judge(fixture);
+    assert_true(gpu_load(node->gpus).value == 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -182,6 +219,8 @@ int main(void)
         FIXTURE_TEST(test_an_allocated_idle_gpu_is_reported_and_not_drained),
         FIXTURE_TEST(test_a_pod_that_never_opens_its_gpu_is_idle_too),
         FIXTURE_TEST(test_full_utilisation_on_idle_power_is_no_progress),
+        FIXTURE_TEST(test_utilisation_without_work_is_stuck_and_no_frozen_job),
+        FIXTURE_TEST(test_a_list_of_processes_from_before_the_work_does_not_call_it_stuck),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

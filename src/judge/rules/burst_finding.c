@@ -336,8 +336,9 @@ static void advise(const struct burst *burst, const struct fault *remedy, struct
 
     finding_write(&finding->next, "%s", remedy->next);
     if (finding->action == ACTION_RESET_GPU && cause->gpu)
-        finding_write(&finding->next, "%s To reset: %s", remedy->next,
-                      reset_command(burst->node, cause->gpu, finding).text);
+        finding_write(&finding->next, "%s To reset: %s%s", remedy->next,
+                      reset_command(burst->node, cause->gpu, finding).text,
+                      reset_caveat(cause->gpu));
     else if (finding->action == ACTION_RESET_GPU && cause->event->pci.known)
         finding_write(&finding->next, "%s To reset: `" RESET_COMMAND " -i %s`", remedy->next,
                       pci_text(cause->event->pci).text);

@@ -117,6 +117,7 @@ static bool link_should_be_fast(const struct judgement *judgement, const struct 
     if (!gpu_has(gpu, SIGNAL_PERFORMANCE_STATE))
         return busy;
     return gpu_value(gpu, SIGNAL_PERFORMANCE_STATE) <= PERFORMANCE_STATE_COMPUTE &&
+           !gpu->recent.utilization_stuck &&
            (busy ||
             (reading_valid(peak) && peak.value * 100 >= rule_threshold(judgement, THRESHOLD_BUSY)));
 }

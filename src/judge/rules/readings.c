@@ -4,9 +4,9 @@
 
 bool gpu_is_busy(const struct gpu *gpu, const struct policy *policy)
 {
-    double share = gpu_value(gpu, SIGNAL_UTILIZATION);
+    double share = gpu_load(gpu).value;
 
-    if (isnan(share))
+    if (!gpu_has(gpu, SIGNAL_UTILIZATION))
         share = gpu_value(gpu, SIGNAL_POWER) / gpu_value(gpu, SIGNAL_POWER_LIMIT_ENFORCED);
     return share * 100 >= policy->thresholds[THRESHOLD_BUSY];
 }
@@ -133,11 +133,16 @@ struct phrase reset_command(const struct node *node, const struct gpu *gpu,
     return phrase_format("`" RESET_COMMAND " -i %d`", gpu->index);
 }
 
+const char *reset_caveat(const struct gpu *gpu)
+{
+    return platform_is_grace(&gpu->id) ? "; on Grace, reboot if the reset is refused" : "";
+}
+
 void advise_reset(const struct judgement *judgement, struct finding *finding, const struct gpu *gpu,
                   const char *lead)
 {
-    finding_write(&finding->next, "%s: %s", lead,
-                  reset_command(judgement->node, gpu, finding).text);
+    finding_write(&finding->next, "%s: %s%s", lead,
+                  reset_command(judgement->node, gpu, finding).text, reset_caveat(gpu));
 }
 
 void advise_provider(const struct judgement *judgement, struct finding *finding,

@@ -64,6 +64,9 @@ void advise_reset(const struct judgement *judgement, struct finding *finding, co
 struct phrase reset_command(const struct node *node, const struct gpu *gpu,
                             const struct finding *finding);
 
+/* What follows that command in advice, starting with "; "; or "". */
+const char *reset_caveat(const struct gpu *gpu);
+
 /* For a next step that takes hands on the hardware: a tenant can only report it. */
 void advise_provider(const struct judgement *judgement, struct finding *finding,
                      const struct gpu *gpu);

@@ -1,4 +1,4 @@
-/* GPUs that are taken but get nothing done. That is the job's affair, never the node's. */
+/* GPUs that are taken, or seem to be, but get nothing done. That never counts against the node. */
 #include "judge/rules/families.h"
 #include "judge/rules/readings.h"
 
@@ -53,6 +53,19 @@ static void judge_frozen(struct judgement *judgement, const struct gpu *gpu)
     cite_processes(finding, gpu);
 }
 
+static void judge_stuck_utilization(struct judgement *judgement, const struct gpu *gpu)
+{
+    if (!gpu->recent.utilization_stuck)
+        return;
+    struct finding *finding =
+        rule_raise(judgement, gpu, SEVERITY_INFO, BLAME_DRIVER, ACTION_NONE,
+                   "%s shows %.0f%% utilisation, but nothing runs on it", gpu_name(gpu).text,
+                   100 * gpu_value(gpu, SIGNAL_UTILIZATION));
+    finding->hold_ms = rule_threshold_ms(judgement, THRESHOLD_EXIT_LASTS);
+    CITE_READINGS(finding, gpu, SIGNAL_UTILIZATION, SIGNAL_SM_ACTIVE, SIGNAL_PROCESSES,
+                  SIGNAL_POWER);
+}
+
 const struct rule waste_rules[] = {
     {
         .name = "allocated-idle",
@@ -78,6 +91,21 @@ const struct rule waste_rules[] = {
         .clearing = CLEARS_WHEN_GONE,
         .thresholds = {THRESHOLD_FROZEN_LASTS},
         .judge_gpu = judge_frozen,
+    },
+    {
+        .name = STUCK_UTILIZATION_RULE,
+        .meaning = "Utilisation is high, but no multiprocessor works or, where that is not known, "
+                   "the host has no process on the GPU. It counts as idle: it proves no fault "
+                   "gone, and is billed to nobody as busy. For information only.",
+        .source = "operators of Blackwell GPUs on drivers 580 to 595",
+        .next =
+            "Nothing: the GPU works. The next CUDA program to end cleanly puts the figure right.",
+        .runbook = "A process that is killed within a kernel leaves it so, and an older GPU can "
+                   "look so while the driver starts it. The metric still shows "
+                   "the driver's figure.",
+        .clearing = CLEARS_WHEN_GONE,
+        .thresholds = {THRESHOLD_EXIT_LASTS},
+        .judge_gpu = judge_stuck_utilization,
     },
     {0},
 };
