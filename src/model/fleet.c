@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "model/catalogue.h"
 #include "model/finding_json.h"
+#include "model/platform.h"
 
 #include <math.h>
 
@@ -112,6 +113,8 @@ static const char *only_job(const json_t *processes)
 static struct fleet_gpu gpu_of(struct fleet *fleet, const struct fleet_report *report,
                                const json_t *entry)
 {
+    const struct phrase firmware =
+        platform_firmware(json_get_text(entry, "model"), json_get_text(entry, "vbios"));
     struct fleet_gpu gpu = {
         .index = (int)json_get_integer(entry, "index"),
         .pci = member(fleet, entry, "pci"),
@@ -119,7 +122,7 @@ static struct fleet_gpu gpu_of(struct fleet *fleet, const struct fleet_report *r
         .card = member(fleet, entry, *json_get_text(entry, "serial") ? "serial" : "uuid"),
         .job = word(fleet, only_job(json_object_get(entry, "processes"))),
         .traits = {report->driver, word(fleet, phrase_format("%zu", report->gpu_count).text),
-                   member(fleet, entry, "vbios")},
+                   word(fleet, firmware.text)},
         .clock_hertz = reported_value(entry, SIGNAL_SM_CLOCK),
         .power_watts = reported_value(entry, SIGNAL_POWER),
         .utilization = reported_value(entry, SIGNAL_UTILIZATION),

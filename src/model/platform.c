@@ -57,6 +57,18 @@ enum product platform_product(const struct node *node, const struct gpu *gpu)
     return product == PRODUCT_UNKNOWN && node->host.tegra ? PRODUCT_JETSON : product;
 }
 
+struct phrase platform_firmware(const char *model, const char *vbios)
+{
+    static const char *const several_chips[] = {"Tesla K80", "Tesla M60", "Tesla M10",
+                                                "NVIDIA A16"};
+    const char *last_field = strrchr(vbios, '.');
+
+    FOR_EACH(board, several_chips)
+        if (last_field && text_equal(model, *board))
+            return phrase_format("%.*s.*", (int)(last_field - vbios), vbios);
+    return phrase_format("%s", vbios);
+}
+
 static bool is_guest(const struct gpu *gpu)
 {
     return gpu->id.virtualization == VIRTUALIZATION_PASSTHROUGH || platform_is_vgpu(gpu);

@@ -32,6 +32,10 @@ static inline bool product_shares_memory(enum product product)
 /* Joined to a Grace CPU, where persistence is what keeps the GPU's memory online. */
 bool platform_is_grace(const struct gpu_identity *id);
 
+/* The VBIOS version as far as siblings should share it. Each chip of a board that has several runs
+ * an image of its own, and their last field is given as "*". */
+struct phrase platform_firmware(const char *model, const char *vbios);
+
 static inline bool platform_is_mig(const struct gpu *gpu)
 {
     return reading_set(gpu->readings[SIGNAL_MIG_ENABLED]);

@@ -379,3 +379,61 @@ def test_a_burn_in_that_loads_nothing_fails_or_is_not_there(node, agent):
     absent = node.cli("audit", "--", "./no-such-burn-in")
     assert (absent.returncode, absent.stdout) == (3, "")
     assert node.cli("audit", "./burn-in.sh").returncode == 64
+
+
+def captured(make_node, scratch, *gpus):
+    """A node of these GPUs, each the inside of a <gpu> of `nvidia-smi -q -x`."""
+    entries = [
+        f'<gpu id="00000000:{0x10 + index:02X}:00.0"><uuid>GPU-{index:08}</uuid>{gpu}</gpu>'
+        for index, gpu in enumerate(gpus)
+    ]
+    capture = scratch / "capture.xml"
+    capture.write_text(
+        f"<nvidia_smi_log><driver_version>535.183.01</driver_version>{''.join(entries)}"
+        "</nvidia_smi_log>"
+    )
+    return make_node("--capture", capture)
+
+
+@pytest.mark.parametrize("watts, state", [(350, "pass"), (310, "pass"), (250, "advice")])
+def test_a_card_that_comes_at_its_highest_power_limit_is_not_capped(
+    make_node, scratch, watts, state
+):
+    limits = {"current_power_limit": watts, "requested_power_limit": watts}
+    limits |= {"default_power_limit": 310, "min_power_limit": 200, "max_power_limit": 350}
+    readings = "".join(f"<{name}>{value}.00 W</{name}>" for name, value in limits.items())
+    card = "<product_name>NVIDIA H100 PCIe</product_name>"
+    node = captured(
+        make_node, scratch, f"{card}<gpu_power_readings>{readings}</gpu_power_readings>"
+    )
+    assert audit(node)["power-caps"]["state"] == state
+
+
+def chip(model, architecture, vbios):
+    """At its default application clock, which it gives as the reason for its clock."""
+    clock = "<graphics_clock>557 MHz</graphics_clock><mem_clock>2505 MHz</mem_clock>"
+    reason = "clocks_event_reason_applications_clocks_setting"
+    return (
+        f"<product_name>{model}</product_name><vbios_version>{vbios}</vbios_version>"
+        f"<product_architecture>{architecture}</product_architecture>"
+        f"<clocks_event_reasons><{reason}>Active</{reason}></clocks_event_reasons>"
+        f"<applications_clocks>{clock}</applications_clocks>"
+        f"<default_applications_clocks>{clock}</default_applications_clocks>"
+    )
+
+
+@pytest.mark.parametrize(
+    "model, architecture, second_vbios, expected",
+    [
+        ("Tesla M60", "Maxwell", "84.04.A6.00.02", set()),
+        ("Tesla K80", "N/A", "84.04.A6.00.02", set()),
+        ("Tesla M60", "Maxwell", "84.04.B1.00.02", {"siblings"}),
+        ("Tesla T4", "Turing", "84.04.A6.00.02", {"siblings", "clocks"}),
+    ],
+)
+def test_old_boards_of_two_chips_get_no_advice_for_being_as_built(
+    make_node, scratch, model, architecture, second_vbios, expected
+):
+    chips = [chip(model, architecture, vbios) for vbios in ("84.04.A6.00.01", second_vbios)]
+    result = audit(captured(make_node, scratch, *chips))
+    assert advised(result).keys() & {"siblings", "clocks"} == expected

@@ -156,6 +156,9 @@ static void inspect_power(struct inspection *inspection)
             item_pass(inspection, "%.0f W, the default", watts);
         else if (has_target(inspection, gpu, SETTING_POWER_LIMIT))
             item_pass(inspection, "%.0f W, where a target is set", watts);
+        /* H100 PCIe and NVL cards come so, and their "default" would be a cut. */
+        else if (watts == gpu_value(gpu, SIGNAL_POWER_LIMIT_MAX))
+            item_pass(inspection, "%.0f W, the most that the board allows", watts);
         else
             gpu_set_add(&capped, node_position(inspection->node, gpu));
         if (gpu_value(gpu, SIGNAL_POWER_LIMIT_ENFORCED) < watts) {
@@ -175,6 +178,14 @@ static bool is_off_default(const struct gpu *gpu, enum signal signal, enum signa
            gpu_value(gpu, signal) != gpu_value(gpu, usual);
 }
 
+/* Before Volta there are no locks, and even the default application clocks raise the flag. */
+static bool cannot_be_locked(const struct gpu *gpu)
+{
+    if (gpu->id.architecture == ARCHITECTURE_UNKNOWN)
+        return text_after(gpu->id.model, "Tesla K") || text_after(gpu->id.model, "Tesla M");
+    return gpu->id.architecture < ARCHITECTURE_VOLTA;
+}
+
 /* NVML cannot read a lock back. It shows only as the reason for which clocks are held. */
 static void inspect_clocks(struct inspection *inspection)
 {
@@ -189,9 +200,11 @@ static void inspect_clocks(struct inspection *inspection)
         else if (is_off_default(gpu, SIGNAL_APPLICATION_SM_CLOCK,
                                 SIGNAL_APPLICATION_SM_CLOCK_DEFAULT))
             gpu_set_add(&applied, node_position(inspection->node, gpu));
+        else if (cannot_be_locked(gpu))
+            item_pass(inspection, "at their defaults");
         else if (reading_set(gpu->readings[SIGNAL_THROTTLE_CLOCK_SETTING]))
             gpu_set_add(&locked, node_position(inspection->node, gpu));
-        else if (reading_set(gpu->readings[SIGNAL_UTILIZATION]))
+        else if (reading_set(gpu_load(gpu)))
             item_pass(inspection, "no setting holds them");
         else
             item_skip(inspection, "a lock shows for certain only under load");

@@ -1,6 +1,7 @@
 /* The audit's comparisons: of a GPU with its siblings, and of the node with a known-good one. */
 #include "judge/audit/item.h"
 
+#include "model/platform.h"
 #include "model/setting.h"
 
 #define GIB 0x1p30
@@ -27,7 +28,7 @@ static struct phrase model_text(const struct gpu *gpu, const struct trait *trait
 
 static struct phrase vbios_text(const struct gpu *gpu, const struct trait *trait)
 {
-    return phrase_format("%s", gpu->id.vbios);
+    return platform_firmware(gpu->id.model, gpu->id.vbios);
 }
 
 static struct phrase signal_text(const struct gpu *gpu, const struct trait *trait)
