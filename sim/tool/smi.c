@@ -1,5 +1,5 @@
-/* The node's own nvidia-smi, which only resets. It stands first in PATH, so that advice which is
- * followed on a simulated node cannot reach a real GPU. */
+/* The node's own nvidia-smi, which does only what a reset takes. It stands first in PATH, so that
+ * advice which is followed on a simulated node cannot reach a real GPU. */
 #include <strings.h>
 
 #include "base/buffer.h"
@@ -15,20 +15,36 @@ enum {
     SMI_OTHER_ERROR = 255,
 };
 
-static bool read_arguments(char **words, const char **ret_ids)
+enum task {
+    TASK_UNKNOWN,
+    TASK_RESET,
+    TASK_PERSISTENCE_OFF,
+    TASK_PERSISTENCE_ON,
+    TASK_QUERY,
+};
+
+#define QUERY "--query-gpu=uuid,persistence_mode"
+#define FORMAT "--format=csv,noheader"
+
+static enum task read_arguments(char **words, const char **ret_ids)
 {
-    bool reset = false;
+    enum task task = TASK_UNKNOWN;
     for (; words && *words; words++) {
         if (text_equal(*words, "-r") || text_equal(*words, "--gpu-reset"))
-            reset = true;
+            task = TASK_RESET;
+        else if (text_equal(*words, "-pm") && words[1] &&
+                 (text_equal(words[1], "0") || text_equal(words[1], "1")))
+            task = text_equal(*++words, "1") ? TASK_PERSISTENCE_ON : TASK_PERSISTENCE_OFF;
+        else if (text_equal(*words, QUERY) && words[1] && text_equal(*++words, FORMAT))
+            task = TASK_QUERY;
         else if (text_equal(*words, "-i") && words[1])
             *ret_ids = *++words;
         else if (text_after(*words, "--id="))
             *ret_ids = text_after(*words, "--id=");
         else
-            return false;
+            return TASK_UNKNOWN;
     }
-    return reset;
+    return task;
 }
 
 static bool is_called(const struct gpu *gpu, unsigned index, const char *id)
@@ -59,11 +75,47 @@ static int refuse(int status, const char *message)
     return status;
 }
 
+/* The real one can lift the daemon's persistence itself, but by users' reports does not always.
+ * This one never does. */
+static int reset(struct node *node, const char *positions, const struct selection *selection,
+                 struct error *err)
+{
+    FOR_EACH_OF(gpu, selection->gpus, selection->count)
+        if (!gpu_get(*gpu, IS_LOST) &&
+            (gpu_get(*gpu, PERSISTENCE) || node->state->conditions[DRM_LOADED])) {
+            printf("GPU %s: In use by another client\n", PCI_NAME((*gpu)->address));
+            return SMI_OTHER_ERROR;
+        }
+
+    int r = command_reset(&(struct request){.gpu = positions, .if_free = true}, node, err);
+    if (r < 0)
+        return refuse(r == -ENODEV ? SMI_GPU_LOST : SMI_OTHER_ERROR, err->message);
+    puts("All done.");
+    return 0;
+}
+
+static int handle_persistence(struct node *node, enum task task, const struct selection *selection)
+{
+    FOR_EACH_OF(gpu, selection->gpus, selection->count) {
+        if (gpu_get(*gpu, IS_LOST))
+            return refuse(SMI_GPU_LOST, "GPU is lost");
+        if (task == TASK_QUERY)
+            printf("%s, %s\n", (*gpu)->uuid, gpu_get(*gpu, PERSISTENCE) ? "Enabled" : "Disabled");
+        else
+            node_set_persistence(node, *gpu, task == TASK_PERSISTENCE_ON);
+    }
+    if (task != TASK_QUERY)
+        puts("All done.");
+    return 0;
+}
+
 int command_smi(const struct request *request, struct node *node, struct error *err)
 {
     const char *ids = NULL;
-    if (!read_arguments(request->operands.command, &ids))
-        return refuse(SMI_BAD_ARGUMENT, "The simulated nvidia-smi knows only -r [-i ID,...]");
+    const enum task task = read_arguments(request->operands.command, &ids);
+    if (task == TASK_UNKNOWN)
+        return refuse(SMI_BAD_ARGUMENT, "The simulated nvidia-smi knows only -r, -pm 0|1 and " QUERY
+                                        " " FORMAT ", each with [-i ID,...]");
     if (node->state->conditions[NO_DRIVER])
         return refuse(SMI_NO_DRIVER, "The NVIDIA driver is not loaded");
 
@@ -75,9 +127,9 @@ int command_smi(const struct request *request, struct node *node, struct error *
             return refuse(SMI_NOT_FOUND, "No devices were found");
     } while (rest);
 
-    int r = command_reset(&(struct request){.gpu = positions.data, .if_free = true}, node, err);
-    if (r < 0)
-        return refuse(r == -ENODEV ? SMI_GPU_LOST : SMI_OTHER_ERROR, err->message);
-    puts("All done.");
-    return 0;
+    struct selection selection;
+    if (select_gpus(node->state, positions.data, &selection, err) < 0)
+        return refuse(SMI_OTHER_ERROR, err->message);
+    return task == TASK_RESET ? reset(node, positions.data, &selection, err)
+                              : handle_persistence(node, task, &selection);
 }

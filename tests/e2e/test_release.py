@@ -164,9 +164,8 @@ def test_the_printed_reset_works(node, scratch, with_agent):
     command = shlex.split(findings(report)[0]["next"].rpartition("gpukeel ")[2].rstrip("`."))
     assert command[0] == ("recover" if agent else "release")
     if agent:
-        bare = subprocess.run(
-            ["nvidia-smi", "-r", "-i", "5"], env=node.env, capture_output=True, check=False
-        )
+        script = "nvidia-smi -pm 0 -i 5 && nvidia-smi -r -i 5"
+        bare = subprocess.run(script, shell=True, env=node.env, capture_output=True, check=False)
         assert (bare.returncode, b"in use" in bare.stdout) == (255, True)
 
     done = node.cli(*command, cwd=scratch)

@@ -12,6 +12,17 @@ static void add_line(struct page *page, enum tone tone, struct buffer *line)
     buffer_truncate(line, 0);
 }
 
+bool account_has_holder(const json_t *account, const char *name)
+{
+    const json_t *holder;
+    size_t i;
+
+    json_array_foreach(json_object_get(account, "holders"), i, holder)
+        if (json_says(holder, "name", name))
+            return true;
+    return false;
+}
+
 static void describe_holder(struct buffer *out, const json_t *holder)
 {
     const char *kind = json_get_text(holder, "kind"), *name = json_get_text(holder, "name");
@@ -47,6 +58,8 @@ static void add_holders(struct page *page, const char *heading, const json_t *ac
         buffer_printf(&line, "  %d other process%s could not be examined%s.", (int)unexamined,
                       unexamined == 1 ? "" : "es", geteuid() == 0 ? "" : "; that takes root");
     add_line(page, TONE_FAINT, &line);
+    if (account_has_holder(account, DISPLAY_MODULE))
+        page_wrap(page, TONE_PLAIN, INDENT, DISPLAY_MODULE_ADVICE ".");
 }
 
 void maintenance_holders_text(struct page *page, const json_t *account)

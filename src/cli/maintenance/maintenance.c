@@ -108,7 +108,8 @@ int maintenance_begin(struct maintenance *maintenance, struct error *err)
     int r = survey_open(&survey, maintenance->places, err);
     if (r < 0)
         return r;
-    if (maintenance->stop_persistenced && host_is_grace(survey.root_fd))
+    maintenance->on_grace = host_is_grace(survey.root_fd);
+    if (maintenance->stop_persistenced && maintenance->on_grace)
         return error_set(err, -EPERM, "%s", PERSISTENCE_NEEDED_ON_GRACE);
 
     r = open_account(maintenance, &survey, err);
@@ -122,15 +123,11 @@ int maintenance_begin(struct maintenance *maintenance, struct error *err)
     return 0;
 }
 
-bool maintenance_daemon_holds(const struct maintenance *maintenance)
+const char *maintenance_daemon_obstacle(const struct maintenance *maintenance)
 {
-    const json_t *holder;
-    size_t i;
-
-    json_array_foreach(json_object_get(maintenance->account, "holders"), i, holder)
-        if (json_says(holder, "name", PERSISTENCE_DAEMON))
-            return true;
-    return false;
+    return account_has_holder(maintenance->account, PERSISTENCE_DAEMON) && !maintenance->on_grace
+               ? "; if " PERSISTENCE_DAEMON " was in its way, add --stop-persistenced"
+               : "";
 }
 
 int maintenance_survey(struct maintenance *maintenance, struct error *err)
@@ -193,6 +190,9 @@ int maintenance_end(struct maintenance *maintenance, struct error *err)
         json_is_null(json_object_get(account, "id")) ? OUTCOME_DONE : end_release(maintenance, err);
     if (ended < 0 || (!began && json_array_size(json_object_get(account, "gpus")) == 0))
         return ended;
+
+    if (json_is_false(json_object_get(account, "persistence_restored")))
+        ended = OUTCOME_PARTLY_DONE;
 
     int verified = verify_return(maintenance->places, maintenance->timeout_ms, account, err);
     return verified < 0 ? verified : MAX(ended, verified);

@@ -13,6 +13,7 @@ struct maintenance {
     int64_t duration_ms;    /* after which the agent takes the GPUs back by itself */
     int64_t timeout_ms;     /* for our probe to let go, and later for the GPUs to answer */
     bool stop_persistenced; /* and start it again on return */
+    bool on_grace;          /* found out by maintenance_begin() */
     json_t *account;        /* owned; starts as NULL */
 };
 
@@ -30,8 +31,15 @@ MUST_CHECK int maintenance_survey(struct maintenance *maintenance, struct error 
  * wait for them and verify them. Returns an `enum outcome`, or a negative errno. */
 MUST_CHECK int maintenance_end(struct maintenance *maintenance, struct error *err);
 
-/* Whether nvidia-persistenced is among the holders in the account. */
-bool maintenance_daemon_holds(const struct maintenance *maintenance);
+/* For a command that failed: a clause that starts with "; " if stopping the daemon may help. */
+const char *maintenance_daemon_obstacle(const struct maintenance *maintenance);
+
+bool account_has_holder(const json_t *account, const char *name);
+
+#define DISPLAY_MODULE "nvidia_drm"
+#define DISPLAY_MODULE_ADVICE                                           \
+    DISPLAY_MODULE " can prevent a reset; `modprobe -r " DISPLAY_MODULE \
+                   "` unloads it once no display uses it"
 
 /* The account in words, after each of the three. */
 void maintenance_begin_text(struct page *page, const json_t *account);

@@ -4,7 +4,7 @@
 #include "cli/evidence.h"
 #include "cli/foreground.h"
 #include "cli/fresh.h"
-#include "cli/maintenance/maintenance.h"
+#include "cli/maintenance/reset.h"
 #include "model/incident.h"
 
 #define RELEASE_MS (15 * MINUTE_MS)
@@ -79,7 +79,7 @@ static int reset(struct recovery *recovery, struct error *err)
     int r = maintenance_begin(&maintenance, err);
     if (r < 0)
         return r;
-    int status = foreground_run_aside(NULL, command);
+    int status = reset_run(&maintenance, command, true);
     if (status != 0)
         maintenance_holders_text(&holders, maintenance.account);
     page_print(&holders, stderr);
@@ -88,9 +88,7 @@ static int reset(struct recovery *recovery, struct error *err)
     (void)json_object_set(recovery->account, "release", maintenance.account);
     if (status != 0)
         return error_set(err, -EIO, "`nvidia-smi -r` failed with status %d%s", status,
-                         !recovery->stop_persistenced && maintenance_daemon_holds(&maintenance)
-                             ? "; if nvidia-persistenced is in its way, add --stop-persistenced"
-                             : "");
+                         reset_obstacle(&maintenance));
     if (r >= 0)
         tell(recovery, "Reset", "done");
     return MIN(r, 0);
@@ -175,8 +173,10 @@ static enum outcome tell_of_incident(const struct recovery *recovery, const json
 static int conclude(struct recovery *recovery, json_t *body, struct error *err)
 {
     AUTO_JSON json_t *reply = NULL;
-    enum outcome outcome =
-        json_get_flag(recovery->account, "targets_hold") ? OUTCOME_DONE : OUTCOME_PARTLY_DONE;
+    const json_t *release = json_object_get(recovery->account, "release");
+    const bool settled = json_get_flag(recovery->account, "targets_hold") &&
+                         !json_is_false(json_object_get(release, "persistence_restored"));
+    enum outcome outcome = settled ? OUTCOME_DONE : OUTCOME_PARTLY_DONE;
     const json_t *incident;
     size_t i;
 

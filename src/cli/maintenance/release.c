@@ -1,7 +1,7 @@
 /* release.c - get out of the way of a reset, a driver upgrade or a virtual machine. */
 #include "base/log.h"
 #include "cli/foreground.h"
-#include "cli/maintenance/maintenance.h"
+#include "cli/maintenance/reset.h"
 #include "config/value.h"
 #include "model/persistence.h"
 #include "model/selection.h"
@@ -52,16 +52,18 @@ static int end(const struct invocation *invocation, struct maintenance *maintena
 
 static int release_for_command(const struct invocation *invocation, struct maintenance *maintenance)
 {
-    int status = (invocation->json ? foreground_run_aside
-                                   : foreground_run)(NULL, invocation->operands.command);
+    char **work = invocation->operands.command;
+    const bool resets = reset_is_command(work);
+    int status = resets ? reset_run(maintenance, work, invocation->json)
+                        : (invocation->json ? foreground_run_aside : foreground_run)(NULL, work);
 
     json_put(maintenance->account, "command_status", json_integer(status));
     int outcome = end(invocation, maintenance);
     if (status != 0)
-        log_line("%s failed with status %d%s", invocation->operands.command[0], status,
-                 status != STATUS_NOT_FOUND && maintenance_daemon_holds(maintenance)
-                     ? "; if " PERSISTENCE_DAEMON " was in its way, add --stop-persistenced"
-                     : "");
+        log_line("%s failed with status %d%s", work[0], status,
+                 status == STATUS_NOT_FOUND ? ""
+                 : resets                   ? reset_obstacle(maintenance)
+                                            : maintenance_daemon_obstacle(maintenance));
     return status ?: outcome;
 }
 
@@ -134,7 +136,7 @@ const struct command release_command = {
     "Let go of GPUs for a reset, a driver upgrade or a virtual machine",
     "It returns, or runs COMMAND, once gpukeel has the GPUs closed, and names their\n"
     "other holders. The kernel log is still read. Afterwards settings are reapplied\n"
-    "and the node is verified.\n"
+    "and the node is verified. Around `nvidia-smi -r`, persistence is turned off.\n"
     "Exit status: 0 done, 1 partly done, 2 not released or not ready; or that of\n"
     "COMMAND if it fails.\n"
     "\nExamples:\n"

@@ -1,0 +1,152 @@
+#include "cli/maintenance/reset.h"
+
+#include "base/child.h"
+#include "base/file.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "cli/foreground.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#define LISTING_MAX_BYTES (64 << 10)
+
+bool reset_is_command(char **command)
+{
+    for (char **word = command + 1; *word; word++)
+        if (text_equal(*word, "-r") || text_equal(*word, "--gpu-reset"))
+            return text_equal(basename(command[0]), "nvidia-smi");
+    return false;
+}
+
+/* NULL for all GPUs. */
+static const char *ids_of(char **command)
+{
+    for (char **word = command + 1; *word; word++) {
+        if (text_equal(*word, "-i") || text_equal(*word, "--id"))
+            return word[1];
+        if (text_after(*word, "--id="))
+            return text_after(*word, "--id=");
+    }
+    return NULL;
+}
+
+static bool succeeds(pid_t child)
+{
+    int status;
+
+    return waitpid(child, &status, 0) == child && status == 0;
+}
+
+/* nvidia-smi is asked, since it alone knows what the command's numbers mean, and there may be no
+ * agent. If it cannot tell, the list stays empty and the reset is tried as things are. */
+static void list_persistent(char **command, struct buffer *uuids)
+{
+    const char *ids = ids_of(command);
+    const char *const query[] = {"/usr/bin/env",
+                                 command[0],
+                                 "--query-gpu=uuid,persistence_mode",
+                                 "--format=csv,noheader",
+                                 ids ? "-i" : NULL,
+                                 ids,
+                                 NULL};
+    AUTO_BUFFER struct buffer listing = {0};
+    struct error ignored;
+    int ends[2];
+    pid_t child;
+
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return;
+    int r = child_start(query, (int[]){-1, ends[1], -1}, 3, &child, &ignored);
+    (void)close(ends[1]);
+    if (r == 0)
+        (void)!fd_read_all(ends[0], command[0], LISTING_MAX_BYTES, &listing, &ignored);
+    (void)close(ends[0]);
+    if (r == 0)
+        (void)succeeds(child);
+
+    for (char *rest = listing.data, *line; (line = strsep(&rest, "\n"));)
+        if (text_after(line, "GPU-") && text_ends_with(line, ", Enabled")) {
+            buffer_separate(uuids, ",");
+            buffer_add(uuids, strsep(&line, ","));
+        }
+}
+
+/* The keeper turns persistence on again when it gets a byte on `fd`, or else once we and the
+ * commands that inherit the other end have all gone. So not even SIGKILL leaves it off. */
+static _Noreturn void keep(int fd, char *program, char *uuids)
+{
+    static const int endings[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGPIPE};
+
+    FOR_EACH(number, endings)
+        (void)signal(*number, SIG_IGN);
+    (void)setsid();
+    (void)dup2(STDERR_FILENO, STDOUT_FILENO);
+    (void)!read(fd, &(char){0}, 1);
+    execvp(program, (char *[]){program, "-pm", "1", "-i", uuids, NULL});
+    _exit(STATUS_NOT_FOUND);
+}
+
+/* Returns its PID, or -1 with errno set. */
+static pid_t start_keeper(char *program, char *uuids, int *ret_fd)
+{
+    int ends[2];
+
+    if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends) < 0)
+        return -1;
+    (void)fflush(NULL);
+    const pid_t keeper = fork();
+    if (keeper == 0) {
+        (void)close(ends[1]);
+        keep(ends[0], program, uuids);
+    }
+    (void)close(ends[0]);
+    *ret_fd = ends[1];
+    return keeper;
+}
+
+int reset_run(struct maintenance *maintenance, char **command, bool aside)
+{
+    AUTO_BUFFER struct buffer uuids = {0};
+    AUTO_FD int keeper_fd = -1;
+    int (*const run)(struct lease *, char **) = aside ? foreground_run_aside : foreground_run;
+
+    (void)signal(SIGCHLD, SIG_DFL); /* if it is ignored, there is no status to collect */
+
+    /* On Grace, turning persistence off takes the GPU's memory offline. */
+    if (!maintenance->on_grace)
+        list_persistent(command, &uuids);
+    if (uuids.length == 0)
+        return run(NULL, command);
+
+    const pid_t keeper = start_keeper(command[0], uuids.data, &keeper_fd);
+    if (keeper < 0) {
+        log_line("cannot start a process: %m");
+        return STATUS_NOT_RUNNABLE;
+    }
+    const int paused = foreground_run_load(
+        NULL, (char *[]){command[0], "-pm", "0", "-i", uuids.data, NULL}, true, (struct ticker){0});
+    const bool interrupted = paused > STATUS_SIGNALLED && paused < STATUS_SIGNALLED + NSIG;
+    const int status = interrupted ? paused : run(NULL, command);
+
+    (void)send(keeper_fd, "", 1, MSG_NOSIGNAL);
+    const bool restored = succeeds(keeper);
+    json_put(maintenance->account, "persistence_restored", json_boolean(restored));
+    if (!restored)
+        log_line("persistence may still be off; run `nvidia-smi -pm 1 -i %s`", uuids.data);
+    return status;
+}
+
+const char *reset_obstacle(const struct maintenance *maintenance)
+{
+    if (maintenance->on_grace)
+        return "; on Grace, persistence keeps a GPU's memory online and is left on, so if that "
+               "was in the way, drain the node and reboot it";
+    if (account_has_holder(maintenance->account, DISPLAY_MODULE))
+        return "; " DISPLAY_MODULE_ADVICE;
+    return json_is_true(json_object_get(maintenance->account, "persistence_restored"))
+               ? ""
+               : maintenance_daemon_obstacle(maintenance);
+}
