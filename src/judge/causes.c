@@ -23,6 +23,7 @@ static const struct link {
     {"gpu-errors", "off-bus"},
     {"gpu-errors", "xid"},
     {"gpu-hung", "off-bus"},
+    {"driver-blocked", "driver-hung"},
     {"pcie-errors", "off-bus"},
     {"aer", "pcie-errors"},
     {"nvlink-down", "xid", {74, 149}},

@@ -12,8 +12,10 @@ const struct rule_family rule_families[] = {
 
     /* The driver and presence */
     {"The driver", driver_rules},
+    {"A driver that does not answer", hang_rules},
     {"Presence", presence_rules},
     {"Telemetry", telemetry_rules},
+    {"Errors in place of readings", error_rules},
 
     /* Readings */
     {"Recovery and resets", recovery_rules},

@@ -192,3 +192,56 @@ def test_nvlink_errors_are_counted_on_their_own_link(make_node, profile, kind, s
 def test_the_probe_is_not_to_be_run_by_hand():
     done = run(BUILD / "libexec/gpukeel/gpukeel-probe", "")
     assert done.returncode == 64 and "not meant to be run by hand" in done.stderr
+
+
+@pytest.mark.parametrize("code", [2, 999])
+@pytest.mark.parametrize(
+    "call, verdict, rule",
+    [
+        ("GetEncoderUtilization", "ok", "minor-errors"),
+        ("GetTotalEnergyConsumption", "ok", "minor-errors"),
+        ("GetRepairStatus", "ok", "minor-errors"),
+        ("GetRemappedRows", "warn", "driver-errors"),
+    ],
+)
+def test_one_getter_that_fails_everywhere_is_one_finding(make_node, code, call, verdict, rule):
+    node = make_node("--driver", "580.95.05")
+    node.sim("fault", "error", code, "--call", call)
+    report = node.report()
+    assert [finding["rule"] for finding in report["findings"]] == [rule]
+    assert report["verdict"] == verdict and "reset" not in report["findings"][0]["next"]
+
+
+@pytest.mark.parametrize(
+    "profile, fault, rule, severity, gpus",
+    [
+        ("hgx-h100", "no-nvlink --gpu 3", "nvlink-down", "fail", [3]),
+        ("hgx-h100", "fabric unsupported --gpu 3", "fabric-state", "warn", [3]),
+        ("gb200", "fabric no-partition", "fabric-health", "fail", [0, 1, 2, 3]),
+        ("gb200", "fabric unhealthy", "fabric-health", "warn", [0, 1, 2, 3]),
+    ],
+)
+def test_a_gpu_that_is_cut_off_from_the_others(make_node, profile, fault, rule, severity, gpus):
+    node = make_node("--profile", profile)
+    node.sim("fault", *fault.split())
+    found = [(each["rule"], each["severity"], each["gpus"]) for each in findings(node.report())]
+    assert found == [(rule, severity, [gpu]) for gpu in gpus]
+
+
+@pytest.mark.parametrize("profile", ["hgx-h100", "l40s"], ids=["by activity", "by processes"])
+def test_utilisation_that_a_killed_job_left_behind_proves_nothing(make_node, profile):
+    node = make_node("--profile", profile)
+    node.configure("[thresholds]\nproving = 3s\nexit-lasts = 5s\nbrake-lasts = 100ms")
+    agent = node.start()
+    node.sim("load", 100, "--gpu", 2)
+    node.sim("fault", "throttle", "power-brake", "--gpu", 2)
+    agent.wait_finding("power-brake", "fail")
+    node.sim("fault", "stuck-utilization", "--gpu", 2)
+    node.sim("clear", "throttle")
+
+    assert agent.wait_finding("stuck-utilization", "info")["gpus"] == [2]
+    report = agent.report()
+    assert report["verdict"] == "fail" and report["gpus"][2]["readings"]["utilization_ratio"] == 1
+
+    node.sim("load", 100, "--gpu", 2)
+    agent.wait_verdict("ok")

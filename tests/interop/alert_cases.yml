@@ -109,6 +109,7 @@ tests:
       - {series: 'gpukeel_node_verdict{instance="n1"}', values: 3x10}
       - {series: 'gpukeel_finding_active{instance="n1",rule="stale",severity="warn",action="none"}', values: 1x10}
       - {series: 'gpukeel_node_verdict{instance="n2"}', values: 3 3 0x10}
+      - {series: 'gpukeel_finding_active{instance="n1",rule="driver-blocked",severity="warn",action="none"}', values: 1x10}
     promql_expr_test:
       - {expr: *firing, eval_time: 4m}
       - {expr: *firing, eval_time: 6m, exp_samples: [{labels: '{alertname="GpukeelDataStale",instance="n1"}', value: 1}]}

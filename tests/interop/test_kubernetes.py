@@ -112,6 +112,21 @@ def test_a_warning_or_our_own_failure_taints_nothing(node, member):
     assert TAINT not in member.taints()
 
 
+def test_a_driver_that_a_program_blocks_taints_nothing_without_a_second_sign(node, member):
+    member.set_token(member.server.add_account("condition", "taint"))
+    impatient = "call-timeout = 1s\n[thresholds]\nhang-fails = 1s\n"
+    node.configure(impatient + member.section("condition", "taint"))
+    agent = node.start()
+    node.sim("fault", "pinning")
+    agent.wait_metrics(lambda m: m.value("gpu_sample_age_seconds", gpu=0) > 5)
+    member.wait_condition("Unknown", "DriverBlocked")
+    assert TAINT not in member.taints()
+
+    node.sim("fault", "xid", 119)
+    member.wait_condition("False")
+    assert TAINT in member.taints()
+
+
 def test_a_missing_right_is_named_and_holds_up_nothing_else(node, member):
     agent = join(node, member, "condition", "taint", rights=["condition"])
     node.sim("fault", "lost")

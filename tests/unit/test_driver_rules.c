@@ -1,5 +1,6 @@
 /* The driver, presence and telemetry: each rule firing, quiet and unable to tell. */
 #include "fixture.h"
+#include "logs.h"
 
 static void set_driver(struct fixture *fixture, enum driver_state state)
 {
@@ -290,6 +291,132 @@ static void test_an_incomplete_file_is_unknown_unless_it_fails(void **state)
     assert_int_equal(fixture_verdict(fixture), VERDICT_FAIL);
 }
 
+static void block_driver(struct fixture *fixture)
+{
+    fixture->node.driver.cuda_in_use = true;
+    set_driver(fixture, DRIVER_HUNG);
+}
+
+static void test_a_driver_that_is_blocked_under_programs_is_unknown_for_half_an_hour(void **state)
+{
+    struct fixture *fixture = *state;
+
+    fixture->node.host.dcgm = (struct service){ANSWER_YES, ANSWER_YES, ANSWER_YES, ANSWER_NO};
+    block_driver(fixture);
+    fixture_run(fixture, 29 * MINUTE_MS);
+    assert_contains(assert_finding(fixture, "driver-blocked", 7, SEVERITY_WARN, ACTION_NONE)->next,
+                    "pins much host memory");
+    assert_int_equal(fixture->assessment.finding_count, 1);
+    assert_int_equal(fixture_verdict(fixture), VERDICT_UNKNOWN);
+
+    fixture_run(fixture, MINUTE_MS);
+    assert_finding(fixture, "driver-hung", 7, SEVERITY_FAIL, ACTION_REBOOT);
+}
+
+static void test_a_second_sign_ends_the_patience_with_a_blocked_driver(void **state)
+{
+    static const struct {
+        const char *line;
+        bool sign;
+    } cases[] = {
+        {"NVRM: Xid (PCI:0000:10:00): 79, GPU has fallen off the bus.", true},
+        {"NVRM: Xid (PCI:0000:10:00): 119, Timeout waiting for RPC from GSP", true},
+        {"NVRM: Xid (PCI:0000:10:00): 120, GSP task exception", true},
+        {"NVRM: Rate limiting GSP RPC error prints for GPU at PCI:0000:10:00", true},
+        {"NVRM: Xid (PCI:0000:10:00): 31, MMU Fault", false},
+    };
+    struct fixture *fixture = *state;
+
+    FOR_EACH(each, cases) {
+        /* By now the line of the case before is too old to count. */
+        fixture_advance(fixture, HOUR_MS);
+        block_driver(fixture);
+        fixture_run(fixture, 2 * MINUTE_MS);
+        assert_null(fixture_finding(fixture, "driver-hung", ALL_GPUS));
+
+        logs_say(&fixture->node, "%s", each->line);
+        fixture_judge(fixture);
+        if (each->sign)
+            assert_finding(fixture, "driver-hung", 7, SEVERITY_FAIL, ACTION_REBOOT);
+        else
+            assert_null(fixture_finding(fixture, "driver-hung", ALL_GPUS));
+    }
+
+    fixture->node.gpus[2].state = GPU_LOST;
+    fixture->node.gpus[2].state_since_ms = fixture->node.now.steady_ms;
+    fixture_judge(fixture);
+    assert_finding(fixture, "driver-hung", 7, SEVERITY_FAIL, ACTION_REBOOT);
+}
+
+static void test_a_hang_counts_only_from_a_minute_after_sleep(void **state)
+{
+    struct fixture *fixture = *state;
+
+    set_driver(fixture, DRIVER_HUNG);
+    fixture->node.host.slept_ms = fixture->node.now.steady_ms;
+    fixture_advance(fixture, 59 * SECOND_MS);
+    assert_finding(fixture, "driver-waking", 7, SEVERITY_INFO, ACTION_NONE);
+    assert_int_equal(fixture->assessment.finding_count, 1);
+    assert_int_equal(fixture_verdict(fixture), VERDICT_UNKNOWN);
+
+    fixture_judge(fixture);
+    assert_finding(fixture, "driver-hung", 7, SEVERITY_WARN, ACTION_INSPECT);
+    fixture_advance(fixture, MINUTE_MS);
+    assert_finding(fixture, "driver-hung", 7, SEVERITY_FAIL, ACTION_REBOOT);
+}
+
+static void test_errors_in_minor_readings_are_one_note(void **state)
+{
+    struct fixture *fixture = *state;
+
+    fixture_unset(fixture, ALL_GPUS, SIGNAL_ENERGY, READING_FAILED);
+    fixture_unset(fixture, ALL_GPUS, SIGNAL_REPAIR_PENDING, READING_FAILED);
+    fixture_unset(fixture, 3, SIGNAL_ENCODER_UTILIZATION, READING_FAILED);
+    fixture_judge(fixture);
+    assert_contains(assert_finding(fixture, "minor-errors", 3, SEVERITY_INFO, ACTION_NONE)->summary,
+                    "energy_joules_total and 2 more of GPUs 0-7");
+    assert_int_equal(fixture->assessment.finding_count, 1);
+    assert_int_equal(fixture_verdict(fixture), VERDICT_OK);
+}
+
+static void test_an_error_that_all_gpus_share_warns_once_and_advises_no_reset(void **state)
+{
+    struct fixture *fixture = *state;
+
+    fixture_unset(fixture, ALL_GPUS, SIGNAL_REMAP_FAILED, READING_FAILED);
+    fixture_judge(fixture);
+    assert_null(strstr(
+        assert_finding(fixture, "driver-errors", 3, SEVERITY_WARN, ACTION_INSPECT)->next, "reset"));
+    assert_int_equal(fixture->assessment.finding_count, 1);
+
+    fixture_unset(fixture, 5, SIGNAL_ECC_UNCORRECTED, READING_FAILED);
+    fixture_judge(fixture);
+    assert_finding(fixture, "gpu-errors", 5, SEVERITY_WARN, ACTION_INSPECT);
+    assert_int_equal(fixture->assessment.finding_count, 2);
+
+    FOR_EACH_OF(gpu, fixture->node.gpus, fixture->node.gpu_count)
+        gpu_forget_readings(gpu, READING_FAILED);
+    fixture_judge(fixture);
+    assert_int_equal(fixture_verdict(fixture), VERDICT_UNKNOWN);
+}
+
+static void test_an_impossible_throttle_time_gives_way_to_our_own_for_good(void **state)
+{
+    static const double drivers_seconds[] = {40 * 365 * 86400.0, -1, 7000};
+    struct fixture *fixture = *state;
+    struct gpu *gpu = fixture->node.gpus;
+
+    fixture_set(fixture, 0, SIGNAL_THROTTLE_POWER_CAP, 1);
+    FOR_EACH(seconds, drivers_seconds) {
+        fixture_judge(fixture);
+        gpu->readings[SIGNAL_THROTTLE_POWER_CAP_TIME] =
+            reading_of(&signals[SIGNAL_THROTTLE_POWER_CAP_TIME], *seconds, 0);
+        throttle_tally_update(&gpu->throttled, gpu->readings, MINUTE_MS);
+        assert_true(gpu_value(gpu, SIGNAL_THROTTLE_POWER_CAP_TIME) ==
+                    (double)(seconds - drivers_seconds));
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -309,6 +436,12 @@ int main(void)
         FIXTURE_TEST(test_dcgm_warns_when_dead_or_mute_but_not_when_switched_off),
         FIXTURE_TEST(test_a_broken_store_warns_in_the_agent_and_is_unchecked_in_one_look),
         FIXTURE_TEST(test_an_incomplete_file_is_unknown_unless_it_fails),
+        FIXTURE_TEST(test_a_driver_that_is_blocked_under_programs_is_unknown_for_half_an_hour),
+        FIXTURE_TEST(test_a_second_sign_ends_the_patience_with_a_blocked_driver),
+        FIXTURE_TEST(test_a_hang_counts_only_from_a_minute_after_sleep),
+        FIXTURE_TEST(test_errors_in_minor_readings_are_one_note),
+        FIXTURE_TEST(test_an_error_that_all_gpus_share_warns_once_and_advises_no_reset),
+        FIXTURE_TEST(test_an_impossible_throttle_time_gives_way_to_our_own_for_good),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

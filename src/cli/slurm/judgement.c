@@ -14,7 +14,8 @@ bool finding_touches(const json_t *finding, const struct gpu_set *gpus)
     return json_array_size(positions) == 0;
 }
 
-/* A hang only warns at first. But a job that starts on it hangs too, and cannot be killed. */
+/* A hang only warns at first. But a job that starts on it hangs too, and cannot be killed. On a
+ * driver that is merely blocked, the job waits and then runs. */
 static bool fails(const struct hook *hook, const json_t *finding)
 {
     const char *rule = json_get_text(finding, "rule");

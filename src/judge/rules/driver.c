@@ -1,4 +1,6 @@
-/* driver.c - the driver as a whole: starting, dark, crashing, hung, or upgraded half way. */
+/* driver.c - the driver as a whole: starting, dark, crashing, or upgraded half way. */
+#include "judge/rules/driver.h"
+
 #include "judge/rules/families.h"
 
 /* Not seeing is a warning at first, and fails the node only once it has lasted. */
@@ -10,11 +12,10 @@ static enum severity severity_while_down(const struct judgement *judgement)
     if (!node_is_live(node) || node->gpu_count == 0 ||
         down_ms < rule_threshold_ms(judgement, THRESHOLD_HANG_FAILS))
         return SEVERITY_WARN;
-    return node->driver.state != DRIVER_HUNG && rule_in_grace(judgement) ? SEVERITY_WARN
-                                                                         : SEVERITY_FAIL;
+    return rule_in_grace(judgement) ? SEVERITY_WARN : SEVERITY_FAIL;
 }
 
-static void blind_all_waiting(struct judgement *judgement, struct finding *finding)
+void blind_all_waiting(struct judgement *judgement, struct finding *finding)
 {
     const struct node *node = judgement->node;
 
@@ -213,29 +214,6 @@ static void judge_crash(struct judgement *judgement)
                                      driver->failure.name[0] ? " in " : "", driver->failure.name));
 }
 
-static void judge_hung(struct judgement *judgement)
-{
-    const struct node *node = judgement->node;
-    const struct failed_call *call = &node->driver.failure;
-
-    if (node->driver.state != DRIVER_HUNG)
-        return;
-    enum severity severity = severity_while_down(judgement);
-    struct finding *finding =
-        rule_raise(judgement, NULL, severity, BLAME_DRIVER,
-                   severity == SEVERITY_FAIL ? ACTION_REBOOT : ACTION_INSPECT,
-                   "The driver hangs: %s has not returned for %s, and no GPU answers", call->name,
-                   duration_text(node->now.steady_ms - call->since_ms).text);
-    blind_all_waiting(judgement, finding);
-    if (severity != SEVERITY_FAIL)
-        finding_write(&finding->next,
-                      "Start no new job here. If it still hangs after %s, the node fails.",
-                      duration_text(rule_threshold_ms(judgement, THRESHOLD_HANG_FAILS)).text);
-    FOR_EACH_OF(gpu, node->gpus, node->gpu_count)
-        if (gpu->state == GPU_WAITING || gpu->state == GPU_HUNG)
-            gpu_set_add(&finding->gpus, node_position(node, gpu));
-}
-
 static void judge_upgrade(struct judgement *judgement)
 {
     const struct node *node = judgement->node;
@@ -307,19 +285,6 @@ const struct rule driver_rules[] = {
         .clears = "When the driver answers again.",
         .thresholds = {THRESHOLD_HANG_FAILS, THRESHOLD_GRACE},
         .judge_node = judge_crash,
-    },
-    {
-        .name = "driver-hung",
-        .meaning = "A call has passed its deadline and no other GPU answers either. The verdict is "
-                   "unknown, and the node fails if it lasts.",
-        .source = "call-timeout and init-timeout in the config file",
-        .next = "Drain the node and reboot it.",
-        .runbook = "Do not run nvidia-smi: it will hang too, and cannot be killed. The driver has "
-                   "one lock for all GPUs, so one bad GPU can be the cause; an Xid 79, 119 or 120 "
-                   "in the kernel log names it.",
-        .clears = "When the driver answers again.",
-        .thresholds = {THRESHOLD_HANG_FAILS},
-        .judge_node = judge_hung,
     },
     {
         .name = "driver-upgrade",

@@ -9,8 +9,10 @@ extern const struct rule log_notice_rules[];
 
 /* The driver and presence */
 extern const struct rule driver_rules[];
+extern const struct rule hang_rules[];
 extern const struct rule presence_rules[];
 extern const struct rule telemetry_rules[];
+extern const struct rule error_rules[];
 
 /* Readings */
 extern const struct rule recovery_rules[];

@@ -1,12 +1,5 @@
 /* telemetry.c - whether what we know is fresh and whole. */
 #include "judge/rules/families.h"
-#include "judge/rules/readings.h"
-
-/* A reading that was missed for no longer than this does not spoil a saved run of hours. */
-#define GLITCH_MS (10 * SECOND_MS)
-
-#define ERRORS_ADVICE \
-    "Look for an Xid in the kernel log; if the errors stay, reset the GPU when it is idle"
 
 /* The probe still reports on a struggling GPU that it leaves alone, but with stale readings. */
 static bool is_late(const struct gpu *gpu)
@@ -50,108 +43,13 @@ static void judge_stale(struct judgement *judgement)
     }
 }
 
-/* What any GPU can tell. A driver that gives none of it does not reach the GPU. */
-static const enum signal vital_signals[] = {SIGNAL_TEMPERATURE, SIGNAL_POWER, SIGNAL_MEMORY_USED,
-                                            SIGNAL_UTILIZATION};
-
-/* GPM fails on sound GPUs, as DCGM's users report, and so does listing MIG devices while they
- * change. */
-static bool is_extra(int signal)
-{
-    return (signal >= SIGNAL_SM_ACTIVE && signal <= SIGNAL_NVLINK_RECEIVE) ||
-           signal == SIGNAL_MIG_INSTANCES;
-}
-
-static bool has_failed(const struct gpu *gpu, int signal)
-{
-    return gpu->readings[signal].state == READING_FAILED;
-}
-
-/* nvidia-smi's table has no room for "GPU requires reset". This is how it shows such a GPU, often
- * beside a temperature and a memory use that the driver still remembers. */
-static bool looks_wedged(const struct gpu *gpu)
-{
-    return (has_failed(gpu, SIGNAL_MIG_ENABLED) || has_failed(gpu, SIGNAL_PERFORMANCE_STATE)) &&
-           (has_failed(gpu, SIGNAL_FAN_SPEED) || has_failed(gpu, SIGNAL_TEMPERATURE));
-}
-
-static void cite_failed(struct finding *finding, const struct gpu *gpu)
-{
-    AUTO_BUFFER struct buffer names = {0};
-
-    for (int signal = 0; signal < SIGNAL_COUNT; signal++)
-        if (has_failed(gpu, signal) && !is_extra(signal)) {
-            buffer_separate(&names, ", ");
-            buffer_add(&names, signals[signal].name);
-        }
-    finding_cite(finding, "errors in place of %s", buffer_text(&names));
-}
-
-static void raise_wedged(struct judgement *judgement, const struct gpu *gpu)
-{
-    struct finding *finding = rule_raise(
-        judgement, gpu, SEVERITY_FAIL, BLAME_UNCLEAR, ACTION_RESET_GPU,
-        "%s cannot tell its own state, as happens when it needs a reset", gpu_name(gpu).text);
-
-    cite_failed(finding, gpu);
-    advise_reset(judgement, finding, gpu, "Save the kernel log, then stop its jobs and reset it");
-}
-
-static void judge_errors(struct judgement *judgement, const struct gpu *gpu)
-{
-    /* Live, the driver names the error and the recovery that it wants. */
-    if (!node_is_live(judgement->node) && looks_wedged(gpu)) {
-        raise_wedged(judgement, gpu);
-        return;
-    }
-
-    size_t vital_valid = 0, vital_failed = 0, vital_denied = 0, failed = 0;
-    const char *first_failed = NULL;
-
-    FOR_EACH(signal, vital_signals) {
-        vital_valid += reading_valid(gpu->readings[*signal]);
-        vital_failed += gpu->readings[*signal].state == READING_FAILED;
-        vital_denied += gpu->readings[*signal].state == READING_DENIED;
-    }
-    for (int signal = 0; signal < SIGNAL_COUNT; signal++)
-        if (gpu->readings[signal].state == READING_FAILED && !is_extra(signal) && failed++ == 0)
-            first_failed = signals[signal].name;
-
-    /* nvidia-smi prints "Unknown Error" for minor fields of healthy cards. */
-    bool blind = vital_valid == 0 && vital_failed + vital_denied > 0;
-    bool fan = has_failed(gpu, SIGNAL_FAN_SPEED);
-    if (!blind && !fan && (node_is_live(judgement->node) ? failed : vital_failed) == 0)
-        return;
-
-    struct finding *finding;
-    if (failed == 0) {
-        finding = rule_raise(judgement, gpu, SEVERITY_WARN, BLAME_CONFIGURATION, ACTION_FIX_CONFIG,
-                             "%s may not be read by this user", gpu_name(gpu).text);
-        finding_write(&finding->next, "Run gpukeel as root, or with CAP_SYS_ADMIN.");
-    } else {
-        finding = rule_raise(judgement, gpu, SEVERITY_WARN, BLAME_UNCLEAR, ACTION_INSPECT,
-                             "%s answers with errors: %s%s cannot be read", gpu_name(gpu).text,
-                             first_failed,
-                             failed > 1 ? phrase_format(" and %zu more", failed - 1).text : "");
-        advise_reset(judgement, finding, gpu, ERRORS_ADVICE);
-        if (fan && failed == 1)
-            finding_write(&finding->next, "Check that the card's fans turn and are plugged in.");
-    }
-    finding->blinds = blind;
-    if (!blind && !node_is_live(judgement->node))
-        finding->hold_ms = GLITCH_MS;
-    if (gpu->failure.name[0])
-        finding_cite(finding, "%s: %s", gpu->failure.name, gpu->failure.error);
-    if (failed > 1)
-        cite_failed(finding, gpu);
-}
-
 static void judge_dcgm(struct judgement *judgement)
 {
     const struct service *dcgm = &judgement->node->host.dcgm;
 
-    /* DCGM holds the GPUs too, so it is stopped for maintenance. */
-    if (dcgm->installed != ANSWER_YES || judgement->node->release.active)
+    /* DCGM holds the GPUs too, so it is stopped for maintenance, and waits for the driver. */
+    if (dcgm->installed != ANSWER_YES || judgement->node->release.active ||
+        judgement->node->driver.state == DRIVER_HUNG)
         return;
     if (dcgm->running == ANSWER_NO && dcgm->enabled == ANSWER_YES && !rule_in_grace(judgement))
         rule_raise(judgement, NULL, SEVERITY_WARN, BLAME_CONFIGURATION, ACTION_FIX_CONFIG,
@@ -170,10 +68,10 @@ static void judge_store(struct judgement *judgement)
     const struct node *node = judgement->node;
 
     if (node->origin == ORIGIN_WATCHED && node->store_error[0])
-        finding_cite(
-            rule_raise(judgement, NULL, SEVERITY_WARN, BLAME_CONFIGURATION, ACTION_FIX_CONFIG,
-                       "The store cannot be used, so nothing is remembered across a restart"),
-            "%s", node->store_error);
+        finding_cite(rule_raise(judgement, NULL, SEVERITY_WARN, BLAME_CONFIGURATION,
+                                ACTION_FIX_CONFIG,
+                                "The store cannot be written, so a restart loses what happens now"),
+                     "%s", node->store_error);
     else if (node_is_live(node) && node->origin != ORIGIN_WATCHED &&
              !node->remembered_since_wall_ms)
         rule_skip(judgement, NULL, "history and earlier incidents",
@@ -225,19 +123,6 @@ const struct rule telemetry_rules[] = {
         .judge_node = judge_stale,
     },
     {
-        .name = "gpu-errors",
-        .meaning = "The driver returns an error, other than \"not supported\", for readings of "
-                   "this GPU; nvidia-smi shows ERR! or Unknown Error. A warning, and the verdict "
-                   "is unknown if temperature, power, memory and utilisation all fail. In a saved "
-                   "file only those four and the fan count, and a GPU fails if its performance "
-                   "state or MIG mode is unreadable along with its fan or temperature.",
-        .source = "NVML's return codes",
-        .next = ERRORS_ADVICE ": " RESET_ADVICE,
-        .runbook = "Errors on every reading usually come before a GPU falls off the bus or its "
-                   "firmware times out.",
-        .judge_gpu = judge_errors,
-    },
-    {
         .name = "dcgm",
         .meaning = "DCGM is installed, and its host engine is down although enabled, or does not "
                    "answer `dcgmi discovery --list` in time. A warning: whatever reads from it may "
@@ -252,13 +137,15 @@ const struct rule telemetry_rules[] = {
     {
         .name = "store",
         .meaning = "The agent cannot open or write its store. A warning: it goes on watching, but "
-                   "incidents and settings will not outlive it.",
+                   "incidents, settings, history or job accounting will not outlive it.",
         .source = "SQLite",
         .next = "Free space in the state directory or mend its permissions. If gpukeel.db is "
                 "corrupt or too new, move it aside and restart the agent.",
-        .runbook = "What could not be written is kept in memory and written as soon as the disk "
+        .runbook = "History gets a gap. All else that could not be written is kept in memory and "
+                   "written as soon as the disk "
                    "allows. A corrupt or newer file is never overwritten.",
-        .clears = "When a write succeeds.",
+        .clears = "When the write that failed succeeds; history and job accounting are written "
+                  "once a minute.",
         .fleeting = true,
         .judge_node = judge_store,
     },

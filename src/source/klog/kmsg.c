@@ -61,6 +61,20 @@ static void follow_sequence(struct kmsg_follower *follower, struct node *node, i
     follower->next_sequence = sequence + 1;
 }
 
+static void follow_sleep(struct node *node, const struct log_line *line)
+{
+    const char *step = text_after(line->message, "PM: suspend ")
+                           ?: text_after(line->message, "PM: hibernation: hibernation ");
+
+    if (!step || line->author != AUTHOR_KERNEL)
+        return;
+    if (text_after(step, "exit"))
+        node->host.resumed_wall_ms = line->time.wall_ms;
+    else if (!text_after(step, "entry"))
+        return;
+    node->host.slept_ms = node->now.steady_ms - (node->now.wall_ms - line->time.wall_ms);
+}
+
 static void take_record(struct kmsg_follower *follower, struct node *node, const char *text)
 {
     struct log_line line;
@@ -74,9 +88,7 @@ static void take_record(struct kmsg_follower *follower, struct node *node, const
      * writer leaves one of them standing. */
     line.record = follower->last_record =
         MAX(line.sequence + line.time.uptime_us, follower->last_record + 1);
-    if (text_after(line.message, "PM: suspend exit") ||
-        text_after(line.message, "PM: hibernation: hibernation exit"))
-        node->host.resumed_wall_ms = follower->caught_up ? node->now.wall_ms : line.time.wall_ms;
+    follow_sleep(node, &line);
     (void)intake_line(&follower->intake, node, &line);
 }
 

@@ -34,7 +34,7 @@ groups:
             )
           )
           unless gpukeel_finding_active{action="fix-config"}
-          unless gpukeel_finding_active{rule=~"drift|rival-writer|setting-.*|stale"}
+          unless gpukeel_finding_active{rule=~"drift|rival-writer|setting-.*|stale|driver-blocked"}
         labels: {severity: warning, route: ticket}
         annotations: *finding
 
