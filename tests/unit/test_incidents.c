@@ -101,6 +101,21 @@ static void test_an_error_storm_does_not_clear_because_the_drained_gpu_went_quie
     assert_int_equal(scene->news[NEWS_OPENED], 1);
 }
 
+static void test_a_minor_reading_that_turns_into_an_error_clears_nothing(void **state)
+{
+    static const enum signal signs[] = {SIGNAL_REPAIR_PENDING, SIGNAL_BANKS_OUT_OF_SPARES};
+    struct scene *scene = *state;
+
+    FOR_EACH(sign, signs) {
+        fixture_set(scene->fixture, 2, *sign, 1);
+        assert_int_equal(run(scene, MINUTE_MS), VERDICT_WARN);
+        fixture_unset(scene->fixture, 2, *sign, READING_FAILED);
+        assert_int_equal(run(scene, HOUR_MS), VERDICT_WARN);
+        fixture_set(scene->fixture, 2, *sign, 0);
+        assert_int_equal(run(scene, MINUTE_MS), VERDICT_OK);
+    }
+}
+
 static void test_a_flapping_fault_is_one_incident_until_it_has_been_quiet(void **state)
 {
     struct scene *scene = *state;
@@ -273,6 +288,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         SCENE_TEST(test_an_error_storm_does_not_clear_because_the_drained_gpu_went_quiet),
         SCENE_TEST(test_a_flapping_fault_is_one_incident_until_it_has_been_quiet),
+        SCENE_TEST(test_a_minor_reading_that_turns_into_an_error_clears_nothing),
         SCENE_TEST(test_a_blip_that_does_not_last_opens_nothing),
         SCENE_TEST(test_a_reading_that_cannot_be_had_clears_nothing),
         SCENE_TEST(test_the_grace_after_a_reboot_does_not_clear_a_dead_link),

@@ -33,7 +33,7 @@ static bool is_minor(enum signal signal)
         {SIGNAL_ECC_CORRECTED_LIFETIME, SIGNAL_ECC_UNCORRECTED_LIFETIME},
         {SIGNAL_BANKS_LOW_ON_SPARES, SIGNAL_REPAIR_PENDING},
         {SIGNAL_PCIE_GENERATION_DEVICE, SIGNAL_PCIE_GENERATION_DEVICE},
-        {SIGNAL_PERSISTENCE, SIGNAL_COMPUTE_MODE},
+        {SIGNAL_COMPUTE_MODE, SIGNAL_COMPUTE_MODE},
         {SIGNAL_VGPU_LICENSED, SIGNAL_PROFILES_ENFORCED},
     };
 
@@ -269,7 +269,7 @@ const struct rule error_rules[] = {
     {
         .name = "minor-errors",
         .meaning = "The driver gives an error only for readings that cannot fail a GPU, such as "
-                   "energy, encoder use or a setting. For information only.",
+                   "energy or encoder use. For information only.",
         .source = "NVML's return codes",
         .next = "Nothing, unless you need these readings; another driver may give them.",
         .runbook = "Their metrics are absent meanwhile.",

@@ -135,7 +135,8 @@ static void judge_pending(struct judgement *judgement, const struct gpu *gpu)
     if (condemned(judgement, gpu) || gpu_flag(gpu, SIGNAL_ECC_UNCORRECTED))
         return;
     FOR_EACH(flag, flags) {
-        if (!gpu_flag(gpu, flag->signal))
+        if (!rule_may_use(judgement, gpu, flag->signal, "pending memory repairs") ||
+            !gpu_flag(gpu, flag->signal))
             continue;
         struct finding *finding =
             rule_raise(judgement, gpu, SEVERITY_WARN, BLAME_HARDWARE, ACTION_RESET_GPU,
@@ -176,6 +177,7 @@ static void judge_wear(struct judgement *judgement, const struct gpu *gpu)
 {
     struct phrase how = wear(judgement, gpu);
 
+    (void)rule_may_use(judgement, gpu, SIGNAL_BANKS_OUT_OF_SPARES, "spare memory rows");
     if (!how.text[0] || condemned(judgement, gpu))
         return;
 
