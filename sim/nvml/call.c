@@ -18,29 +18,16 @@
 
 struct session session;
 
-/* first_driver: the first whose nvml.h has the function. cost_ns: nvml.h for PCIe throughput, and
- * the rest as measured on an RTX 4090 laptop in MangoHud's pull request 2104. */
+/* nvml.h for PCIe throughput; the rest as measured on an RTX 4090 laptop in MangoHud's pull request
+ * 2104. */
 static const struct {
     const char *part_of_name;
-    unsigned first_driver, cost_ns;
-} traits[] = {
-    {"GetPcieThroughput", 0, 20 * MILLISECOND_NS},
-    {"RunningProcesses", 0, 4500000},
-    {"GetFanSpeed", 0, 137000},
-    {"GetMemoryInfo", 0, 12000},
-    {"GetCurrentClocksEventReasons", DRIVER(535, 0), 0},
-    {"GetSupportedClocksEventReasons", DRIVER(535, 0), 0},
-    {"SetPowerManagementLimit_v2", DRIVER(535, 0), 0},
-    {"GetGpuFabricInfoV", DRIVER(550, 0), 0},
-    {"GetGpuFabricInfo", DRIVER(525, 0), 0},
-    {"GetGpuMaxPcieLinkGeneration", DRIVER(525, 0), 0},
-    {"GetSramEccErrorStatus", DRIVER(550, 0), 0},
-    {"GetTemperatureV", DRIVER(565, 0), 0},
-    {"GetMarginTemperature", DRIVER(570, 0), 0},
-    {"UpdateProfiles_v1", DRIVER(590, 0), 0},
-    {"WorkloadPowerProfile", DRIVER(570, 0), 0},
-    {"GetRepairStatus", DRIVER(580, 0), 0},
-    {"GetUnrepairableMemoryFlag", DRIVER(590, 0), 0},
+    unsigned cost_ns;
+} costs[] = {
+    {"GetPcieThroughput", 20 * MILLISECOND_NS},
+    {"RunningProcesses", 4500000},
+    {"GetFanSpeed", 137000},
+    {"GetMemoryInfo", 12000},
 };
 
 /* That source's figure for utilisation, taken for every call that has none of its own. */
@@ -63,14 +50,9 @@ static void describe(struct function *function, const char *name)
     function->is_setter = strstr(name, "DeviceSet") || strstr(name, "DeviceReset") ||
                           strstr(name, "RequestedProfiles") || strstr(name, "UpdateProfiles");
     function->cost_ns = USUAL_COST_NS;
-    for (size_t i = 0; i < COUNT_OF(traits); i++) {
-        if (!strstr(name, traits[i].part_of_name))
-            continue;
-        function->first_driver = traits[i].first_driver;
-        if (traits[i].cost_ns)
-            function->cost_ns = traits[i].cost_ns;
-        return;
-    }
+    for (size_t i = 0; i < COUNT_OF(costs); i++)
+        if (strstr(name, costs[i].part_of_name))
+            function->cost_ns = costs[i].cost_ns;
 }
 
 static size_t find_function(struct state *state, const char *name)
@@ -224,8 +206,6 @@ static nvmlReturn_t admit(struct call *call, enum call_scope scope, nvmlDevice_t
 {
     const struct state *state = call->state;
     const struct function *function = &state->functions[call->function];
-    if (state->driver_number < function->first_driver)
-        return NVML_ERROR_FUNCTION_NOT_FOUND;
     if (scope != SCOPE_LIBRARY && session.references == 0)
         return NVML_ERROR_UNINITIALIZED;
     if (state->charge_costs)

@@ -14,6 +14,7 @@ struct session {
     unsigned references; /* initialisations less shutdowns */
     unsigned generation; /* of the driver that was attached to */
     int control_fd, device_fds[MAX_GPUS];
+    bool knows[MAX_GPUS]; /* it is one of those that initialisation found */
 };
 extern struct session session;
 
@@ -50,6 +51,9 @@ nvmlReturn_t call_reach(struct call *call, struct gpu *gpu);
 
 /* Lets time pass without the lock. */
 void call_sleep(int64_t duration_ns);
+
+/* Whether NVML counts the GPU in this process. */
+bool session_lists(const struct gpu *gpu);
 
 /* Opens the GPU for this process, which wakes it. */
 nvmlReturn_t session_attach(struct gpu *gpu);

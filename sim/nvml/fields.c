@@ -31,8 +31,8 @@ static const struct field {
     enum property property;
     unsigned first_driver;
 } fields[] = {
-    [NVML_FI_DEV_ECC_CURRENT] = {PLAIN, U32, ECC_MODE, 0},
-    [NVML_FI_DEV_ECC_PENDING] = {PLAIN, U32, PENDING_ECC_MODE, 0},
+    [NVML_FI_DEV_ECC_CURRENT] = {PLAIN, U64, ECC_MODE, 0},
+    [NVML_FI_DEV_ECC_PENDING] = {PLAIN, U64, PENDING_ECC_MODE, 0},
     [NVML_FI_DEV_ECC_SBE_VOL_TOTAL] = {WITH_SRAM, U64, DRAM_CORRECTED, 0},
     [NVML_FI_DEV_ECC_DBE_VOL_TOTAL] = {WITH_SRAM, U64, DRAM_UNCORRECTED, 0},
     [NVML_FI_DEV_ECC_SBE_AGG_TOTAL] = {WITH_SRAM, U64, LIFETIME_DRAM_CORRECTED, 0},
@@ -44,10 +44,10 @@ static const struct field {
     [NVML_FI_DEV_RETIRED_SBE] = {PLAIN, U32, RETIRED_SINGLE_BIT, 0},
     [NVML_FI_DEV_RETIRED_DBE] = {PLAIN, U32, RETIRED_DOUBLE_BIT, 0},
     [NVML_FI_DEV_RETIRED_PENDING] = {PLAIN, U32, RETIREMENT_PENDING, 0},
-    [NVML_FI_DEV_REMAPPED_COR] = {PLAIN, U32, REMAPPED_CORRECTABLE, 0},
-    [NVML_FI_DEV_REMAPPED_UNC] = {PLAIN, U32, REMAPPED_UNCORRECTABLE, 0},
-    [NVML_FI_DEV_REMAPPED_PENDING] = {PLAIN, U32, REMAP_PENDING, 0},
-    [NVML_FI_DEV_REMAPPED_FAILURE] = {PLAIN, U32, REMAP_FAILED, 0},
+    [NVML_FI_DEV_REMAPPED_COR] = {PLAIN, U64, REMAPPED_CORRECTABLE, 0},
+    [NVML_FI_DEV_REMAPPED_UNC] = {PLAIN, U64, REMAPPED_UNCORRECTABLE, 0},
+    [NVML_FI_DEV_REMAPPED_PENDING] = {PLAIN, U64, REMAP_PENDING, 0},
+    [NVML_FI_DEV_REMAPPED_FAILURE] = {PLAIN, U64, REMAP_FAILED, 0},
     [NVML_FI_DEV_RESET_STATUS] = {PLAIN, U32, RESET_REQUIRED, 560},
     [NVML_FI_DEV_DRAIN_AND_RESET_STATUS] = {PLAIN, U32, DRAIN_RECOMMENDED, 560},
     [NVML_FI_DEV_GET_GPU_RECOVERY_ACTION] = {PLAIN, U32, RECOVERY_ACTION, 565},
@@ -58,7 +58,7 @@ static const struct field {
     [NVML_FI_DEV_CLOCKS_EVENT_REASON_SW_THERM_SLOWDOWN] = {PLAIN, U64, SOFTWARE_THERMAL_TIME, 575},
     [NVML_FI_DEV_CLOCKS_EVENT_REASON_HW_THERM_SLOWDOWN] = {PLAIN, U64, HARDWARE_THERMAL_TIME, 575},
     [NVML_FI_DEV_CLOCKS_EVENT_REASON_HW_POWER_BRAKE_SLOWDOWN] = {PLAIN, U64, POWER_BRAKE_TIME, 575},
-    [NVML_FI_DEV_MEMORY_TEMP] = {PLAIN, U64, MEMORY_TEMPERATURE, 0},
+    [NVML_FI_DEV_MEMORY_TEMP] = {PLAIN, U32, MEMORY_TEMPERATURE, 0},
     [NVML_FI_DEV_TEMPERATURE_SHUTDOWN_TLIMIT] = {PLAIN, I32, SHUTDOWN_MARGIN, 535},
     [NVML_FI_DEV_TEMPERATURE_SLOWDOWN_TLIMIT] = {PLAIN, I32, SLOWDOWN_MARGIN, 535},
     [NVML_FI_DEV_TEMPERATURE_MEM_MAX_TLIMIT] = {PLAIN, I32, MEMORY_MAX_MARGIN, 535},
@@ -148,8 +148,8 @@ static nvmlReturn_t read_link(const struct gpu *gpu, const struct field *field, 
         return NVML_ERROR_NOT_SUPPORTED;
     int64_t number = gpu_get(gpu, field->property), links = gpu_get(gpu, NVLINK_COUNT);
     bool sums = field->reading == LINK_TRAFFIC && link == UINT_MAX;
-    if (link >= links && !sums)
-        return NVML_ERROR_INVALID_ARGUMENT;
+    if ((link >= links && !sums) || (field->reading == LINK_ERRORS && !nvlink_is_up(gpu, link)))
+        return NVML_ERROR_NOT_SUPPORTED;
 
     if (sums)
         number *= links;
@@ -191,14 +191,17 @@ static nvmlReturn_t read_number(const struct gpu *gpu, const struct field *field
 static nvmlReturn_t read_field(const struct call *call, nvmlFieldValue_t *request)
 {
     unsigned driver = call->state->driver_number, id = present_number(request->fieldId, driver);
-    if (id >= COUNT_OF(fields) || driver < DRIVER(fields[id].first_driver, 0))
-        return NVML_ERROR_NOT_SUPPORTED;
+    if (id == 0 || id >= COUNT_OF(fields) || driver < DRIVER(fields[id].first_driver, 0))
+        return NVML_ERROR_INVALID_ARGUMENT;
     int64_t number;
     nvmlReturn_t status = read_number(call->gpu, &fields[id], request->scopeId, &number);
     if (status != NVML_SUCCESS)
         return status;
+    /* DCGM's source says that 545 calls this one a double, and still gives an integer. */
+    bool mislabels = id == NVML_FI_DEV_MEMORY_TEMP && driver / 1000 == 545;
+    request->valueType = mislabels ? NVML_VALUE_TYPE_DOUBLE : fields[id].type;
+
     /* A narrow value leaves the rest of the union as it was, which catches a careless reader. */
-    request->valueType = fields[id].type;
     if (fields[id].type == U64)
         request->value.ullVal = (unsigned long long)number;
     else

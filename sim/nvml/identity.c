@@ -9,7 +9,7 @@ static unsigned listed_before(const struct state *state, const struct gpu *end)
 {
     unsigned count = 0;
     for (const struct gpu *gpu = state->gpus; gpu < end; gpu++)
-        count += gpu_is_listed(gpu);
+        count += session_lists(gpu);
     return count;
 }
 
@@ -28,7 +28,7 @@ static nvmlReturn_t by_index(struct call *call, unsigned index, nvmlDevice_t *re
 {
     for (struct gpu *gpu = call->state->gpus; gpu < call->state->gpus + call->state->gpu_count;
          gpu++)
-        if (gpu_is_listed(gpu) && index-- == 0)
+        if (session_lists(gpu) && index-- == 0)
             return take_handle(call, gpu, NULL, ret_device);
     return NVML_ERROR_INVALID_ARGUMENT;
 }
@@ -40,7 +40,7 @@ static nvmlReturn_t by_address(struct call *call, const char *text, nvmlDevice_t
         return NVML_ERROR_INVALID_ARGUMENT;
     for (struct gpu *gpu = call->state->gpus; gpu < call->state->gpus + call->state->gpu_count;
          gpu++)
-        if (gpu_is_listed(gpu) && memcmp(&gpu->address, &address, sizeof address) == 0)
+        if (session_lists(gpu) && memcmp(&gpu->address, &address, sizeof address) == 0)
             return take_handle(call, gpu, NULL, ret_device);
     return NVML_ERROR_NOT_FOUND;
 }
@@ -71,7 +71,7 @@ nvmlReturn_t nvmlDeviceGetHandleByUUID(const char *uuid, nvmlDevice_t *device)
     ENTER_SYSTEM(uuid && device);
     char text[NAME_SIZE];
     for (struct gpu *gpu = call.state->gpus; gpu < call.state->gpus + call.state->gpu_count; gpu++)
-        for (unsigned i = 0; i <= gpu->mig_count && gpu_is_listed(gpu); i++) {
+        for (unsigned i = 0; i <= gpu->mig_count && session_lists(gpu); i++) {
             const struct mig_device *mig = i ? &gpu->mig_devices[i - 1] : NULL;
             if (strcmp(uuid_of(gpu, mig, text), uuid) == 0)
                 return take_handle(&call, gpu, mig, device);

@@ -62,7 +62,8 @@ nvmlReturn_t nvmlDeviceGetNvLinkErrorCounter(nvmlDevice_t device, unsigned link,
     nvmlReturn_t status = check_link(call.gpu, link);
     if (status != NVML_SUCCESS)
         return status;
-    if (gpu_get(call.gpu, NVLINK_VERSION) >= NVML_NVLINK_VERSION_5_0)
+    if (gpu_get(call.gpu, NVLINK_VERSION) >= NVML_NVLINK_VERSION_5_0 ||
+        !nvlink_is_up(call.gpu, link))
         return NVML_ERROR_NOT_SUPPORTED;
     *errors = counter > NVML_NVLINK_ERROR_DL_CRC_FLIT
                   ? 0
@@ -78,6 +79,8 @@ static nvmlReturn_t read_fabric(const struct gpu *gpu, nvmlGpuFabricInfoV_t *ret
         return gpu->now[FABRIC_STATE].error;
     memcpy(ret_info->clusterUuid, gpu->cluster_uuid, sizeof gpu->cluster_uuid);
     ret_info->status = (nvmlReturn_t)gpu_get(gpu, FABRIC_STATUS);
+    if (ret_info->status == NVML_ERROR_TIMEOUT) /* which 535 and 550 do not pass on */
+        ret_info->status = NVML_ERROR_UNKNOWN;
     ret_info->cliqueId = (unsigned)gpu_get(gpu, FABRIC_CLIQUE);
     ret_info->state = (unsigned char)gpu_get(gpu, FABRIC_STATE);
     ret_info->healthMask = (unsigned)gpu_get(gpu, FABRIC_HEALTH);

@@ -19,6 +19,11 @@ void session_show_process(void)
     (void)!symlink(real, NODE_PATH(&session.node, "root%s", real));
 }
 
+bool session_lists(const struct gpu *gpu)
+{
+    return gpu_is_listed(gpu) && session.knows[gpu - session.node.state->gpus];
+}
+
 nvmlReturn_t session_attach(struct gpu *gpu)
 {
     struct node *node = &session.node;
@@ -92,13 +97,22 @@ static nvmlReturn_t open_driver(struct state *state)
         detach(state);
     session.control_fd = fd;
     session.generation = state->generation;
-    for (size_t i = 0; i < MAX_GPUS; i++)
+    for (size_t i = 0; i < MAX_GPUS; i++) {
         session.device_fds[i] = -1;
+        session.knows[i] = false;
+    }
     session_show_process();
     return NVML_SUCCESS;
 }
 
-/* As nvml.h promises from version 2 on, a bad GPU does not fail initialisation. */
+/* In the others it leaves a count of 0, as 535 and 550 show. DCGM's source names the mended ones.
+ */
+static bool no_attach_works(unsigned driver)
+{
+    return (driver >= DRIVER(590, 37) && driver < DRIVER(600, 0)) || driver >= DRIVER(611, 0);
+}
+
+/* A GPU whose file cannot be opened fails nothing: it is left out, and the later ones move up. */
 static nvmlReturn_t initialise(struct state *state, unsigned flags)
 {
     if (session.references == 0 || session.generation != state->generation) {
@@ -108,11 +122,11 @@ static nvmlReturn_t initialise(struct state *state, unsigned flags)
     }
     session.references++;
     state->host.counted_ns = 0; /* or the time in which nobody looked would count all at once */
-    if (flags & NVML_INIT_FLAG_NO_ATTACH)
-        return NVML_SUCCESS;
-    for (struct gpu *gpu = state->gpus; gpu < state->gpus + state->gpu_count; gpu++)
-        if (gpu_is_listed(gpu) && !gpu_get(gpu, IS_LOST))
-            (void)session_attach(gpu);
+    for (unsigned i = 0; i < state->gpu_count; i++)
+        if (gpu_is_listed(&state->gpus[i]))
+            session.knows[i] |= flags & NVML_INIT_FLAG_NO_ATTACH
+                                    ? no_attach_works(state->driver_number)
+                                    : session_attach(&state->gpus[i]) == NVML_SUCCESS;
     return NVML_SUCCESS;
 }
 

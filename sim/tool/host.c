@@ -92,9 +92,11 @@ static void show_gpu_information(struct tree *tree, const struct gpu *gpu)
 static void show_module(struct tree *tree, const struct state *state)
 {
     int64_t references = 1; /* nvidia_uvm's */
+    unsigned programs = 0;
     FOR_EACH_OF(gpu, state->gpus, state->gpu_count) {
         show_gpu_information(tree, gpu);
         references += gpu_get(gpu, PERSISTENCE) + gpu->process_count;
+        programs += gpu->process_count;
     }
     for (unsigned i = 0; i < state->switch_count; i++)
         tree_enter(tree, "proc/driver/nvidia-nvswitch/devices/0000:%02x:00.0",
@@ -105,6 +107,7 @@ static void show_module(struct tree *tree, const struct state *state)
              state->driver);
     tree_put(tree, "params", "ModifyDeviceFiles: 1\nDeviceFileMode: 438\nEnableGpuFirmware: 18\n");
     tree_enter(tree, "sys/module/nvidia_uvm");
+    tree_put(tree, "refcnt", "%u\n", programs);
     tree_enter(tree, "sys/module/nvidia/holders");
     tree_link(tree, "nvidia_uvm", "../../nvidia_uvm");
     tree_enter(tree, "sys/module/nvidia");
@@ -216,15 +219,59 @@ static void forget_dead_clients(const struct node *node)
             (void)unlinkat(dirfd(proc), entry->d_name, 0);
 }
 
+/* The first row whose text is in the name decides. */
+static bool has_function(unsigned driver, const char *name)
+{
+    static const struct {
+        const char *part_of_name;
+        unsigned first_driver;
+        unsigned backported_to; /* and the rest of that branch */
+    } additions[] = {
+        {"GetCurrentClocksEventReasons", DRIVER(535, 0)},
+        {"GetSupportedClocksEventReasons", DRIVER(535, 0)},
+        {"SetPowerManagementLimit_v2", DRIVER(535, 0)},
+        {"GetGpuFabricInfoV", DRIVER(550, 0)},
+        {"GetGpuFabricInfo", DRIVER(525, 0)},
+        {"GetGpuMaxPcieLinkGeneration", DRIVER(525, 0)},
+        {"GetSramEccErrorStatus", DRIVER(550, 0), DRIVER(535, 161)},
+        {"GetTemperatureV", DRIVER(565, 0)},
+        {"GetMarginTemperature", DRIVER(570, 0)},
+        {"UpdateProfiles_v1", DRIVER(590, 0)},
+        {"WorkloadPowerProfile", DRIVER(570, 0)},
+        {"GetRepairStatus", DRIVER(580, 0)},
+        {"GetUnrepairableMemoryFlag", DRIVER(590, 0)},
+    };
+    FOR_EACH(row, additions)
+        if (strstr(name, row->part_of_name))
+            return driver >= row->first_driver ||
+                   (driver >= row->backported_to && driver / 1000 == row->backported_to / 1000);
+    return true;
+}
+
+/* An older library lacks the symbols of later functions. Misspelling a name hides it from dlsym().
+ */
+static void hide_later_functions(struct buffer *library, const char *version)
+{
+    char *rest;
+    unsigned major = (unsigned)strtoul(version, &rest, 10);
+    unsigned driver = DRIVER(major, (unsigned)strtoul(rest + (*rest == '.'), NULL, 10));
+
+    for (char *name = library->data; name < library->data + library->length;
+         name += strlen(name) + 1)
+        if (text_after(name, "nvml") && !has_function(driver, name))
+            name[0] = '_';
+}
+
 /* A copy, not a link: it finds its node from where it lies, other users may be unable to reach the
  * original, and a rebuild must not change the layout of a state that is in use. */
-static int copy_library(const char *target, struct error *err)
+static int copy_library(const char *target, const char *version, struct error *err)
 {
     AUTO_FREE char *source = path_beside_program("../lib/gpukeel/" LIBRARY_NAME);
     AUTO_BUFFER struct buffer content = {0};
     int r = file_read_all(AT_FDCWD, source, LIBRARY_LIMIT_BYTES, &content, err);
     if (r < 0)
         return error_wrap(err, r, "the simulator's library is not installed");
+    hide_later_functions(&content, version);
     return file_replace(target, content.data, content.length, 0755, err);
 }
 
@@ -237,7 +284,8 @@ static void show_library(struct tree *tree, const struct state *state)
         tree_remove(tree, LIBRARY_NAME);
         name.text[0] = '\0';
     } else if (!text_equal(old.text, name.text) && tree->status == 0) {
-        tree->status = copy_library(NODE_PATH(tree->node, "lib/%s", name.text), tree->err);
+        tree->status =
+            copy_library(NODE_PATH(tree->node, "lib/%s", name.text), state->installed, tree->err);
         tree_link(tree, LIBRARY_NAME, "%s", name.text);
     }
     if (text_after(old.text, "libnvidia-ml.so.") && !text_equal(old.text, name.text))

@@ -29,6 +29,7 @@ struct device {
     const char *driver;
     struct link link, max_link;
     bool may_suspend, redirects;
+    unsigned subsystem_id;
     int64_t correctable, nonfatal, fatal;
 };
 
@@ -72,6 +73,8 @@ static void show_identity(struct tree *tree, const struct device *device)
     unsigned first_cpu = device->socket * CPUS_PER_SOCKET;
     tree_put(tree, "vendor", "0x%04x\n", device->id & 0xffff);
     tree_put(tree, "device", "0x%04x\n", device->id >> 16);
+    tree_put(tree, "subsystem_vendor", "0x%04x\n", device->subsystem_id & 0xffff);
+    tree_put(tree, "subsystem_device", "0x%04x\n", device->subsystem_id >> 16);
     tree_put(tree, "class", "0x%06x\n", device->class);
     tree_put(tree, "revision", "0xa1\n");
     tree_put(tree, "numa_node", "%u\n", device->socket);
@@ -120,9 +123,8 @@ static void grow(struct branch *branch, const struct device *device)
     show_identity(tree, device);
     if (device->max_link.width)
         show_link(tree, device);
-    if (device->class == CLASS_PCI_BRIDGE)
-        show_config(tree, device);
-    else
+    show_config(tree, device);
+    if (device->class != CLASS_PCI_BRIDGE)
         tree_link(tree, "iommu_group", "%.*skernel/iommu_groups/0", 3 * (branch->depth + 2),
                   "../../../../../../");
     if (device->driver)
@@ -219,6 +221,7 @@ static void show_gpu(struct tree *tree, const struct gpu *gpu, unsigned socket)
     struct device device = {
         .address = gpu->address,
         .id = gpu->device_id,
+        .subsystem_id = gpu->subsystem_id,
         .class = gpu_get(gpu, BRAND) == NVML_BRAND_GEFORCE ? CLASS_VGA : CLASS_3D,
         .socket = socket,
         .driver = driver_of(state, gpu),

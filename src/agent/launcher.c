@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/log.h"
+#include "source/host/host.h"
 #include "watch/live.h"
 #include "wire/courier.h"
 #include "wire/launch.h"
@@ -72,6 +73,7 @@ static int start_probe(struct launcher *launcher, struct launch_reply *reply)
     reply->fds[1] = probe_beacon_create();
     if (reply->fds[1] < 0)
         return error_set(&reply->error, reply->fds[1], "create the probe's beacon: %m");
+    host_link_persistenced(launcher->places->root);
     AUTO_FREE char *library = places_find_nvml(launcher->places);
     reply->fds[0] = probe_spawn(library, reply->fds[1], &pid, &reply->error);
     launcher->probe_count += reply->fds[0] >= 0;

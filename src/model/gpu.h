@@ -14,6 +14,7 @@
 #define PROCESSES_MAX 256 /* on one GPU; SIGNAL_PROCESSES counts them all */
 #define PORTS_MAX 8
 #define INSTANCES_MAX 8
+#define FIRST_IDLE_PSTATE 8
 
 /* NVML's numbering. Newer values pass through unnamed. */
 enum architecture {
@@ -85,6 +86,7 @@ struct process {
     struct owner owner;
     uint64_t start_ticks; /* after boot: tells it from a later process with the same PID */
     uint8_t utilization_percent, has_utilization;
+    uint8_t draws_only; /* it has a graphics context, and none for computing */
     uint8_t looked_up;
     uint8_t verified; /* the PID is this process's; otherwise name, user and owner stay unknown */
     uint8_t gone;     /* known to have ended, though the driver still lists it */
@@ -101,14 +103,15 @@ struct failed_call {
 struct gpu_slot {
     bool on_bus, was_on_bus;
     bool out_of_reach; /* this process may open only some of the driver's GPUs */
-    bool may_suspend;  /* runtime power management is allowed */
+    bool may_suspend;  /* runtime power management is allowed, and nothing rules it out */
+    bool can_suspend;  /* its firmware says so, or it has done so before */
     bool suspended;
     char driver[32];                     /* the driver that is bound to it, or "" */
     struct pci_address ports[PORTS_MAX]; /* the bridges above it, nearest first */
     size_t port_count;
 };
 
-/* Being read keeps a GPU awake, so an idle one that could sleep is let go for a while. */
+/* See watch/rest.h. */
 struct gpu_rest {
     int64_t idle_since_ms;
     int64_t let_go_ms; /* 0 while it is being read */

@@ -56,6 +56,7 @@ struct phrase holding_cause(const struct holding *holding, const struct node *no
         {"driver reload", node->driver.loaded_wall_ms},
         {"resume from sleep", node->host.resumed_wall_ms},
         {"GPU reset", gpu->past.reset_wall_ms},
+        {"restart of the GPU", gpu->past.restarted_wall_ms},
     };
 
     FOR_EACH(event, events)

@@ -5,9 +5,8 @@
 #define PEAK_LASTS_MS (30 * SECOND_MS)
 #define GROWTH_PERIOD_MS (20 * MINUTE_MS)
 #define JOB_GAPS_APART_MS (10 * MINUTE_MS)
-#define FIRST_IDLE_PSTATE 8
 
-_Static_assert(sizeof(struct gpu_past) <= 2816, "a past is copied and kept for every GPU");
+_Static_assert(sizeof(struct gpu_past) <= 2880, "a past is copied and kept for every GPU");
 
 const enum signal rated_signals[RATED_COUNT] = {
     [RATED_ECC_CORRECTED] = SIGNAL_ECC_CORRECTED, [RATED_REPLAYS] = SIGNAL_PCIE_REPLAYS,
@@ -27,6 +26,8 @@ const enum signal witness_signals[WITNESS_COUNT] = {
     [WITNESS_ENERGY] = SIGNAL_ENERGY,
     [WITNESS_ECC_CORRECTED] = SIGNAL_ECC_CORRECTED,
     [WITNESS_ECC_UNCORRECTED] = SIGNAL_ECC_UNCORRECTED,
+    [WITNESS_REMAP_PENDING] = SIGNAL_REMAP_PENDING,
+    [WITNESS_RETIREMENT_PENDING] = SIGNAL_RETIREMENT_PENDING,
 };
 
 /* Some signals are read seldom, so for a while after a reset they still show the time before it. */
@@ -43,26 +44,53 @@ static bool is_reset(double action)
            action == RECOVERY_DRAIN_AND_RESET;
 }
 
-static bool was_reset(const struct gpu *gpu)
+static bool has_fallen(const struct gpu *gpu, enum witness first)
 {
-    for (enum witness witness = 0; witness < WITNESS_COUNT; witness++) {
+    for (enum witness witness = first; witness < WITNESS_COUNT; witness++) {
         struct reading before = gpu->past.witnesses[witness];
         struct reading now = gpu->readings[witness_signals[witness]];
 
         if (reading_valid(before) && reading_valid(now) && now.value < before.value)
             return true;
     }
-    return gpu->past.asked_for_reset && reading_clear(gpu->readings[SIGNAL_RECOVERY_ACTION]);
+    return false;
 }
 
-/* Without persistence the driver lets go of an idle GPU; a change of MIG mode takes a reset; and
- * what happened while nobody watched may have been any reboot. */
+static bool is_unpersistent(const struct gpu *gpu)
+{
+    return reading_clear(gpu->readings[SIGNAL_PERSISTENCE]) ||
+           gpu->readings[SIGNAL_PERSISTENCE].state == READING_DENIED;
+}
+
+/* Without persistence the driver shuts a GPU down when the last program closes it, and that may be
+ * us. Its counters then start again, but nothing has been mended. */
+static bool was_reset(const struct gpu *gpu)
+{
+    const bool may_have_idled = gpu->past.unpersistent || is_unpersistent(gpu);
+
+    return has_fallen(gpu, may_have_idled ? WITNESS_REMAP_PENDING : WITNESS_ENERGY) ||
+           (gpu->past.asked_for_reset && reading_clear(gpu->readings[SIGNAL_RECOVERY_ACTION]));
+}
+
+/* A change of MIG mode takes a reset, and what happened while nobody watched may have been any
+ * reboot. */
 static bool reset_was_routine(const struct gpu *gpu)
 {
     struct reading mig = gpu->readings[SIGNAL_MIG_ENABLED];
 
     return !gpu->past.first_sampled_ms || !reading_set(gpu->readings[SIGNAL_PERSISTENCE]) ||
            (reading_valid(mig) && mig.value != gpu->past.mig_enabled.value);
+}
+
+static void note_restart(struct gpu_past *past, struct instant now)
+{
+    past->restarted_wall_ms = now.wall_ms;
+    past->reset_ms = now.steady_ms;
+    memset(past->witnesses, 0, sizeof(past->witnesses));
+
+    /* It takes the links down and up, and the errors that this causes are no fault. */
+    memset(past->rates, 0, sizeof(past->rates));
+    memset(past->link_rates, 0, sizeof(past->link_rates));
 }
 
 void gpu_past_note_reset(struct gpu *gpu, struct instant now)
@@ -75,13 +103,8 @@ void gpu_past_note_reset(struct gpu *gpu, struct instant now)
         past->resets[0] = (struct past_reset){now.wall_ms, needed};
     }
     past->reset_wall_ms = now.wall_ms;
-    past->reset_ms = now.steady_ms;
     past->asked_for_reset = past->had_fault = false;
-    memset(past->witnesses, 0, sizeof(past->witnesses));
-
-    /* A reset takes the links down and up, and the errors that this causes are no fault. */
-    memset(past->rates, 0, sizeof(past->rates));
-    memset(past->link_rates, 0, sizeof(past->link_rates));
+    note_restart(past, now);
 }
 
 static void update_resets(struct gpu *gpu, struct instant now)
@@ -92,6 +115,9 @@ static void update_resets(struct gpu *gpu, struct instant now)
 
     if (was_reset(gpu))
         gpu_past_note_reset(gpu, now);
+    else if (has_fallen(gpu, WITNESS_ENERGY))
+        note_restart(past, now);
+    past->unpersistent = is_unpersistent(gpu);
     for (enum witness witness = 0; witness < WITNESS_COUNT; witness++)
         if (reading_valid(since_reset(gpu, witness_signals[witness])))
             past->witnesses[witness] = gpu->readings[witness_signals[witness]];

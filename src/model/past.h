@@ -37,6 +37,8 @@ enum witness {
     WITNESS_ENERGY,
     WITNESS_ECC_CORRECTED,
     WITNESS_ECC_UNCORRECTED,
+    WITNESS_REMAP_PENDING, /* from here on, only a reset makes them fall */
+    WITNESS_RETIREMENT_PENDING,
     WITNESS_COUNT,
 };
 
@@ -81,7 +83,8 @@ struct past_reset {
 
 struct gpu_past {
     int64_t first_sampled_ms;
-    int64_t reset_wall_ms; /* when it was last seen to be reset or initialised anew; 0 if never */
+    int64_t reset_wall_ms;     /* when it was last seen to be reset; 0 if never */
+    int64_t restarted_wall_ms; /* the same, or merely to be initialised anew, which cures nothing */
 
     /* Of the last minutes. Heat and load come and go between samples, so they are kept a while. */
     struct rate rates[RATED_COUNT];
@@ -101,6 +104,7 @@ struct gpu_past {
     struct reading daily_last[DAILY_COUNT];
     struct reading witnesses[WITNESS_COUNT];
     bool asked_for_reset, had_fault;
+    bool unpersistent;                     /* when the witnesses were read */
     struct past_reset resets[PAST_RESETS]; /* newest first, without the routine ones */
 };
 

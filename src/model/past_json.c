@@ -55,6 +55,8 @@ json_t *gpu_past_to_json(const struct gpu_past *past)
     json_put(json, "asked_for_reset", json_boolean(past->asked_for_reset));
     json_put(json, "had_fault", json_boolean(past->had_fault));
     json_put(json, "last_reset_ms", json_integer(past->reset_wall_ms));
+    json_put(json, "last_restart_ms", json_integer(past->restarted_wall_ms));
+    json_put(json, "unpersistent", json_boolean(past->unpersistent));
     json_put(json, "resets", resets);
     return json;
 }
@@ -94,6 +96,8 @@ void gpu_past_from_json(struct gpu_past *past, const json_t *json)
 {
     *past = (struct gpu_past){
         .reset_wall_ms = MAX(0, json_get_integer(json, "last_reset_ms")),
+        .restarted_wall_ms = MAX(0, json_get_integer(json, "last_restart_ms")),
+        .unpersistent = json_get_flag(json, "unpersistent"),
         .asked_for_reset = json_get_flag(json, "asked_for_reset"),
         .had_fault = json_get_flag(json, "had_fault"),
     };

@@ -26,13 +26,22 @@ enum persistence persistence_of(const struct node *node, const struct gpu *gpu)
     }
 }
 
+void persistence_withhold(const struct node *node, struct gpu *gpu)
+{
+    struct reading *mode = &gpu->readings[SIGNAL_PERSISTENCE];
+
+    if (node->host.persistenced.out_of_reach && reading_clear(*mode))
+        mode->state = READING_DENIED;
+}
+
 uint64_t persistence_fingerprint(const struct node *node)
 {
     uint64_t fingerprint = 1;
 
     FOR_EACH_OF(gpu, node->gpus, node->gpu_count) {
         const struct reading mode = gpu->readings[SIGNAL_PERSISTENCE];
-        fingerprint = 3 * fingerprint + reading_valid(mode) + reading_set(mode);
+        fingerprint = 3 * fingerprint + (reading_valid(mode) || mode.state == READING_DENIED) +
+                      reading_set(mode);
     }
     return fingerprint;
 }

@@ -24,5 +24,8 @@ extern const char *const persistence_names[PERSISTENCE_COUNT];
 
 enum persistence persistence_of(const struct node *node, const struct gpu *gpu);
 
+/* "Off" means nothing while the daemon is out of the library's reach, so take it back. */
+void persistence_withhold(const struct node *node, struct gpu *gpu);
+
 /* Changes whenever persistence does on any GPU, or a GPU comes or goes. */
 uint64_t persistence_fingerprint(const struct node *node);

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "probe/beacon.h"
 #include "probe/frames.h"
+#include "probe/gate.h"
 #include "probe/orders.h"
 
 #include <fcntl.h>
@@ -126,6 +127,7 @@ static bool open_driver(struct probe *probe, const char *library)
 
     for (size_t i = 0; i < plan->avoid_count; i++)
         probe->avoid[i] = (struct nv_subject){plan->avoid[i].pci, plan->avoid[i].nvml_index};
+    gate_guard(plan, probe->beacon, &probe->session.files);
 
     enum driver_state state = nv_library_load(&probe->session.library, library, &err) < 0
                                   ? DRIVER_NO_LIBRARY

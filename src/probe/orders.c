@@ -24,10 +24,16 @@ static struct nv_device *find_device(const struct nv_session *session, const cha
     return NULL;
 }
 
-static struct probe_answer answer_of(const struct nv_library *library, nv_return result)
+static struct probe_answer call_setter(struct nv_device *device, const struct probe_order *order)
 {
+    const struct nv_library *library = device->library;
     struct probe_answer answer = {ANSWERED_DONE};
+    nv_return activation;
+    nv_return result = nv_set(device, order->setting, order->value, &activation);
 
+    if (result == NV_SUCCESS && activation != NV_SUCCESS)
+        TEXT_FORMAT(answer.detail, "it cannot take effect now: %s (%s)",
+                    nv_result_meaning(activation), nv_result_name(activation).text);
     if (result == NV_SUCCESS)
         return answer;
     answer.outcome = nv_result_is_unsupported(result) ? ANSWERED_UNSUPPORTED : ANSWERED_FAILED;
@@ -62,7 +68,7 @@ static struct probe_answer set_in_new_session(struct nv_session *session,
     reopen(session, &brief);
     struct nv_device *device = find_device(session, order->uuid);
     if (device)
-        answer = answer_of(&session->library, nv_set(device, order->setting, order->value));
+        answer = call_setter(device, order);
     reopen(session, &usual);
     return answer;
 }
@@ -75,7 +81,7 @@ static struct probe_answer set(struct nv_session *session, struct nv_device *dev
         return (struct probe_answer){ANSWERED_FAILED, "persistence stays on with a Grace CPU"};
     if (setting_is(order->setting, SETTING_REBOOTS))
         return set_in_new_session(session, order);
-    return answer_of(&session->library, nv_set(device, order->setting, order->value));
+    return call_setter(device, order);
 }
 
 static bool read_back(struct nv_session *session, const struct probe_order *order,

@@ -54,8 +54,8 @@ void holding_renew(struct holding *holding)
 /* A number that changes with every sign that the GPU may have forgotten its settings. */
 static int64_t epoch_of(const struct node *node, const struct gpu *gpu)
 {
-    return (int64_t)node->telemetry.probe_starts + gpu->state_since_ms + gpu->past.reset_wall_ms +
-           node->host.resumed_wall_ms;
+    return (int64_t)node->telemetry.probe_starts + gpu->state_since_ms +
+           gpu->past.restarted_wall_ms + node->host.resumed_wall_ms;
 }
 
 /* A lock cannot be read, but a clock above it shows that it is gone. One below it shows nothing:

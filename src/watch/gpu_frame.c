@@ -92,6 +92,7 @@ static int take_processes(struct gpu *gpu, const struct frame *frame)
                                  ? -1
                                  : process->memory_bytes;
         known.instance = process->instance;
+        known.draws_only = process->draws_only;
         known.utilization_percent = MIN(process->utilization_percent, 100);
         known.has_utilization = process->has_utilization;
         *process = known;

@@ -1,10 +1,9 @@
 #include "watch/inventory.h"
 
+#include "model/persistence.h"
 #include "watch/gpu_frame.h"
 
 #include <errno.h>
-
-#define REFUSALS_MAX 7 /* the wait doubles each time, to about an hour */
 
 static bool driven_by_nvidia(const struct gpu *gpu)
 {
@@ -185,6 +184,7 @@ static int take_gpu(struct node *node, struct cycle *cycle, const struct frame *
     gpu->instance_count = 0;
     memcpy(gpu->link_peers, report.link_peers, sizeof(report.link_peers));
     memcpy(gpu->readings, report.readings, sizeof(report.readings));
+    persistence_withhold(node, gpu);
     set_state(node, gpu, report.state);
     if (report.state == GPU_ANSWERING)
         gpu->sampled_ms = node->now.steady_ms;
@@ -286,34 +286,20 @@ void inventory_mark_lost(struct node *node, struct gpu *gpu)
     set_state(node, gpu, GPU_LOST);
 }
 
-static bool could_sleep(const struct gpu *gpu)
-{
-    return gpu->slot.may_suspend && !gpu->kept_awake && gpu->state == GPU_ANSWERING &&
-           !reading_set(gpu->readings[SIGNAL_PERSISTENCE]) &&
-           reading_clear(gpu->readings[SIGNAL_UTILIZATION]) && gpu->process_count == 0;
-}
-
-static void rest_gpu(struct gpu *gpu, int64_t now_ms, int64_t let_sleep_ms)
-{
-    struct gpu_rest *rest = &gpu->rest;
-
-    if (!rest->let_go_ms) {
-        rest->idle_since_ms = could_sleep(gpu) ? rest->idle_since_ms ?: now_ms : 0;
-        if (rest->idle_since_ms && now_ms - rest->idle_since_ms >= let_sleep_ms << rest->refusals)
-            rest->let_go_ms = now_ms;
-    } else if (gpu->slot.suspended) {
-        /* From here on its own state says when someone else has woken it. */
-        *rest = (struct gpu_rest){0};
-    } else if (now_ms - rest->let_go_ms >= 2 * let_sleep_ms) {
-        *rest = (struct gpu_rest){.refusals = MIN(rest->refusals + 1, REFUSALS_MAX)};
-    }
-}
-
-void inventory_rest(struct node *node, int64_t let_sleep_ms)
+void inventory_forget_indices(struct node *node)
 {
     FOR_EACH_OF(gpu, node->gpus, node->gpu_count)
-        if (let_sleep_ms > 0)
-            rest_gpu(gpu, node->now.steady_ms, let_sleep_ms);
+        if (driven_by_nvidia(gpu))
+            gpu->nvml_index_plus_one = 0;
+}
+
+bool inventory_has_unopened(const struct node *node)
+{
+    FOR_EACH_OF(gpu, node->gpus, node->gpu_count)
+        if (driven_by_nvidia(gpu) && (gpu->state == GPU_UNLISTED || gpu->state == GPU_HIDDEN) &&
+            !gpu->nvml_index_plus_one)
+            return true;
+    return false;
 }
 
 void inventory_plan(const struct node *node, struct probe_plan *plan)

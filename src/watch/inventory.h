@@ -31,8 +31,11 @@ void inventory_mark_hung(struct node *node, struct gpu *gpu, const struct failed
 
 void inventory_mark_lost(struct node *node, struct gpu *gpu);
 
-/* Let idle GPUs go so that they can sleep, and take them back. */
-void inventory_rest(struct node *node, int64_t let_sleep_ms);
+/* Each probe's library numbers the GPUs anew. Those that the bus explains need no old number. */
+void inventory_forget_indices(struct node *node);
+
+/* Whether the driver has a GPU that the library could not open, and so has never heard of. */
+bool inventory_has_unopened(const struct node *node);
 
 /* List the GPUs that a probe may open, and those that it must leave alone. */
 void inventory_plan(const struct node *node, struct probe_plan *plan);

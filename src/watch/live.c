@@ -8,6 +8,7 @@
 #include "watch/inventory.h"
 #include "watch/log_watch.h"
 #include "watch/releases.h"
+#include "watch/rest.h"
 #include "watch/timer.h"
 
 #include <fcntl.h>
@@ -34,6 +35,7 @@ struct live {
     struct event *watchdog, *stored;
     int64_t slots_read_ms, load_read_ms, host_read_ms, bus_read_ms;
     int64_t module_stamp;
+    uint32_t driver_stamp;
     int64_t persistenced_read_ms;
     uint64_t persistence_seen;
 };
@@ -82,6 +84,8 @@ static void read_persistenced(struct live *live)
 
     if (due(live, &live->persistenced_read_ms, HOST_PERIOD) || changed)
         host_read_persistenced(live->options.root_fd, &live->node->host, changed);
+    FOR_EACH_OF(gpu, live->node->gpus, live->node->gpu_count)
+        persistence_withhold(live->node, gpu);
 }
 
 static void read_what_is_due(struct live *live)
@@ -105,6 +109,16 @@ static void read_what_is_due(struct live *live)
         read_host(live);
     read_persistenced(live);
     read_processes(live, false);
+}
+
+static void retry_if_driver_changed(struct live *live)
+{
+    if (live->node->driver.state == DRIVER_UP)
+        return;
+
+    const uint32_t stamp = host_driver_stamp(live->options.root_fd, probes_library(live->probes));
+    if (TAKE_AS(live->driver_stamp, stamp) != stamp)
+        probes_retry_now(live->probes);
 }
 
 static void judge(void *context)
@@ -144,12 +158,13 @@ static void step(struct live *live, bool sampled)
     if (sampled)
         watch_note_sample(watch);
     if (node->origin == ORIGIN_WATCHED) {
-        inventory_rest(node, watch->config.let_sleep_ms);
+        rest_tend(node, &watch->ledger, watch->config.let_sleep_ms);
         dcgm_check_tend(&live->dcgm, live->options.root, &node->host.dcgm, node->now.steady_ms,
                         2 * HOST_PERIOD * watch_beat_ms(watch),
                         policy_ms(&watch->config.policy, THRESHOLD_DCGM_TIMEOUT));
     }
     releases_apply(watch);
+    retry_if_driver_changed(live);
     probes_tend(live->probes);
     judge(live);
     if (node->origin == ORIGIN_WATCHED)
@@ -185,6 +200,7 @@ static void before_probe_start(void *context)
     struct live *live = context;
     struct node *node = live->node;
 
+    host_link_persistenced(live->options.root); /* for the agent, its launcher does */
     if (live->bus_read_ms == node->now.steady_ms)
         return;
     host_find_devices(live->options.root_fd, node);

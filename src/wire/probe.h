@@ -54,8 +54,7 @@ struct probe_plan {
     uint32_t interval_ms; /* 0 for one cycle that reads everything, after which the probe exits */
     bool hasty;           /* that one cycle leaves out what takes two samples */
 
-    /* GPUs that must not be opened. If there are any, the probe attaches to none by itself and
-     * asks for those in `on_bus` by address, since asking by index would open each. */
+    /* GPUs that must not be opened, and all that the driver should have. */
     uint32_t avoid_count;
     struct probe_gpu_key avoid[GPUS_MAX];
     uint32_t on_bus_count;

@@ -228,6 +228,12 @@ class Agent:
             if Path(f"/proc/{pid}/comm").read_text() == name + "\n"
         ]
 
+    def open_gpus(self):
+        """The N of each /dev/nvidiaN that any of the agent's processes has open."""
+        pids = [self.process.pid, *children_of(self.process.pid)]
+        paths = [fd.resolve() for pid in pids for fd in Path(f"/proc/{pid}/fd").glob("*")]
+        return {int(path.name[6:]) for path in paths if re.fullmatch(r"nvidia\d+", path.name)}
+
     def stop(self):
         """SIGTERM; returns the exit status."""
         self.process.terminate()
@@ -244,14 +250,15 @@ class Agent:
 class Node:
     """A simulated node. Its config file starts with QUICK."""
 
-    def __init__(self, directory, *arguments):
+    def __init__(self, directory, *arguments, programs=BIN):
         self.directory = directory
         self.root = directory / "root"
-        self.bin = BIN
+        self.bin = programs
+        self.simulator = programs / "gpukeel-sim"
         self.agents = []
-        created = run("gpukeel-sim", "create", directory, *arguments)
+        created = run(self.simulator, "create", directory, *arguments)
         assert created.returncode == 0, created.stderr
-        listed = run("gpukeel-sim", "env", "--node", directory).stdout
+        listed = run(self.simulator, "env", "--node", directory).stdout
         self.env = clean_environment() | dict(line.split("=", 1) for line in listed.splitlines())
         self.configure("")
 
@@ -259,7 +266,7 @@ class Node:
         Path(self.env["GPUKEEL_CONFIG"]).write_text(base + text + "\n")
 
     def sim(self, *arguments):
-        done = run("gpukeel-sim", *arguments, env=self.env)
+        done = run(self.simulator, *arguments, env=self.env)
         assert done.returncode == 0, done.stderr
         return done.stdout
 
@@ -292,7 +299,7 @@ class Node:
             )
 
     def cli(self, *arguments, **options):
-        return gpukeel(*arguments, env=self.env, **options)
+        return run(self.bin / "gpukeel", *arguments, env=self.env, **options)
 
     @contextmanager
     def send(self, route, body):
@@ -315,7 +322,7 @@ class Node:
         return agent
 
     def close(self):
-        run("gpukeel-sim", "clear", env=self.env)
+        run(self.simulator, "clear", env=self.env)
         for agent in self.agents:
             if agent.process.poll() is None:
                 assert agent.stop() == 0, agent.log()

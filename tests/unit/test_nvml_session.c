@@ -19,7 +19,8 @@ static struct {
     nv_return init_result;
     unsigned count;
     struct fake_gpu gpus[GPU_COUNT];
-    nv_event event;
+    nv_event events[GPU_COUNT]; /* each is one set */
+    size_t set_count;
     struct nv_session session;
 } fake;
 
@@ -130,14 +131,14 @@ static nv_return fake_inforom(nv_handle handle)
 
 static nv_return fake_event_set(nv_event_set *ret_set)
 {
-    *ret_set = (nv_event_set)&fake.event;
+    *ret_set = (nv_event_set)&fake.events[fake.set_count++ % GPU_COUNT];
     return NV_SUCCESS;
 }
 
 static nv_return fake_wait(nv_event_set set, nv_event *ret_event, unsigned timeout_ms)
 {
     assert_int_equal(timeout_ms, 0);
-    *ret_event = TAKE_AS(fake.event, (nv_event){0});
+    *ret_event = TAKE_AS(*(nv_event *)set, (nv_event){0});
     return ret_event->handle ? NV_SUCCESS : NV_ERROR_TIMEOUT;
 }
 
@@ -385,7 +386,7 @@ static void test_a_gpu_is_left_alone_after_xid_119_and_its_readings_go_stale(voi
 {
     const struct nv_device *devices = start();
 
-    fake.event = (nv_event){(nv_handle)&fake.gpus[1], NV_EVENT_XID, 119};
+    fake.events[1] = (nv_event){(nv_handle)&fake.gpus[1], NV_EVENT_XID, 119};
     fake.gpus[1].calls = 0;
     run_for(SECOND_MS);
     assert_int_equal(fake.session.xid_count, 1);
@@ -469,7 +470,7 @@ static void test_a_jetson_gives_no_readings(void **state)
     assert_int_equal(start()->readings[SIGNAL_POWER].state, READING_UNSUPPORTED);
 }
 
-static void test_without_lookup_by_address_gpus_are_avoided_by_index_then_address(void **state)
+static void test_where_no_file_is_refused_gpus_are_avoided_by_index_then_address(void **state)
 {
     struct nv_subject avoid[] = {{.index = 0}, {.index = -1}};
 
@@ -502,7 +503,7 @@ int main(void)
         TEST(test_links_under_mig_are_unknown_rather_than_down),
         TEST(test_long_process_lists_are_fetched_and_merged),
         TEST(test_a_jetson_gives_no_readings),
-        TEST(test_without_lookup_by_address_gpus_are_avoided_by_index_then_address),
+        TEST(test_where_no_file_is_refused_gpus_are_avoided_by_index_then_address),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

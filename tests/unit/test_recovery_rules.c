@@ -75,7 +75,7 @@ static void test_routine_restarts_are_no_sign_of_ill_health(void **state)
         reset(fixture, ALL_GPUS);
         reset(fixture, 0);
     }
-    assert_int_equal(fixture->node.gpus[0].past.reset_wall_ms, fixture->node.now.wall_ms);
+    assert_int_equal(fixture->node.gpus[0].past.restarted_wall_ms, fixture->node.now.wall_ms);
     assert_null(fixture_finding(fixture, "frequent-resets", ALL_GPUS));
 }
 

@@ -149,6 +149,11 @@ static void judge_off(struct judgement *judgement)
     bool excused = read_during_release(node) || (daemon->service.enabled == ANSWER_YES &&
                                                  !holds_no_gpu(daemon) && rule_in_grace(judgement));
 
+    FOR_EACH_OF(gpu, node->gpus, node->gpu_count)
+        if (daemon->out_of_reach && gpu->readings[SIGNAL_PERSISTENCE].state == READING_DENIED)
+            rule_skip(judgement, gpu, "persistence mode",
+                      "/var/run/" PERSISTENCE_DAEMON " is neither mounted here nor can be made");
+
     struct finding *finding = raise_where(judgement, false, excused ? SEVERITY_INFO : SEVERITY_WARN,
                                           "is off", obstacle(daemon));
     if (!finding)

@@ -5,6 +5,7 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <sys/stat.h>
 
 #define DEVICES "sys/bus/pci/devices"
 #define VENDOR_NVIDIA 0x10de
@@ -27,6 +28,11 @@ static int read_integer(int root, struct pci_address pci, const char *file, int 
                         int64_t *ret_value)
 {
     return file_read_integer_at(root, device_path(pci, file).text, base, ret_value);
+}
+
+static bool exists(int root, struct pci_address pci, const char *file)
+{
+    return faccessat(root, device_path(pci, file).text, F_OK, 0) == 0;
 }
 
 static bool reads_as(int root, struct pci_address pci, const char *file, const char *expected)
@@ -59,6 +65,31 @@ static void find_ports(int root, struct gpu *gpu)
     }
 }
 
+/* The driver suspends a GPU only if the firmware has the method _PR3 for the port above it. */
+static enum answer firmware_can_cut_power(int root, const struct gpu_slot *slot)
+{
+    if (slot->port_count == 0 || !exists(root, slot->ports[0], "firmware_node"))
+        return ANSWER_UNKNOWN;
+    return exists(root, slot->ports[0], "firmware_node/power_resources_D3hot") ? ANSWER_YES
+                                                                               : ANSWER_NO;
+}
+
+static void read_power_management(int root, struct gpu *gpu)
+{
+    const struct pci_address pci = gpu->id.pci;
+    struct gpu_slot *slot = &gpu->slot;
+    const enum answer firmware = reads_as(root, pci, "power/control", "auto")
+                                     ? firmware_can_cut_power(root, slot)
+                                     : ANSWER_NO;
+    int64_t slept_ms = 0;
+
+    if (firmware == ANSWER_UNKNOWN)
+        (void)read_integer(root, pci, "power/runtime_suspended_time", 10, &slept_ms);
+    slot->may_suspend = firmware != ANSWER_NO;
+    slot->can_suspend = firmware == ANSWER_YES || slept_ms > 0;
+    slot->suspended = reads_as(root, pci, "power/runtime_status", "suspended");
+}
+
 void host_read_slot(int root, struct gpu *gpu)
 {
     const struct pci_address pci = gpu->id.pci;
@@ -67,11 +98,9 @@ void host_read_slot(int root, struct gpu *gpu)
 
     read_link(root, device_path(pci, "driver").text, driver);
     TEXT_COPY(slot->driver, basename(driver));
-    slot->on_bus =
-        pci.known && (driver[0] || faccessat(root, device_path(pci, "").text, F_OK, 0) == 0);
+    slot->on_bus = pci.known && (driver[0] || exists(root, pci, ""));
     slot->was_on_bus |= slot->on_bus;
-    slot->may_suspend = reads_as(root, pci, "power/control", "auto");
-    slot->suspended = reads_as(root, pci, "power/runtime_status", "suspended");
+    read_power_management(root, gpu);
 }
 
 static void add_device(int root, struct node *node, struct pci_address pci)
@@ -93,8 +122,20 @@ static void add_device(int root, struct node *node, struct pci_address pci)
         find_ports(root, gpu);
 }
 
+/* By a marker file, by a /proc of its own, or by a pod's variables unless they are ours alone. */
+static bool may_lack_device_files(int root, const struct node *node)
+{
+    struct stat given, own;
+
+    if (node->host.container || !host_sees_all_processes(root))
+        return true;
+    return getenv("KUBERNETES_SERVICE_HOST") && fstat(root, &given) == 0 && stat("/", &own) == 0 &&
+           given.st_dev == own.st_dev && given.st_ino == own.st_ino;
+}
+
 /* A job's cgroup denies the device files of other jobs' GPUs, and a container lacks them.
- * access() honours the cgroup, and unlike open() does not touch the GPU. */
+ * access() honours the cgroup, and unlike open() does not touch the GPU. The files' modes are for
+ * the probe to report, where it is the agent's and so may have rights that the agent gave up. */
 static bool some_out_of_reach(int root, const struct node *node)
 {
     size_t driven = 0, usable = 0;
@@ -102,12 +143,14 @@ static bool some_out_of_reach(int root, const struct node *node)
     FOR_EACH_OF(gpu, node->gpus, node->gpu_count)
         driven += text_equal(gpu->slot.driver, "nvidia");
     for (size_t minor = 0; minor < node->gpu_count; minor++) {
-        if (faccessat(root, phrase_format("dev/nvidia%zu", minor).text, R_OK, 0) == 0)
+        int r = faccessat(root, phrase_format("dev/nvidia%zu", minor).text, R_OK, 0);
+
+        if (r == 0 || (errno == EACCES && node->origin == ORIGIN_WATCHED))
             usable++;
         else if (errno == EPERM || errno == EACCES)
             return true;
     }
-    return node->host.container && usable < driven;
+    return usable < driven && may_lack_device_files(root, node);
 }
 
 void host_find_devices(int root, struct node *node)

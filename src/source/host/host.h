@@ -34,12 +34,22 @@ void host_read_module(int root, struct node *node, int64_t *stamp);
 /* The version of the library that `path` leads to now. */
 void host_read_library(const char *path, struct driver *driver);
 
+/* Changes when the module is loaded anew, or the control device or the library is replaced. */
+uint32_t host_driver_stamp(int root, const char *library);
+
 /* Fabric Manager and DCGM's host engine. */
 void host_read_services(int root, struct node *node);
 
 /* nvidia-persistenced and its unit. Going through all processes is costly, so without `search` that
  * is done only if the daemon is known to have run or has left its PID file. */
 void host_read_persistenced(int root, struct host *host, bool search);
+
+/* Where the host is seen from a container at `root_path`, let NVML here find the daemon's socket.
+ */
+void host_link_persistenced(const char *root_path);
+
+/* Whether the daemon is there, but NVML here cannot find it. */
+bool host_hides_persistenced(int root, const struct host *host);
 
 /* Whether procfs shows every process of the host, and whether we also count PIDs as the host does,
  * so that a PID from the driver can be taken at its word. */

@@ -91,7 +91,8 @@ void host_read_machine(int root, struct node *node)
     host->tegra = strstr(host->kernel, "tegra") || exists(root, "etc/nv_tegra_release");
     host->virtual_machine = firmware_names_a_hypervisor(root) || cpu_names_a_hypervisor(root);
     host->container = exists(root, ".dockerenv") || exists(root, "run/.containerenv") ||
-                      exists(root, "run/secrets/kubernetes.io");
+                      exists(root, "run/secrets/kubernetes.io") ||
+                      exists(root, "run/systemd/container");
 }
 
 bool host_is_grace(int root)

@@ -2,6 +2,7 @@
 #include "source/host/host.h"
 
 #include "base/file.h"
+#include "base/hash.h"
 #include "base/memory.h"
 
 #include <ctype.h>
@@ -149,6 +150,7 @@ void host_read_module(int root, struct node *node, int64_t *stamp)
     AUTO_FREE char *index = xasprintf("lib/modules/%s/modules.dep", node->host.kernel);
     char version[VERSION_MAX];
     struct stat status;
+    int64_t users;
 
     if (file_read_at(root, "sys/module/nvidia/version", version, sizeof(version)) == 0) {
         driver->module_loaded = ANSWER_YES;
@@ -158,6 +160,10 @@ void host_read_module(int root, struct node *node, int64_t *stamp)
             faccessat(root, "sys/module", F_OK, 0) == 0 ? ANSWER_NO : ANSWER_UNKNOWN;
         driver->version[0] = '\0';
     }
+
+    /* Every CUDA program keeps this module open, and NVML does not. */
+    driver->cuda_in_use =
+        file_read_integer_at(root, "sys/module/nvidia_uvm/refcnt", 10, &users) == 0 && users > 0;
 
     /* Installing a module runs depmod, which writes the index anew. */
     int64_t changed = 1;
@@ -179,4 +185,21 @@ void host_read_library(const char *path, struct driver *driver)
     /* Driver versions start with three digits; libnvidia-ml.so.1.0 names no driver. */
     if (strcspn(driver->library_version, ".") < 3)
         driver->library_version[0] = '\0';
+}
+
+uint32_t host_driver_stamp(int root, const char *library)
+{
+    const char *const paths[] = {"sys/module/nvidia", "dev/nvidiactl", library};
+    char version[VERSION_MAX] = "";
+
+    (void)!file_read_at(root, "sys/module/nvidia/version", version, sizeof(version));
+    uint32_t stamp = hash_bytes(HASH_START, version, strlen(version));
+    FOR_EACH(path, paths) {
+        struct stat status = {0};
+
+        (void)fstatat(*path == library ? AT_FDCWD : root, *path, &status, 0);
+        const int64_t marks[] = {(int64_t)status.st_ino, status.st_mode, status.st_mtime};
+        stamp = hash_bytes(stamp, marks, sizeof(marks));
+    }
+    return stamp;
 }

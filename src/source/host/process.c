@@ -106,6 +106,7 @@ void host_read_persistenced(int root, struct host *host, bool search)
         exists(root, "run/" PERSISTENCE_DAEMON "/" PERSISTENCE_DAEMON ".pid") == ANSWER_YES)
         find_service(root, PERSISTENCE_DAEMON, service);
     service->enabled = unit_read(root, PERSISTENCE_DAEMON ".service", &daemon->unit);
+    daemon->out_of_reach = host_hides_persistenced(root, host);
 
     /* A container's files say nothing of the host's, and a daemon in a container has none here. */
     if (service->pid || daemon->unit.exists)

@@ -9,17 +9,27 @@
 static nv_return take_handle(struct nv_device *device, nv_handle *ret_handle)
 {
     struct nv_library *library = device->library;
-    struct nv_subject subject = nv_device_subject(device);
-
-    if (device->by_address)
-        return NV_CALL(library, subject, DeviceGetHandleByPciBusId_v2, pci_text(subject.pci).text,
-                       ret_handle);
-
     enum nv_function function = nv_library_has(library, NV_DeviceGetHandleByIndex_v2)
                                     ? NV_DeviceGetHandleByIndex_v2
                                     : NV_DeviceGetHandleByIndex;
-    return NV_CALL_AS(nv_DeviceGetHandleByIndex, library, subject, function,
+    return NV_CALL_AS(nv_DeviceGetHandleByIndex, library, nv_device_subject(device), function,
                       (unsigned)device->index, ret_handle);
+}
+
+/* "It needs a reset" is an answer, and the same one that a GPU with a handle gives to every call.
+ */
+static enum gpu_state state_without_handle(nv_return result)
+{
+    switch (nv_result_state(result)) {
+    case READING_LOST:
+        return GPU_LOST;
+    case READING_DENIED:
+        return GPU_HIDDEN;
+    case READING_NEEDS_RESET:
+        return GPU_ANSWERING;
+    default:
+        return GPU_UNLISTED;
+    }
 }
 
 bool nv_device_attach(struct nv_device *device)
@@ -32,17 +42,24 @@ bool nv_device_attach(struct nv_device *device)
     if (device->attached)
         return true;
 
-    device->state = result == NV_ERROR_GPU_IS_LOST     ? GPU_LOST
-                    : result == NV_ERROR_NO_PERMISSION ? GPU_HIDDEN
-                                                       : GPU_UNLISTED;
+    device->state = state_without_handle(result);
     nv_device_forget(device, nv_result_state(result));
     nv_device_fail(device, (struct nv_attempt){library->last, result});
 
-    /* A GPU that fails to initialise can take seconds over each try. */
+    /* A GPU that fails to initialise can take seconds over each try, and logs every one. */
     double affordable_ms = (double)(library->spent_ns - before_ns) / 1e6 / NV_TIME_BUDGET;
-    device->pause.until_ms =
-        library->now_ms + MAX(ATTACH_RETRY_MS, MIN((int64_t)affordable_ms, NV_STRETCH_MAX_MS));
+    if (device->state != GPU_UNLISTED)
+        device->pause.length_ms = 0;
+    nv_pause_extend(&device->pause, library->now_ms,
+                    MAX(ATTACH_RETRY_MS, MIN((int64_t)affordable_ms, NV_STRETCH_MAX_MS)));
     return false;
+}
+
+void nv_device_hide(struct nv_device *device, struct pci_address pci)
+{
+    device->index = -1;
+    device->id.pci = pci;
+    device->state = GPU_HIDDEN;
 }
 
 bool nv_device_has_new_handle(struct nv_device *device)
@@ -83,7 +100,7 @@ static void read_text(struct nv_device *device, enum nv_function function, char 
 static int read_number(struct nv_device *device, enum nv_function function)
 {
     unsigned number = UINT_MAX;
-    nv_return result = NV_ASK_AS(nv_DeviceGetIndex, device, function, &number);
+    nv_return result = NV_ASK_AS(nv_DeviceGetMinorNumber, device, function, &number);
 
     return result == NV_SUCCESS && number < INT_MAX ? (int)number : -1;
 }
@@ -104,8 +121,6 @@ static void read_identity(struct nv_device *device)
     if ((number = read_number(device, NV_DeviceGetMinorNumber)) >= 0)
         id->minor_plus_one = number + 1;
     device->tegra = strstr(id->model, "(nvgpu)") || strstr(id->model, "Tegra");
-    if (device->by_address)
-        device->index = read_number(device, NV_DeviceGetIndex);
 }
 
 void nv_device_stop_samplers(struct nv_device *device)

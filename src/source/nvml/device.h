@@ -22,8 +22,7 @@ struct nv_slice {
 
 struct nv_device {
     struct nv_library *library;
-    nv_event_set events; /* borrowed; NULL if there is none */
-    bool by_address;     /* its handle is taken by id.pci, not by index */
+    nv_event_set events; /* its own, so that a wait that hangs names the GPU; may be NULL */
     bool avoided;        /* to be neither asked nor reported */
     bool attached;
     bool tegra; /* Jetson, whose library answers with success and made-up values */
@@ -66,6 +65,9 @@ static inline struct nv_subject nv_device_subject(const struct nv_device *device
 
 /* Take the handle. If that is refused, `state` and `failure` say why. */
 bool nv_device_attach(struct nv_device *device);
+
+/* Stand for a GPU that the library left out, because this process may not open its file. */
+void nv_device_hide(struct nv_device *device, struct pci_address pci);
 
 /* Would the library now give this GPU another handle than the one that it has? */
 bool nv_device_has_new_handle(struct nv_device *device);

@@ -60,6 +60,7 @@ static bool add_process(struct nv_device *device, const struct process *process)
     FOR_EACH_OF(known, device->processes, device->process_count)
         if (known->pid == process->pid) {
             known->memory_bytes = MAX(known->memory_bytes, process->memory_bytes);
+            known->draws_only &= process->draws_only;
             return false;
         }
     if (device->process_count < PROCESSES_MAX)
@@ -87,6 +88,7 @@ static nv_return read_list(struct nv_device *device, const enum nv_function func
             continue;
         if (version > 1 && reading_set(device->readings[SIGNAL_MIG_ENABLED]))
             process.instance = nv_decode_instance(record->gpu_instance, record->compute_instance);
+        process.draws_only = functions[0] == NV_DeviceGetGraphicsRunningProcesses;
         *total += add_process(device, &process);
     }
     return result;

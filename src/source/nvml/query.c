@@ -51,7 +51,7 @@ const struct nv_query nv_queries[] = {
     {SETTING, SIGNAL_POWER_LIMIT, 1, GET(PowerManagementLimit, MILLI)},
     {SETTING, SIGNAL_POWER_LIMIT_ENFORCED, 1, GET(EnforcedPowerLimit, MILLI)},
     {SETTING, SIGNAL_PERSISTENCE, 1, GET(PersistenceMode, 1)},
-    {SETTING, SIGNAL_COMPUTE_MODE, 1, GET(ComputeMode, 1)},
+    {SETTING, SIGNAL_COMPUTE_MODE, 1, READ(compute_mode, 1)},
     {SETTING, SIGNAL_ECC_ENABLED, 2, GET(EccMode, 1)},
     {SETTING, SIGNAL_MIG_ENABLED, 2, GET(MigMode, 1)},
     {SETTING, SIGNAL_MIG_INSTANCES, 1, READ(instances, 1), .flags = NV_TWO_SAMPLES},
@@ -155,6 +155,11 @@ void nv_fetch_fields(struct nv_device *device, nv_field *fields, size_t count)
         return;
 
     nv_return result = NV_ASK(device, DeviceGetFieldValues, (int)count, fields);
-    FOR_EACH_OF(field, fields, count)
+    FOR_EACH_OF(field, fields, count) {
         field->result = nv_result_of_selection(result == NV_SUCCESS ? field->result : result);
+
+        /* Driver 545 calls this integer a double, says DCGM's source. */
+        if (field->id == NV_FIELD_MEMORY_TEMPERATURE && field->type == NV_TYPE_REAL)
+            field->type = NV_TYPE_U32;
+    }
 }

@@ -68,7 +68,7 @@ nv_reader nv_read_activity;
 nv_reader nv_read_instances, nv_read_licence;
 
 /* setters.c */
-nv_reader nv_read_profiles;
+nv_reader nv_read_compute_mode, nv_read_profiles;
 
 /* processes.c */
 nv_reader nv_read_processes;

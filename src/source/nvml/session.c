@@ -44,23 +44,6 @@ static enum driver_state refuse(const struct nv_library *library, nv_return resu
     return driver_state_of(result);
 }
 
-static bool opens_by_address(const struct nv_session *session)
-{
-    return session->options.avoid_count > 0 && session->options.on_bus_count > 0 &&
-           nv_library_has(&session->library, NV_InitWithFlags) &&
-           nv_library_has(&session->library, NV_DeviceGetHandleByPciBusId_v2);
-}
-
-static nv_return initialise(struct nv_session *session)
-{
-    struct nv_library *library = &session->library;
-    enum nv_function plain = newer_of(library, NV_Init_v2, NV_Init);
-
-    if (opens_by_address(session))
-        return NV_CALL(library, NV_NO_GPU, InitWithFlags, NV_INIT_NO_ATTACH);
-    return NV_CALL_AS(nv_Init, library, NV_NO_GPU, plain);
-}
-
 static nv_return count_gpus(struct nv_library *library, unsigned *ret_count)
 {
     enum nv_function function = newer_of(library, NV_DeviceGetCount_v2, NV_DeviceGetCount);
@@ -78,36 +61,44 @@ static void read_driver_version(struct nv_session *session)
     session->library.release = nv_release_parse(version);
 }
 
-/* NVML numbers its GPUs in PCI order, so if it has all that are on the bus, an index is a place. */
-static int index_by_place(const struct nv_session *session, struct pci_address pci)
+/* NVML numbers its GPUs in PCI order. So where it is known which ones it has, so is the address of
+ * a GPU that gives no handle or must not be asked for one. */
+static struct pci_address address_at(const struct nv_session *session, size_t index)
 {
-    int before = 0;
+    const struct nv_options *options = &session->options;
+    const struct nv_addresses *opened = &session->files.opened;
+    const struct pci_address *listed = opened->count ? opened->pci : options->on_bus;
+    const size_t count = opened->count ?: options->on_bus_count;
 
-    if (session->driver_count != session->options.on_bus_count)
-        return -1;
-    FOR_EACH_OF(other, session->options.on_bus, session->options.on_bus_count)
-        before += pci_compare(*other, pci) < 0;
-    return before;
+    FOR_EACH_OF(pci, listed, count == session->driver_count ? count : 0) {
+        size_t before = 0;
+        FOR_EACH_OF(other, listed, count)
+            before += pci_compare(*other, *pci) < 0;
+        if (before == index)
+            return *pci;
+    }
+    return (struct pci_address){0};
 }
 
-/* Addresses decide where both are known, since indices shift when a GPU drops out. */
+/* A library that opens no device files, as under WSL, lists the GPUs to be avoided all the same.
+ * Addresses decide where both are known, since indices shift when a GPU drops out. */
 static bool is_avoided(const struct nv_session *session, const struct nv_device *device)
 {
-    struct pci_address pci = device->id.pci;
-    int index = device->by_address ? index_by_place(session, pci) : device->index;
+    const struct nv_options *options = &session->options;
 
-    FOR_EACH_OF(avoided, session->options.avoid, session->options.avoid_count)
-        if (avoided->pci.known && pci.known ? pci_equal(avoided->pci, pci)
-                                            : index >= 0 && avoided->index == index)
+    FOR_EACH_OF(avoided, options->avoid, options->avoid_count)
+        if (avoided->pci.known && device->id.pci.known
+                ? pci_equal(avoided->pci, device->id.pci)
+                : !session->files.refused && avoided->index == device->index)
             return true;
     return false;
 }
 
 static void list_devices(struct nv_session *session)
 {
-    bool by_address = opens_by_address(session);
-    size_t count =
-        MIN(by_address ? session->options.on_bus_count : session->driver_count, GPUS_MAX);
+    const struct nv_addresses *denied = &session->files.denied;
+    const size_t listed = MIN(session->driver_count, GPUS_MAX);
+    const size_t count = MIN(listed + denied->count, GPUS_MAX);
 
     session->devices = xcalloc(count, sizeof(*session->devices));
     session->tasks = xcalloc(count * nv_query_count, sizeof(*session->tasks));
@@ -115,14 +106,34 @@ static void list_devices(struct nv_session *session)
     for (size_t i = 0; i < count; i++) {
         struct nv_device *device = &session->devices[i];
         device->library = &session->library;
-        device->events = session->events;
         device->tasks = &session->tasks[i * nv_query_count];
-        device->by_address = by_address;
-        device->index = by_address ? -1 : (int)i;
-        if (by_address)
-            device->id.pci = session->options.on_bus[i];
+        if (i >= listed) {
+            nv_device_hide(device, denied->pci[i - listed]);
+            continue;
+        }
+        device->index = (int)i;
+        device->id.pci = address_at(session, i);
         device->avoided = is_avoided(session, device);
     }
+}
+
+/* With a GPU kept from it, a library that lists none says nothing against the others. */
+static enum driver_state open_without_gpus(const struct nv_session *session, struct error *err)
+{
+    const struct nv_options *options = &session->options;
+
+    if (session->files.denied.count > 0) {
+        error_format(err, -EACCES, "this user may not open the NVIDIA devices");
+        return DRIVER_DENIED;
+    }
+    if (!session->files.refused) {
+        error_format(err, -ENODEV, "the driver is loaded, but lists no GPU");
+        return DRIVER_NO_DEVICES;
+    }
+    if (options->on_bus_count > 0 && options->avoid_count >= options->on_bus_count)
+        return DRIVER_UP;
+    error_format(err, -EPERM, "while one GPU is left alone, the driver's library lists no other");
+    return DRIVER_DENIED;
 }
 
 enum driver_state nv_session_open(struct nv_session *session, const struct nv_options *options,
@@ -132,36 +143,37 @@ enum driver_state nv_session_open(struct nv_session *session, const struct nv_op
 
     session->options = *options;
     session->schedule.interval_ms = options->interval_ms;
+    session->files = (struct nv_files){0};
 
-    nv_return result = initialise(session);
+    nv_return result =
+        NV_CALL_AS(nv_Init, library, NV_NO_GPU, newer_of(library, NV_Init_v2, NV_Init));
     if (result != NV_SUCCESS)
-        return refuse(library, result, err);
+        return session->files.refused ? open_without_gpus(session, err)
+                                      : refuse(library, result, err);
     session->initialised = true;
     read_driver_version(session);
 
     result = count_gpus(library, &session->driver_count);
     if (result != NV_SUCCESS)
         return refuse(library, result, err);
-    if (session->driver_count == 0) {
-        error_format(err, -ENODEV, "the driver is loaded, but lists no GPU");
-        return DRIVER_NO_DEVICES;
-    }
+    if (session->driver_count == 0)
+        return open_without_gpus(session, err);
 
-    if (options->interval_ms > 0 &&
-        NV_CALL(library, NV_NO_GPU, EventSetCreate, &session->events) != NV_SUCCESS)
-        session->events = NULL;
     list_devices(session);
     return DRIVER_UP;
 }
 
 bool nv_session_attach(struct nv_session *session, struct nv_device *device)
 {
-    if (device->avoided || !nv_device_attach(device))
+    if (device->avoided || device->index < 0 || !nv_device_attach(device))
         return false;
     nv_device_locate(device);
     device->avoided = is_avoided(session, device);
     if (device->avoided)
         return false;
+    if (session->options.interval_ms > 0 && !device->events &&
+        NV_CALL(&session->library, NV_NO_GPU, EventSetCreate, &device->events) != NV_SUCCESS)
+        device->events = NULL;
     nv_device_identify(device);
     return true;
 }
@@ -174,24 +186,18 @@ static void note_xid(struct nv_session *session, struct nv_device *device, int c
         nv_pause_extend(&device->pause, session->library.now_ms, GSP_PAUSE_MS);
 }
 
-static void drain_events(struct nv_session *session)
+static void drain_events(struct nv_session *session, struct nv_device *device)
 {
     struct nv_library *library = &session->library;
     enum nv_function wait = newer_of(library, NV_EventSetWait_v2, NV_EventSetWait);
 
-    session->xid_count = 0;
-    for (size_t i = 0; session->events && i < NV_XIDS_MAX; i++) {
+    for (size_t i = session->xid_count; device->events && i < NV_XIDS_MAX; i++) {
         nv_event event = {0};
-        if (NV_CALL_AS(nv_EventSetWait, library, NV_NO_GPU, wait, session->events, &event, 0) !=
-            NV_SUCCESS)
+        if (NV_CALL_AS(nv_EventSetWait, library, nv_device_subject(device), wait, device->events,
+                       &event, 0) != NV_SUCCESS)
             return;
-        if (event.type != NV_EVENT_XID || event.data >= XID_UNKNOWN)
-            continue;
-        FOR_EACH_OF(device, session->devices, session->device_count)
-            if (device->attached && device->handle == event.handle) {
-                note_xid(session, device, (int)event.data);
-                break;
-            }
+        if (event.type == NV_EVENT_XID && event.data < XID_UNKNOWN)
+            note_xid(session, device, (int)event.data);
     }
 }
 
@@ -209,12 +215,14 @@ void nv_session_cycle(struct nv_session *session, int64_t cycle_ms)
 {
     struct nv_library *library = &session->library;
 
-    if (library->settled && nv_session_is_stale(session))
+    if (library->settled && session->initialised && nv_session_is_stale(session))
         library->halted = true;
 
     nv_schedule_begin(&session->schedule, cycle_ms, session->tasks,
                       session->device_count * nv_query_count);
-    drain_events(session);
+    session->xid_count = 0;
+    FOR_EACH_OF(device, session->devices, session->device_count)
+        drain_events(session, device);
     FOR_EACH_OF(device, session->devices, session->device_count) {
         if (!device->attached && library->now_ms >= device->pause.until_ms)
             (void)nv_session_attach(session, device);
@@ -244,10 +252,11 @@ void nv_session_close(struct nv_session *session)
     struct nv_library *library = &session->library;
 
     library->closing = true;
-    FOR_EACH_OF(device, session->devices, session->device_count)
+    FOR_EACH_OF(device, session->devices, session->device_count) {
         nv_device_stop_samplers(device);
-    if (session->events)
-        (void)NV_CALL(library, NV_NO_GPU, EventSetFree, TAKE(session->events));
+        if (device->events)
+            (void)NV_CALL(library, nv_device_subject(device), EventSetFree, TAKE(device->events));
+    }
     if (TAKE_AS(session->initialised, false))
         (void)NV_CALL(library, NV_NO_GPU, Shutdown);
     library->halted = library->closing = false;

@@ -9,12 +9,21 @@
 
 #define NV_XIDS_MAX 256 /* in one cycle; the rest wait in the library */
 
+/* What became of the library's attempts to open GPUs' device files. */
+struct nv_files {
+    struct nv_addresses {
+        struct pci_address pci[GPUS_MAX];
+        size_t count;
+    } opened, denied;
+    bool refused; /* some GPU was kept from the library, so its indices have shifted */
+};
+
 /* The arrays are borrowed for the life of the session. */
 struct nv_options {
     int64_t interval_ms; /* 0 for one cycle that reads everything */
     const struct nv_subject *avoid;
     size_t avoid_count;
-    const struct pci_address *on_bus; /* with `avoid`, the GPUs are opened by these addresses */
+    const struct pci_address *on_bus;
     size_t on_bus_count;
 };
 
@@ -27,6 +36,7 @@ struct nv_xid {
 struct nv_session {
     struct nv_library library;
     struct nv_options options;
+    struct nv_files files; /* for the program's open() to fill in */
     char driver_version[VERSION_MAX];
     bool initialised;
     unsigned driver_count; /* of GPUs, when the session began */
@@ -36,7 +46,6 @@ struct nv_session {
     struct nv_schedule schedule;
     struct nv_task *tasks; /* of all devices */
 
-    nv_event_set events;
     struct nv_xid xids[NV_XIDS_MAX]; /* those that the last cycle found */
     size_t xid_count;
 };

@@ -1,15 +1,16 @@
 #include "source/nvml/setters.h"
 
+#include "source/nvml/decode.h"
 #include "source/nvml/query.h"
 
 #define NV_RESET(device, name) \
     NV_CALL((device)->library, nv_device_subject(device), name, (device)->handle)
 
-/* A mode that cannot be activated now stays pending, which reading it back shows. */
-static nv_return set_mig(struct nv_device *device, unsigned mode)
+/* Under MIG the newest drivers want an instance's handle for the compute mode, not the GPU's. */
+static nv_return result_of_compute_mode(const struct nv_device *device, nv_return result)
 {
-    nv_return activation = NV_SUCCESS;
-    return NV_ASK(device, DeviceSetMigMode, mode, &activation);
+    return reading_clear(device->readings[SIGNAL_MIG_ENABLED]) ? result
+                                                               : nv_result_of_selection(result);
 }
 
 /* Before driver 590 there is no overwriting, so the unwanted profiles are cleared first. */
@@ -33,15 +34,17 @@ static nv_return set_profiles(struct nv_device *device, unsigned wanted)
     return result;
 }
 
-nv_return nv_set(struct nv_device *device, enum setting setting, struct setting_value value)
+nv_return nv_set(struct nv_device *device, enum setting setting, struct setting_value value,
+                 nv_return *ret_activation)
 {
+    *ret_activation = NV_SUCCESS;
     switch (setting) {
     case SETTING_PERSISTENCE:
         return NV_ASK(device, DeviceSetPersistenceMode, value.first);
     case SETTING_ECC:
         return NV_ASK(device, DeviceSetEccMode, value.first);
     case SETTING_MIG:
-        return set_mig(device, value.first);
+        return NV_ASK(device, DeviceSetMigMode, value.first, ret_activation);
     case SETTING_POWER_LIMIT:
         return NV_ASK(device, DeviceSetPowerManagementLimit, value.first);
     case SETTING_APPLICATION_CLOCKS:
@@ -53,7 +56,7 @@ nv_return nv_set(struct nv_device *device, enum setting setting, struct setting_
         return value.second ? NV_ASK(device, DeviceSetGpuLockedClocks, value.first, value.second)
                             : NV_RESET(device, DeviceResetGpuLockedClocks);
     case SETTING_COMPUTE_MODE:
-        return NV_ASK(device, DeviceSetComputeMode, value.first);
+        return result_of_compute_mode(device, NV_ASK(device, DeviceSetComputeMode, value.first));
     case SETTING_POWER_PROFILES:
         return set_profiles(device, value.first);
     default:
@@ -83,6 +86,15 @@ void nv_list_clocks(struct nv_device *device, struct clock_table *ret_table)
         row->memory = *clock;
         list_graphics_clocks(device, row);
     }
+}
+
+nv_return nv_read_compute_mode(struct nv_device *device, const struct nv_query *query)
+{
+    unsigned mode = 0;
+    nv_return result = NV_ASK(device, DeviceGetComputeMode, &mode);
+
+    return nv_record(device, query, result_of_compute_mode(device, result),
+                     (double[]){nv_decode_u32(mode)});
 }
 
 nv_return nv_read_profiles(struct nv_device *device, const struct nv_query *query)

@@ -12,11 +12,15 @@ static int take_driver(struct probe *probe, const struct frame *frame)
     TEXT_COPY(probe->owner->library, report.library);
     if (report.version[0])
         TEXT_COPY(node->driver.version, report.version);
-    if (report.state == DRIVER_UP)
-        return 0; /* believed once the GPUs have answered too */
+    if (report.state == DRIVER_UP) { /* believed once the GPUs have answered too */
+        inventory_forget_indices(node);
+        return 0;
+    }
 
     probe->phase = PHASE_ENDING;
-    probe->owner->start_after_ms = node->now.steady_ms + PROBE_RETRY_MS;
+    if (report.state == DRIVER_NO_LIBRARY) /* looking for it troubles nobody */
+        probe->owner->backoff_ms = 0;
+    probes_back_off(probe->owner);
     probes_set_driver(node, report.state, report.detail);
     if (report.state == DRIVER_NO_DEVICES)
         inventory_end_cycle(node, &probe->cycle);
@@ -34,12 +38,11 @@ static int take_xid(struct node *node, const struct frame *frame)
     return r;
 }
 
-/* A probe from the time of a release may outlast it, and says nothing of GPUs it avoids. */
-static void keep_avoided_gpus_released(const struct probe *probe)
+/* A probe may outlast the reason for which it avoids a GPU, and says nothing of that GPU. */
+static void excuse_avoided_gpus(const struct probe *probe)
 {
     FOR_EACH_OF(gpu, probe->owner->node->gpus, probe->owner->node->gpu_count)
-        gpu->listed |=
-            gpu->state == GPU_RELEASED && !gpu->slot.suspended && probe_avoids(probe, gpu);
+        gpu->listed |= probe_avoids(probe, gpu) && !gpu->slot.suspended && !gpu->rest.let_go_ms;
 }
 
 static void end_cycle(struct probe *probe)
@@ -48,12 +51,20 @@ static void end_cycle(struct probe *probe)
 
     if (probes->last_cycle_ms <= probe->link.started_ms)
         probes->node->driver.init_ns = probe_link_init_ns(&probe->link);
-    probe->has_cycled = true;
+    const bool is_first = !TAKE_AS(probe->has_cycled, true);
     probes->last_cycle_ms = probes->node->now.steady_ms;
     probes_set_driver(probes->node, DRIVER_UP, "");
     probes_blame_hung_gpus(probes);
-    keep_avoided_gpus_released(probe);
+    excuse_avoided_gpus(probe);
     inventory_end_cycle(probes->node, &probe->cycle);
+    if (is_first && !probes_in_phase(probes, PHASE_STUCK))
+        probes->slow_to_attach = false;
+
+    /* Only a new probe can find these. */
+    if (!inventory_has_unopened(probes->node) && !probes->node->host.persistenced.out_of_reach)
+        probes->backoff_ms = 0;
+    else if (is_first || !probes->backoff_ms)
+        probes_back_off(probes);
     if (probe->plan.interval_ms == 0) {
         probe->phase = PHASE_ENDING;
         probes->start_after_ms = INT64_MAX;
@@ -151,6 +162,8 @@ void probe_on_exit(void *context)
         if (fatal_signal || in_call || probes->last_cycle_ms < probe->link.started_ms)
             probes->start_after_ms = probes->node->now.steady_ms + PROBE_RETRY_MS;
     }
+    probes->slow_to_attach |=
+        probe->phase == PHASE_STUCK && probe->stuck_in.patience == CALL_ATTACHES;
     probe_link_close(&probe->link);
     probe->phase = PHASE_NONE;
     probes->events.changed(probes->events.context, false);

@@ -14,26 +14,37 @@ struct gpu *probe_stuck_gpu(const struct probes *probes, const struct probe *pro
     return inventory_find_or_add(probes->node, probe->stuck_in.gpu);
 }
 
+/* A probe whose call has returned takes a moment to exit. */
+static bool is_still_in_call(const struct probe *probe)
+{
+    struct probe_call call;
+    bool in_call = probe->adopted ? probe_beacon_peek(probe->beacon_fd, &call)
+                                  : probe_link_call(&probe->link, &call);
+
+    return in_call && call.call.since_ms == probe->stuck_in.call.since_ms;
+}
+
 void probes_blame_hung_gpus(struct probes *probes)
 {
     FOR_EACH(probe, probes->slots) {
         struct gpu *gpu = probe_stuck_gpu(probes, probe);
-        if (gpu && gpu->state != GPU_LOST)
-            inventory_mark_hung(probes->node, gpu, &probe->stuck_in.call);
+        struct failed_call call = probe->stuck_in.call;
+
+        if (!gpu || gpu->state == GPU_LOST || !is_still_in_call(probe))
+            continue;
+        /* The time in which no GPU answered does not count against this one. */
+        call.since_ms = MAX(call.since_ms, probes->driver_hung_ms);
+        inventory_mark_hung(probes->node, gpu, &call);
     }
 }
 
+/* Attaching may only be slow, and a GPU that is never given the time would never come up. */
 static bool overdue(const struct probes *probes, const struct probe_call *call)
 {
     const struct config *config = probes->config;
-    bool slow = call->patience == CALL_SLOW;
+    const bool slow =
+        call->patience == CALL_SLOW || (call->patience == CALL_ATTACHES && probes->slow_to_attach);
 
-    /* Attaching may only be slow, and a GPU that is never given the time would never come up. */
-    if (call->patience == CALL_ATTACHES) {
-        const struct gpu *gpu = inventory_find(probes->node, call->gpu);
-        slow = gpu && gpu->state == GPU_HUNG && text_equal(gpu->failure.name, call->call.name) &&
-               !gpu->sampled_ms;
-    }
     return probes->node->now.steady_ms - call->call.since_ms >
            (slow ? config->init_timeout_ms : config->call_timeout_ms);
 }
@@ -53,8 +64,10 @@ void probe_check_deadline(struct probes *probes, struct probe *probe)
     }
 
     /* A failed initialisation returns at once, so a long one means that the driver is back. */
-    bool long_init = call.patience == CALL_SLOW &&
-                     probes->node->now.steady_ms - call.call.since_ms > PROBE_RETRY_MS;
+    int64_t began_ms = probe->has_cycled ? call.call.since_ms : probe->link.started_ms;
+    bool long_init =
+        (probe->has_cycled ? call.patience == CALL_SLOW : call.patience != CALL_ORDINARY) &&
+        probes->node->now.steady_ms - began_ms > PROBE_RETRY_MS;
     if (long_init && driver->state != DRIVER_HUNG && driver->state != DRIVER_RELEASED &&
         !probes_in_phase(probes, PHASE_STUCK))
         probes_set_driver(probes->node, DRIVER_STARTING, "");
@@ -70,7 +83,10 @@ void probe_blame_driver(struct probes *probes, const struct probe *probe)
     bool all_stuck = node->telemetry.stuck_probes == PROBES_MAX;
     int64_t patience_ms = MIN(SECOND_OPINION_MS, probes->config->call_timeout_ms);
 
-    if ((driver->state != DRIVER_UP && driver->state != DRIVER_STARTING) ||
+    if (driver->state == DRIVER_HUNG)
+        probes->driver_hung_ms = node->now.steady_ms;
+    if ((driver->state != DRIVER_UP && driver->state != DRIVER_STARTING &&
+         driver->state != DRIVER_DENIED) ||
         (probes->last_cycle_ms >= probe->stuck_ms && !all_stuck))
         return;
     if (node->now.steady_ms - probe->stuck_ms < patience_ms && !all_stuck) {
@@ -98,11 +114,7 @@ bool probes_adopt_if_stuck(struct probes *probes, int beacon_fd)
 /* It holds a lock on its beacon for as long as it lives. */
 void probe_check_adopted(struct probe *probe)
 {
-    struct probe_call call;
-
-    if (flock(probe->beacon_fd, LOCK_SH | LOCK_NB) < 0 &&
-        probe_beacon_peek(probe->beacon_fd, &call) &&
-        call.call.since_ms == probe->stuck_in.call.since_ms)
+    if (flock(probe->beacon_fd, LOCK_SH | LOCK_NB) < 0 && is_still_in_call(probe))
         return;
     cleanup_fd(&probe->beacon_fd);
     *probe = (struct probe){0};

@@ -3,6 +3,8 @@
 #include "base/memory.h"
 #include "watch/probes/slots.h"
 
+#define HAND_OVER_MS (5 * SECOND_MS)
+
 struct probe *probes_in_phase(struct probes *probes, enum phase phase)
 {
     FOR_EACH(probe, probes->slots)
@@ -19,6 +21,19 @@ void probes_set_driver(struct node *node, enum driver_state state, const char *d
     TEXT_COPY(driver->detail, detail);
     driver->failure = (struct failed_call){0};
     driver->down_since_ms = state == DRIVER_UP ? 0 : driver->down_since_ms ?: node->now.steady_ms;
+}
+
+/* The kernel logs each start that meets a mismatch or a failed GPU, with no limit of its own. */
+void probes_back_off(struct probes *probes)
+{
+    probes->backoff_ms = MAX(PROBE_RETRY_MS, MIN(2 * probes->backoff_ms, PROBE_RETRY_MAX_MS));
+    probes->start_after_ms = probes->node->now.steady_ms + probes->backoff_ms;
+}
+
+void probes_retry_now(struct probes *probes)
+{
+    if (TAKE_AS(probes->backoff_ms, 0) > PROBE_RETRY_MS)
+        probes->start_after_ms = probes->node->now.steady_ms;
 }
 
 void probe_end(struct probe *probe, enum phase phase)
@@ -51,7 +66,7 @@ static struct probe_plan make_plan(struct probes *probes)
     return plan;
 }
 
-/* A probe that avoids GPUs asks only for those that were on the bus when it started. */
+/* The library knows only the GPUs that it could open when it started. */
 static bool plan_outdated(const struct probe_plan *old, const struct probe_plan *new)
 {
     return old->interval_ms != new->interval_ms || old->avoid_count != new->avoid_count ||
@@ -113,11 +128,32 @@ static void follow_release(struct probes *probes)
         if (!release->active || !holds_released_gpu(probe, node))
             continue;
         release->let_go = false;
-        if (probe->phase == PHASE_READING)
+        if (probe->phase == PHASE_READING && release->whole)
             probe_end(probe, PHASE_ENDING);
         if (probe->phase == PHASE_STUCK)
             TEXT_COPY(release->stuck_in, probe->stuck_in.call.name);
     }
+}
+
+static bool is_to_be_replaced(struct probes *probes, const struct probe *probe)
+{
+    const struct probe_plan plan = make_plan(probes);
+    const bool retries = probe->has_cycled && probes->backoff_ms &&
+                         probes->node->now.steady_ms >= probes->start_after_ms;
+
+    return !probes->order.probe && (retries || plan_outdated(&probe->plan, &plan));
+}
+
+/* Without persistence the driver shuts down a GPU that nobody has open, and its settings and
+ * counters are lost. So that one GPU's release does not do this to the rest, probes overlap. */
+static void finish_handing_over(struct probes *probes)
+{
+    struct probe *old = probes_in_phase(probes, PHASE_HANDING_OVER);
+    const struct probe *new = probes_in_phase(probes, PHASE_READING);
+
+    if (old && (!new || new->has_cycled ||
+                probes->node->now.steady_ms - new->link.started_ms > HAND_OVER_MS))
+        probe_end(old, PHASE_ENDING);
 }
 
 void probes_tend(struct probes *probes)
@@ -128,7 +164,7 @@ void probes_tend(struct probes *probes)
     FOR_EACH(probe, probes->slots) {
         if (probe->adopted)
             probe_check_adopted(probe);
-        else if (probe->phase == PHASE_READING || probe->phase == PHASE_ENDING)
+        else if (probe->phase != PHASE_NONE && probe->phase != PHASE_STUCK)
             probe_check_deadline(probes, probe);
         node->telemetry.stuck_probes += probe->phase == PHASE_STUCK;
     }
@@ -140,14 +176,14 @@ void probes_tend(struct probes *probes)
 
     struct probe *reading = probes_in_phase(probes, PHASE_READING),
                  *free_slot = probes_in_phase(probes, PHASE_NONE);
-    if (reading) {
-        const struct probe_plan plan = make_plan(probes);
-        if (plan_outdated(&reading->plan, &plan) && !probes->order.probe)
-            probe_end(reading, PHASE_ENDING);
-    } else if (free_slot && !node->release.whole && !probes_in_phase(probes, PHASE_ENDING) &&
-               node->now.steady_ms >= probes->start_after_ms) {
-        start_probe(probes, free_slot);
+    if (reading && is_to_be_replaced(probes, reading)) {
+        TAKE(reading)->phase = PHASE_HANDING_OVER;
+        probes->start_after_ms = 0;
     }
+    if (!reading && free_slot && !node->release.whole && !probes_in_phase(probes, PHASE_ENDING) &&
+        node->now.steady_ms >= probes->start_after_ms)
+        start_probe(probes, free_slot);
+    finish_handing_over(probes);
 
     FOR_EACH(probe, probes->slots)
         if (probe->phase == PHASE_STUCK)

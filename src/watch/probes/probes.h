@@ -30,6 +30,9 @@ void probes_free(struct probes *probes);
 /* Check deadlines, start or replace the probe, and update the driver's state, as of node->now. */
 void probes_tend(struct probes *probes);
 
+/* A start that failed is tried again ever more seldom. Call this when it may now go better. */
+void probes_retry_now(struct probes *probes);
+
 /* If this beacon shows another process's probe to be stuck, count it as ours until it is gone. */
 bool probes_adopt_if_stuck(struct probes *probes, int beacon_fd);
 

@@ -6,11 +6,13 @@
 #include "watch/probes/probes.h"
 
 #define PROBE_RETRY_MS (2 * SECOND_MS)
+#define PROBE_RETRY_MAX_MS (5 * MINUTE_MS)
 
 enum phase {
     PHASE_NONE,
     PHASE_READING,
-    PHASE_ENDING, /* it was told to exit, or has said that it will */
+    PHASE_HANDING_OVER, /* unheard, it keeps the GPUs open until its successor has them */
+    PHASE_ENDING,       /* it was told to exit, or has said that it will */
     PHASE_STUCK,
 };
 
@@ -37,7 +39,10 @@ struct probes {
 
     struct probe slots[PROBES_MAX];
     int64_t start_after_ms;
+    int64_t backoff_ms; /* the last wait after a start that failed for the driver or a GPU */
     int64_t last_cycle_ms;
+    int64_t driver_hung_ms; /* when the driver as a whole was last seen to hang */
+    bool slow_to_attach;    /* opening a GPU took too long, but did end */
     char library[256];
     bool keep_reading, hasty;
 
@@ -53,6 +58,7 @@ struct probes {
 
 struct probe *probes_in_phase(struct probes *probes, enum phase phase); /* NULL if there is none */
 void probes_set_driver(struct node *node, enum driver_state state, const char *detail);
+void probes_back_off(struct probes *probes);
 void probe_end(struct probe *probe, enum phase phase);
 bool probe_avoids(const struct probe *probe, const struct gpu *gpu);
 

@@ -233,6 +233,8 @@ static bool make_step(struct change *change, struct step *step, struct step *ret
         step_end(ret_result,
                  answer->outcome == ANSWERED_UNSUPPORTED ? STEP_UNSUPPORTED : STEP_FAILED,
                  answer->detail);
+    if (ret_result->state == STEP_PENDING)
+        step_end(ret_result, STEP_PENDING, answer->detail);
     if (ret_result->state == STEP_UNSUPPORTED && change->intent.kind == INTENT_UNSET)
         step_end(ret_result, STEP_NEEDLESS, "");
     if (answer->outcome != ANSWERED_ABSENT)

@@ -69,7 +69,8 @@ spec:
             # The Operator mounts its driver under /run/nvidia after this pod has started.
             - {name: host, mountPath: /host, readOnly: true, mountPropagation: HostToContainer}
             - {name: state, mountPath: /var/lib/gpukeel}
-            - {name: run, mountPath: /run/gpukeel}
+            # Beside its own socket, the agent links the folder of nvidia-persistenced's here.
+            - {name: run, mountPath: /run}
             - {name: config, mountPath: /etc/gpukeel, readOnly: true}
             {{- if .Values.kubernetes.pods }}
             - {name: pod-resources, mountPath: /var/lib/kubelet/pod-resources, readOnly: true}
