@@ -68,15 +68,26 @@ static bool is_on_another(const struct node *node, const struct event *event, co
     return gpu && named && named != gpu;
 }
 
+/* The driver shuts an idle GPU down when persistence is off. That clears its counters, and mends
+ * nothing. */
+static bool was_only_shut_down(const struct gpu *gpu, int64_t since_wall_ms)
+{
+    return gpu->past.restarted_wall_ms >= since_wall_ms && gpu->past.reset_wall_ms < since_wall_ms;
+}
+
 static bool reset_since(const struct incident *incident, const struct gpu *gpu,
                         const struct node *node)
 {
     const int64_t evidence_ms = incident->finding.last_wall_ms;
 
-    /* What the GPU itself shows goes away only with a reset. A log can also be lost. */
-    if (!evidence_ms || !text_equal(incident->boot_id, node->host.boot_id) ||
-        node->driver.loaded_wall_ms > evidence_ms)
+    if (!text_equal(incident->boot_id, node->host.boot_id) ||
+        node->driver.loaded_wall_ms > (evidence_ms ?: incident->seen_wall_ms))
         return true;
+
+    /* What the GPU itself shows goes away only with a reset or a shutdown. A log can also be lost.
+     */
+    if (!evidence_ms)
+        return !gpu || !was_only_shut_down(gpu, incident->seen_wall_ms);
     FOR_EACH_OF(other, node->gpus, node->gpu_count)
         if ((!gpu || other == gpu) && other->past.reset_wall_ms > evidence_ms)
             return true;

@@ -116,6 +116,23 @@ static void test_a_minor_reading_that_turns_into_an_error_clears_nothing(void **
     }
 }
 
+static void
+test_counters_that_fall_without_persistence_do_not_clear_an_uncorrectable_error(void **state)
+{
+    struct scene *scene = *state;
+    struct fixture *fixture = scene->fixture;
+
+    fixture_set(fixture, 2, SIGNAL_PERSISTENCE, 0);
+    fixture_set(fixture, 2, SIGNAL_ECC_UNCORRECTED, 1);
+    assert_int_equal(run(scene, MINUTE_MS), VERDICT_FAIL);
+    fixture_set(fixture, 2, SIGNAL_ECC_UNCORRECTED, 0);
+    assert_int_equal(run(scene, HOUR_MS), VERDICT_FAIL);
+
+    gpu_past_note_reset(&fixture->node.gpus[2], fixture->node.now);
+    fixture_set(fixture, 2, SIGNAL_PERSISTENCE, 1);
+    assert_int_equal(run(scene, MINUTE_MS), VERDICT_OK);
+}
+
 static void test_a_flapping_fault_is_one_incident_until_it_has_been_quiet(void **state)
 {
     struct scene *scene = *state;
@@ -288,6 +305,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         SCENE_TEST(test_an_error_storm_does_not_clear_because_the_drained_gpu_went_quiet),
         SCENE_TEST(test_a_flapping_fault_is_one_incident_until_it_has_been_quiet),
+        SCENE_TEST(test_counters_that_fall_without_persistence_do_not_clear_an_uncorrectable_error),
         SCENE_TEST(test_a_minor_reading_that_turns_into_an_error_clears_nothing),
         SCENE_TEST(test_a_blip_that_does_not_last_opens_nothing),
         SCENE_TEST(test_a_reading_that_cannot_be_had_clears_nothing),
