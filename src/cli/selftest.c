@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "cli/command.h"
+#include "cli/record/tape.h"
 #include "cli/witness.h"
 #include "config/value.h"
 #include "watch/look.h"
@@ -29,6 +30,7 @@ struct selftest {
     struct event_base *base;
     struct watch *watch;
     struct look *look;
+    struct probe_spawner spawner;
     int64_t started_ms, step_ends_ms;
     struct testimony ours, theirs;
     struct tally earlier, latest;
@@ -136,19 +138,29 @@ static int hear_nvidia_smi(struct selftest *test, struct error *err)
     return looks > 0 ? 0 : r;
 }
 
-/* It also closes our ranges with fresh values, so a counter of nvidia-smi's must lie inside. */
-static int look_by_address(struct selftest *test, const char *library)
+/* Fresh values close our ranges, so that a counter of nvidia-smi's must lie inside. */
+static int try_other_probes(struct selftest *test, const char *library)
 {
+    const struct hearing hearing = {test->base, library, test->spawner, {turn, test}};
     struct error err;
 
     test->step_ends_ms = ALL_ENDS_MS;
-    int r =
-        witness_by_address(test->base, library, (struct patience){turn, test}, &test->ours, &err);
-    json_put(test->report, "by_address",
-             json_text(r < 0 ? err.message
-                       : r   ? "works"
-                             : "not tried, since an address is hidden"));
+    int r = witness_afresh(&hearing, &test->ours, &err);
+    if (r == 0)
+        r = witness_skipping(&hearing, &test->ours, look_probe_pid(test->look), &err);
+    json_put(test->report, "by_address", json_text(r > 0 ? "works" : err.message));
     return r;
+}
+
+/* For the recording alone, which should answer `gpukeel config` too. */
+static void read_settings(struct selftest *test, const char *library)
+{
+    const struct hearing hearing = {test->base, library, test->spawner, {turn, test}};
+    struct error ignored;
+
+    test->step_ends_ms = ALL_ENDS_MS;
+    if (check_driver(test, &ignored) == 0)
+        (void)!witness_settings(&hearing, &test->ours, &ignored);
 }
 
 /* Returns the verdict, or fails if there can be none. */
@@ -166,10 +178,12 @@ static int examine(struct selftest *test, const char *library, int64_t duration_
     if (r < 0)
         return r;
     measure(test);
-    if ((r = hear_nvidia_smi(test, err)) < 0)
-        return r;
 
-    r = look_by_address(test, library);
+    const int heard = hear_nvidia_smi(test, err);
+    r = try_other_probes(test, library);
+    if (heard < 0)
+        return r < 0 && r != -ETIMEDOUT ? VERDICT_FAIL : heard;
+
     json_t *rows = agreement_judge(node, &test->ours, &test->theirs);
     json_put(test->report, "readings", rows);
     if (agreement_count(rows, "differs") + agreement_count(rows, "missing") > 0)
@@ -180,8 +194,10 @@ static int examine(struct selftest *test, const char *library, int64_t duration_
 }
 
 /* With the default configuration, no store and no state directory, there is nothing to change. */
-static enum verdict run_test(struct places *places, int64_t duration_ms, json_t *report)
+static enum verdict run_test(struct places *places, int64_t duration_ms, const char *recording,
+                             json_t *report)
 {
+    struct tape *tape = recording ? tape_new() : NULL;
     struct selftest test = {event_base_new(), .started_ms = clock_steady_ms(), .report = report};
     AUTO_FREE char *library = places_find_nvml(places);
     struct config config = {0};
@@ -194,14 +210,25 @@ static enum verdict run_test(struct places *places, int64_t duration_ms, json_t 
         log_line("%s", err.message);
         r = error_set(&err, -EIO, "the host's files cannot be read");
     }
+    if (r == 0 && tape)
+        look_set_spawner(test.look, test.spawner = (struct probe_spawner){tape_spawn, tape});
     if (r == 0)
         r = examine(&test, library, duration_ms, &err);
+    if (test.look && tape)
+        read_settings(&test, library);
 
     enum verdict verdict = r < 0 ? VERDICT_UNKNOWN : (enum verdict)r;
     json_put(report, "verdict", json_text(verdict_names[verdict]));
     json_put(report, "error", json_text(r < 0 ? err.message : NULL));
     json_put(report, "machine",
              selftest_machine_json(&test.watch->node, &test.watch->assessment, geteuid() == 0));
+    if (tape) {
+        const bool recorded = tape_save(tape, places, &test.watch->node, recording, &err) == 0;
+        json_put(report, "recorded", json_boolean(recorded));
+        if (!recorded)
+            log_line("%s", err.message);
+    }
+    tape_free(tape);
     look_stop(test.look);
     watch_free(test.watch);
     event_base_free(test.base);
@@ -223,10 +250,12 @@ static int save(const json_t *report, const char *path)
 
 static int run_selftest(const struct command *command, char **argv)
 {
-    const char *duration = DURATION_DEFAULT, *output = NULL;
+    const char *duration = DURATION_DEFAULT, *output = NULL, *recording = NULL;
     const struct flag flags[] = {
         {"duration", "DURATION", "how long to time the calls (" DURATION_DEFAULT ")", &duration},
         {"output", "FILE", "also write the report to this file, as JSON", &output},
+        {"record", "FILE", "save what the driver and the host answered, for a bug report",
+         &recording},
         {0},
     };
     struct page page = page_for(stdout);
@@ -242,15 +271,16 @@ static int run_selftest(const struct command *command, char **argv)
 
     AUTO_JSON json_t *report = json_pack("{si ss so}", "schema", 1, "version", GPUKEEL_VERSION,
                                          "time", json_time(clock_now().wall_ms));
-    enum verdict verdict = run_test(&invocation.places, duration_ms, report);
+    enum verdict verdict = run_test(&invocation.places, duration_ms, recording, report);
     bool saved = output && save(report, output) == 0;
 
     if (invocation.json)
         command_print_json(report);
     else
-        report_selftest(&page, report, saved ? output : NULL);
+        report_selftest(&page, report, saved ? output : NULL, recording);
     page_print(&page, stdout);
-    return (int)(output && !saved && verdict == VERDICT_OK ? VERDICT_UNKNOWN : verdict);
+    const bool lost = (output && !saved) || (recording && !json_get_flag(report, "recorded"));
+    return (int)(lost && verdict == VERDICT_OK ? VERDICT_UNKNOWN : verdict);
 }
 
 const struct command selftest_command = {
@@ -258,9 +288,10 @@ const struct command selftest_command = {
     "",
     "Check gpukeel's readings against nvidia-smi, and measure its cost",
     "It tests gpukeel, not the GPUs: it changes nothing, leaves a running agent alone, and\n"
-    "takes under a minute. The report names no user, process, host, UUID or serial number.\n"
+    "takes under a minute. Neither the report nor the recording names a user, process, host,\n"
+    "UUID or serial number.\n"
     "Exit status: 0 they agree, 2 they do not, 3 nothing could be compared.\n\n"
     "Example:\n"
-    "  gpukeel selftest --output selftest.json\n",
+    "  gpukeel selftest --output selftest.json --record node.jsonl\n",
     run_selftest,
 };

@@ -1,11 +1,13 @@
 #include "cli/witness.h"
 
 #include "base/child.h"
+#include "base/file.h"
 #include "source/saved/saved.h"
 #include "watch/inventory.h"
 #include "watch/probes/link.h"
-#include "wire/spawn.h"
 
+#include <fcntl.h>
+#include <limits.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -54,27 +56,36 @@ int witness_nvidia_smi(const char *first, const char *second, struct patience pa
     return 0;
 }
 
+/* So long that a probe which stays reads only once. */
+#define STAYS_MS 60000
+
 struct single_look {
+    const struct hearing *hearing;
     struct node node;
     struct cycle cycle;
     struct probe_link link;
     struct probe_driver driver;
+    pid_t pid;
+    enum probe_frame_type awaited;
 };
 
-static int start_probe(void *library, int *ret_beacon_fd, struct error *err)
+static int start_probe(void *context, int *ret_beacon_fd, struct error *err)
 {
-    pid_t pid;
+    struct single_look *look = context;
 
     *ret_beacon_fd = probe_beacon_create();
     if (*ret_beacon_fd < 0)
         return error_set(err, *ret_beacon_fd, "create the probe's beacon: %m");
-    return probe_spawn(library, *ret_beacon_fd, &pid, err);
+    return probe_spawn_by(look->hearing->spawner, look->hearing->library, *ret_beacon_fd,
+                          &look->pid, err);
 }
 
 static int on_frame(void *context, const struct frame *frame)
 {
     struct single_look *look = context;
 
+    if (frame->type == look->awaited)
+        look->awaited = 0;
     if (frame->type == PROBE_DRIVER)
         return frame_copy(frame, &look->driver, sizeof(look->driver));
     return frame->type == PROBE_GPU ? inventory_take(&look->node, &look->cycle, frame) : 0;
@@ -91,12 +102,36 @@ static void end_look(struct single_look *look)
     node_free(&look->node);
 }
 
-static int check_all_answered(const struct single_look *look, const struct testimony *testimony,
-                              struct error *err)
+/* Until such a frame comes, or the probe exits. */
+static int await(struct single_look *look, enum probe_frame_type type, struct error *err)
 {
+    const struct patience *patience = &look->hearing->patience;
+
+    for (look->awaited = type; look->awaited && look->link.readable;)
+        if (!patience->turn(patience->context))
+            return error_set(err, -ETIMEDOUT, "the GPUs did not answer in time");
+    return 0;
+}
+
+/* Hear a new probe's first cycle, in which all GPUs but the first `skipped` must answer. */
+static int begin_look(struct single_look *look, const struct testimony *testimony,
+                      uint32_t interval_ms, uint32_t skipped, struct error *err)
+{
+    struct probe_plan plan = {PROBE_PROTOCOL, interval_ms, .hasty = true, .avoid_count = skipped,
+                              .avoid = {{testimony->gpus[0].id.pci, -1}}};
+    FOR_EACH_OF(gpu, testimony->gpus, MIN(testimony->gpu_count, GPUS_MAX))
+        if (gpu->id.pci.known)
+            plan.on_bus[plan.on_bus_count++] = gpu->id.pci;
+
+    look->node = (struct node){.origin = ORIGIN_ONE_LOOK, .now = clock_now()};
+    int r = probe_link_open(&look->link, look->hearing->base,
+                            &(struct privileges){start_probe, .context = look}, &plan,
+                            (struct probe_link_events){on_frame, on_exit_seen, look}, err);
+    if (r < 0 || (r = await(look, PROBE_CYCLE_END, err)) < 0)
+        return r;
     if (look->driver.state != DRIVER_UP && look->driver.detail[0])
         return error_set(err, -EIO, "%.200s", look->driver.detail);
-    FOR_EACH_OF(seen, testimony->gpus, testimony->gpu_count) {
+    FOR_EACH_OF(seen, testimony->gpus + skipped, testimony->gpu_count - skipped) {
         const struct gpu *gpu =
             node_gpu_at(&look->node, seen->id.pci) ?: node_gpu_by_uuid(&look->node, seen->id.uuid);
         if (!gpu || gpu->state != GPU_ANSWERING)
@@ -107,30 +142,73 @@ static int check_all_answered(const struct single_look *look, const struct testi
     return 0;
 }
 
-int witness_by_address(struct event_base *base, const char *library, struct patience patience,
-                       struct testimony *testimony, struct error *err)
+int witness_afresh(const struct hearing *hearing, struct testimony *testimony, struct error *err)
 {
-    AUTO(end_look) struct single_look look = {{.origin = ORIGIN_ONE_LOOK, .now = clock_now()}};
+    AUTO(end_look) struct single_look look = {hearing};
 
-    /* Having something to avoid, even no GPU at all, is what makes a probe go by address. */
-    struct probe_plan plan = {PROBE_PROTOCOL, .hasty = true, .avoid_count = 1,
-                              .avoid = {{.nvml_index = -1}}};
-    FOR_EACH_OF(gpu, testimony->gpus, MIN(testimony->gpu_count, GPUS_MAX)) {
-        plan.on_bus[plan.on_bus_count++] = gpu->id.pci;
-        if (!gpu->id.pci.known)
-            plan.avoid_count = 0;
+    int r = begin_look(&look, testimony, 0, 0, err);
+    if (r == 0)
+        testimony_add(testimony, &look.node);
+    return r;
+}
+
+static enum answer holds_device(pid_t pid, const char *device)
+{
+    AUTO_DIR DIR *descriptors = directory_open_at(AT_FDCWD, phrase_format("/proc/%d/fd", pid).text);
+
+    for (const struct dirent *entry; descriptors && (entry = readdir(descriptors));) {
+        char target[PATH_MAX] = "";
+        if (readlinkat(dirfd(descriptors), entry->d_name, target, sizeof(target) - 1) > 0 &&
+            text_ends_with(target, device))
+            return ANSWER_YES;
+    }
+    return descriptors ? ANSWER_NO : ANSWER_UNKNOWN;
+}
+
+int witness_skipping(const struct hearing *hearing, const struct testimony *testimony, pid_t holder,
+                     struct error *err)
+{
+    AUTO(end_look) struct single_look look = {hearing};
+    const struct seen_gpu *skipped = &testimony->gpus[0];
+    const struct phrase device = phrase_format("/dev/nvidia%d", skipped->id.minor_plus_one - 1);
+
+    /* Not finding a descriptor proves something only where the same search can find one. */
+    const char *obstacle = testimony->gpu_count < 2 ? "there is only one GPU"
+                           : !skipped->id.pci.known ? "an address is hidden"
+                           : holds_device(holder, device.text) != ANSWER_YES
+                               ? "the library shows no device file"
+                               : NULL;
+    if (obstacle) {
+        error_format(err, -ENOTSUP, "not tried, since %s", obstacle);
+        return 0;
     }
 
-    int r = probe_link_open(&look.link, base,
-                            &(struct privileges){start_probe, .context = (void *)library}, &plan,
-                            (struct probe_link_events){on_frame, on_exit_seen, &look}, err);
+    int r = begin_look(&look, testimony, STAYS_MS, 1, err);
     if (r < 0)
         return r;
-    while (look.link.readable)
-        if (!patience.turn(patience.context))
-            return error_set(err, -ETIMEDOUT, "the GPUs did not answer in time");
-    if ((r = check_all_answered(&look, testimony, err)) < 0)
-        return r;
-    testimony_add(testimony, &look.node);
-    return plan.avoid_count > 0;
+    if (holds_device(look.pid, device.text) != ANSWER_NO)
+        return error_set(err, -EBUSY, "GPU %d was skipped, but %s is open", skipped->index,
+                         device.text);
+    if (holds_device(look.pid, "/dev/nvidiactl") != holds_device(holder, "/dev/nvidiactl"))
+        return error_set(err, -EIO, "the probe ended before its descriptors were seen");
+    return 1;
+}
+
+int witness_settings(const struct hearing *hearing, const struct testimony *testimony,
+                     struct error *err)
+{
+    AUTO(end_look) struct single_look look = {hearing};
+
+    /* A GPU that does not answer is no reason to leave out the others. */
+    int r = begin_look(&look, testimony, STAYS_MS, 0, err);
+    r = r == -EIO ? 0 : r;
+    FOR_EACH_OF(gpu, testimony->gpus, testimony->gpu_count) {
+        struct probe_order order = {ORDER_READ_ALL};
+
+        TEXT_COPY(order.uuid, gpu->id.uuid);
+        if (r == 0 && order.uuid[0] && look.link.readable &&
+            probe_link_send(&look.link, &order) == 0)
+            r = await(&look, PROBE_ANSWER, err);
+    }
+    return r;
 }

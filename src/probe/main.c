@@ -5,6 +5,7 @@
 #include "probe/frames.h"
 #include "probe/gate.h"
 #include "probe/orders.h"
+#include "source/nvml/call_log.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -21,6 +22,7 @@ struct probe {
     struct buffer in, out;
     bool dismissed; /* the owner has closed the socket, or cannot be understood */
 
+    bool logs_calls;
     struct probe_plan plan;
     struct nv_subject avoid[GPUS_MAX];
     struct nv_session session;
@@ -129,9 +131,12 @@ static bool open_driver(struct probe *probe, const char *library)
         probe->avoid[i] = (struct nv_subject){plan->avoid[i].pci, plan->avoid[i].nvml_index};
     gate_guard(plan, probe->beacon, &probe->session.files);
 
-    enum driver_state state = nv_library_load(&probe->session.library, library, &err) < 0
-                                  ? DRIVER_NO_LIBRARY
-                                  : nv_session_open(&probe->session, &options, &err);
+    const bool loaded = nv_library_load(&probe->session.library, library, &err) == 0;
+    if (loaded && probe->logs_calls)
+        nv_call_log_start(&probe->session.library, probe->avoid, plan->avoid_count, PROBE_LOG_FD);
+
+    enum driver_state state =
+        loaded ? nv_session_open(&probe->session, &options, &err) : DRIVER_NO_LIBRARY;
     frames_add_driver(&probe->out, &probe->session, state, state == DRIVER_UP ? "" : err.message);
     flush(probe);
     return state == DRIVER_UP;
@@ -185,14 +190,15 @@ static bool adopt_descriptors(struct probe *probe)
     return fstat(PROBE_SOCKET_FD, &socket) == 0 && S_ISSOCK(socket.st_mode) &&
            fcntl(PROBE_SOCKET_FD, F_SETFL, 0) == 0 &&
            fcntl(PROBE_SOCKET_FD, F_SETFD, FD_CLOEXEC) == 0 &&
+           (!probe->logs_calls || fcntl(PROBE_LOG_FD, F_SETFD, FD_CLOEXEC) == 0) &&
            fcntl(PROBE_BEACON_FD, F_SETFD, FD_CLOEXEC) == 0 && (probe->beacon = beacon_open());
 }
 
 int main(int argc, char **argv)
 {
-    struct probe probe = {0};
+    struct probe probe = {.logs_calls = argc == 3 && text_equal(argv[2], PROBE_LOG_FLAG)};
 
-    if (argc != 2 || !adopt_descriptors(&probe)) {
+    if (argc != 2 + probe.logs_calls || !adopt_descriptors(&probe)) {
         log_line(
             "not meant to be run by hand: gpukeel and gpukeeld start it. Try `gpukeel status`.");
         return EX_USAGE;

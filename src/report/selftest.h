@@ -13,5 +13,7 @@ json_t *selftest_machine_json(const struct node *node, const struct assessment *
 /* Each NVML function's cost, the costliest first. */
 json_t *selftest_calls_json(const struct telemetry *telemetry);
 
-/* `saved_as` is the file that holds the report, or NULL. */
-void report_selftest(struct page *page, const json_t *report, const char *saved_as);
+/* `saved_as` is the file that holds the report, and `recording` the one that was asked for; or
+ * NULL. */
+void report_selftest(struct page *page, const json_t *report, const char *saved_as,
+                     const char *recording);

@@ -83,8 +83,8 @@ static void add_costs(struct page *page, const json_t *report)
     AUTO_BUFFER struct buffer text = {0};
 
     if (*by_address)
-        buffer_printf(&text, "GPUs by address: %s", by_address);
-    page_field(page, "Opening", text.data);
+        buffer_printf(&text, "leaving one GPU closed and reading the rest: %s", by_address);
+    page_field(page, "Skipping", text.data);
     if (probe > 0)
         page_field(page, "Memory",
                    phrase_format("%.1f MiB in the probe with NVML, %.1f MiB in this command",
@@ -166,7 +166,8 @@ static void add_calls(struct page *page, const json_t *calls)
     add_sheet(page, sheet);
 }
 
-void report_selftest(struct page *page, const json_t *report, const char *saved_as)
+void report_selftest(struct page *page, const json_t *report, const char *saved_as,
+                     const char *recording)
 {
     AUTO_BUFFER struct buffer advice = {0};
 
@@ -176,6 +177,15 @@ void report_selftest(struct page *page, const json_t *report, const char *saved_
     add_costs(page, report);
     add_disagreements(page, json_object_get(report, "readings"));
     add_calls(page, json_object_get(report, "calls"));
+    if (json_get_flag(report, "recorded")) {
+        buffer_printf(&advice,
+                      "The recording is in `%s`, with names, UUIDs and serial numbers replaced. It "
+                      "is text, so you can read it before you send it.",
+                      recording);
+        page_end_line(page);
+        page_wrap(page, TONE_PLAIN, 0, advice.data);
+        buffer_truncate(&advice, 0);
+    }
     if (!json_object_get(report, "calls"))
         return;
 

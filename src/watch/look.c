@@ -5,7 +5,6 @@
 #include "source/host/host.h"
 #include "watch/live.h"
 #include "wire/probe.h"
-#include "wire/spawn.h"
 
 #include <fcntl.h>
 #include <sys/file.h>
@@ -22,6 +21,7 @@ struct look {
     int directory_fd;       /* negative if there is nowhere to keep the files */
     bool taken[PROBES_MAX]; /* by a probe that is ours, or that we have adopted */
     pid_t probe_pid;
+    struct probe_spawner spawner;
 };
 
 static int open_beacon(const struct look *look, size_t slot)
@@ -62,7 +62,7 @@ static int start_probe(void *context, int *ret_beacon_fd, struct error *err)
     if (beacon_fd < 0)
         return error_set(err, beacon_fd, "create the probe's beacon: %m");
     AUTO_FREE char *library = places_find_nvml(look->places);
-    int fd = probe_spawn(library, beacon_fd, &look->probe_pid, err);
+    int fd = probe_spawn_by(look->spawner, library, beacon_fd, &look->probe_pid, err);
     if (fd >= 0)
         *ret_beacon_fd = TAKE_FD(beacon_fd);
     return fd;
@@ -119,6 +119,11 @@ int look_start(struct event_base *base, struct watch *watch, const struct places
     adopt_stuck_probes(look, live_probes(look->live));
     *ret_look = look;
     return 0;
+}
+
+void look_set_spawner(struct look *look, struct probe_spawner spawner)
+{
+    look->spawner = spawner;
 }
 
 pid_t look_probe_pid(const struct look *look)

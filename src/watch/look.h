@@ -3,6 +3,7 @@
 
 #include "config/places.h"
 #include "watch/request.h"
+#include "wire/spawn.h"
 
 #include <event2/event.h>
 
@@ -13,6 +14,9 @@ struct look;
 MUST_CHECK int look_start(struct event_base *base, struct watch *watch, const struct places *places,
                           struct look **ret_look, struct error *err);
 void look_stop(struct look *look);
+
+/* Have its probes started otherwise. The first starts when the event loop first runs. */
+void look_set_spawner(struct look *look, struct probe_spawner spawner);
 
 /* Of the probe that it started last, or 0. */
 pid_t look_probe_pid(const struct look *look);

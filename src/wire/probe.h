@@ -16,7 +16,9 @@
  *
  * Before the first cycle it sends each GPU's identity as soon as it has it, as a PROBE_GPU in the
  * state GPU_WAITING. It exits when its socket reaches end of file, which it checks after every slow
- * call too. */
+ * call too.
+ *
+ * With PROBE_LOG_FLAG after LIBRARY, it also writes each call to PROBE_LOG_FD. */
 #pragma once
 
 #include "model/node.h"
@@ -26,6 +28,8 @@
 
 #define PROBE_SOCKET_FD 3
 #define PROBE_BEACON_FD 4
+#define PROBE_LOG_FD 5
+#define PROBE_LOG_FLAG "--log-calls"
 #define PROBE_PROTOCOL 1
 
 enum probe_frame_type {

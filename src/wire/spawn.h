@@ -15,5 +15,18 @@ MUST_CHECK int probe_beacon_create(void);
  * Returns its socket. */
 MUST_CHECK int probe_spawn(const char *library, int beacon_fd, pid_t *ret_pid, struct error *err);
 
+/* The same for a probe that writes each of its calls to `log_fd`. */
+MUST_CHECK int probe_spawn_logged(const char *library, int beacon_fd, int log_fd, pid_t *ret_pid,
+                                  struct error *err);
+
+/* Something to call in the place of probe_spawn(). A zeroed one calls just that. */
+struct probe_spawner {
+    int (*spawn)(void *context, const char *library, int beacon_fd, pid_t *ret_pid,
+                 struct error *err);
+    void *context;
+};
+MUST_CHECK int probe_spawn_by(struct probe_spawner spawner, const char *library, int beacon_fd,
+                              pid_t *ret_pid, struct error *err);
+
 /* Start a courier with these config files (config/files.h). Returns its socket. */
 MUST_CHECK int courier_spawn(const struct buffer *files, pid_t *ret_pid, struct error *err);

@@ -2,6 +2,7 @@
 
 import json
 import re
+import subprocess
 from pathlib import Path
 
 import generations
@@ -63,7 +64,7 @@ def test_agreement_passes_and_the_report_has_costs_but_no_names(twin, scratch):
     assert {(0, "power_watts"), (1, "throttle_power_brake"), (1, "uuid")} <= having(
         report, "agrees"
     )
-    assert report["by_address"] == "works" and node.calls("nvmlDeviceGetHandleByPciBusId_v2") == 2
+    assert report["by_address"] == "works"
     assert report["machine"]["findings"]["memory-history"] == "info"
     power = next(call for call in report["calls"] if call["name"] == "nvmlDeviceGetPowerUsage")
     assert power["calls"] >= 2 and 0 < power["longest_seconds"] <= power["total_seconds"]
@@ -107,11 +108,41 @@ def test_a_gpu_that_only_one_side_lists_fails(twin):
     assert having(report, "differs") == having(report, "missing") == {(1, "present")}
 
 
-def test_a_driver_that_cannot_open_gpus_by_address_fails(twin):
+def preload(node, source):
+    """Put a library in front of the node's, with these functions of its own."""
+    (node.directory / "front.c").write_text(source)
+    front, behind = node.directory / "front.so", node.env["GPUKEEL_NVML"]
+    command = ["cc", "-shared", "-fPIC", "-o", front, node.directory / "front.c"]
+    subprocess.run([*command, "-Wl,--no-as-needed", behind], check=True)
+    node.env["GPUKEEL_NVML"] = str(front)
+
+
+def test_a_library_that_opens_a_skipped_gpu_by_another_way_fails(twin):
     node = twin()
-    node.sim("fault", "error", "3", "--call", "GetHandleByPciBusId")
+    preload(
+        node,
+        "#include <fcntl.h>\n__attribute__((constructor)) static void grab(void)"
+        f'{{ openat(AT_FDCWD, "{node.root}/dev/nvidia1", O_RDONLY); }}',
+    )
     report = as_report(selftest(node, "--json"))
-    assert report["verdict"] == "fail" and "NOT_SUPPORTED" in report["by_address"]
+    assert report["verdict"] == "fail"
+    assert report["by_address"] == "GPU 0 was skipped, but /dev/nvidia1 is open"
+
+
+def test_a_library_that_loses_the_others_when_one_is_skipped_fails(twin):
+    node = twin()
+    preload(
+        node,
+        "int nvmlDeviceGetCount(unsigned *); int nvmlDeviceGetCount_v2(unsigned *n)"
+        "{ int r = nvmlDeviceGetCount(n); *n = *n < 2 ? 0 : *n; return r; }",
+    )
+    report = as_report(selftest(node, "--json"))
+    assert report["verdict"] == "fail" and "lists no other" in report["by_address"]
+
+
+def test_one_gpu_alone_cannot_show_skipping(make_node):
+    report = as_report(selftest(make_node("--gpus", 1), "--json"))
+    assert report["by_address"] == "not tried, since there is only one GPU"
 
 
 def test_a_running_agent_and_its_targets_are_left_alone(twin):

@@ -1,0 +1,21 @@
+/* tape.h - gpukeel selftest --record: what the driver and the host answered, in a file that is
+ * fit to send. docs/recording.md has the format. */
+#pragma once
+
+#include "config/places.h"
+#include "model/node.h"
+
+#include <sys/types.h>
+
+struct tape;
+
+struct tape *tape_new(void);
+void tape_free(struct tape *tape);
+
+/* As probe_spawn(), for a probe whose calls are to be recorded. */
+MUST_CHECK int tape_spawn(void *tape, const char *library, int beacon_fd, pid_t *ret_pid,
+                          struct error *err);
+
+/* Write the calls so far, and the host's files as they are now. It takes a few seconds at most. */
+MUST_CHECK int tape_save(struct tape *tape, const struct places *places, const struct node *node,
+                         const char *path, struct error *err);
