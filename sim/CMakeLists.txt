@@ -15,10 +15,27 @@ target_compile_options(sim-nvml PRIVATE -fno-sanitize=all -fno-semantic-interpos
 target_link_options(sim-nvml PRIVATE -fno-sanitize=all LINKER:-z,defs
   LINKER:-soname,libnvidia-ml.so.1 LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/nvml/exports.map)
 
+set(player_sources playback/functions.c playback/player.c)
+add_library(sim-recording STATIC ${player_sources} tool/tape.c tool/tape_host.c)
+target_include_directories(sim-recording PUBLIC ${CMAKE_SOURCE_DIR})
+target_link_libraries(sim-recording PUBLIC base PkgConfig::zlib)
+
+# Like the other library it is built without sanitizers, and so has its own copy of base.
+set(base_sources buffer.c clock.c error.c file.c json.c log.c memory.c text.c)
+list(TRANSFORM base_sources PREPEND ${CMAKE_SOURCE_DIR}/src/base/)
+add_library(sim-playback MODULE ${player_sources} playback/library.c ${base_sources})
+set_target_properties(sim-playback PROPERTIES
+  PREFIX "" OUTPUT_NAME playback LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib/gpukeel)
+target_include_directories(sim-playback PRIVATE ${CMAKE_SOURCE_DIR} ${CMAKE_SOURCE_DIR}/src)
+target_link_libraries(sim-playback PRIVATE PkgConfig::jansson m ${CMAKE_DL_LIBS})
+target_compile_options(sim-playback PRIVATE -fno-sanitize=all)
+target_link_options(sim-playback PRIVATE -fno-sanitize=all LINKER:-z,defs
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/nvml/exports.map)
+
 add_executable(gpukeel-sim ${node_sources}
   tool/benchmark.c tool/capture.c tool/create.c tool/fault.c tool/fault_kinds.c tool/host.c tool/lifecycle.c
-  tool/load.c tool/main.c tool/pci.c tool/profiles.c tool/request.c tool/run.c tool/smi.c tool/tree.c
+  tool/load.c tool/main.c tool/pci.c tool/playback.c tool/profiles.c tool/request.c tool/run.c tool/smi.c tool/tree.c
   tool/slice.c tool/tuning.c tool/xid.c)
 target_include_directories(gpukeel-sim PRIVATE ${CMAKE_SOURCE_DIR})
-target_link_libraries(gpukeel-sim PRIVATE base PkgConfig::expat Threads::Threads ${CMAKE_DL_LIBS})
-add_dependencies(gpukeel-sim sim-nvml)
+target_link_libraries(gpukeel-sim PRIVATE sim-recording PkgConfig::expat Threads::Threads ${CMAKE_DL_LIBS})
+add_dependencies(gpukeel-sim sim-nvml sim-playback)

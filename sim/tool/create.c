@@ -7,6 +7,7 @@
 #include "sim/tool/host.h"
 #include "sim/tool/lifecycle.h"
 #include "sim/tool/models.h"
+#include "sim/tool/playback.h"
 
 #define DEFAULT_UPTIME_SECONDS 86400
 /* For a capture that names no version. */
@@ -133,22 +134,24 @@ static void install_smi(struct tree *tree)
 static int lay_out(const struct node *node, struct error *err)
 {
     struct tree tree = {node, err};
-    tree_enter(&tree, "dev");
-    tree_enter(&tree, "proc");
-    tree_enter(&tree, "var/log");
+    tree_enter(&tree, ".");
     install_smi(&tree);
     tree_enter(&tree, "../state");
     tree_enter(&tree, "..");
     tree_put(&tree, "gpukeel.conf", "%s", "");
     tree_set_mode(&tree, ".", 01777); /* for the agent's socket */
     tree_set_mode(&tree, "state", 0777);
-    tree_set_mode(&tree, "root/proc", 01777);
     return tree.status;
 }
 
 static int populate(struct node *node, int64_t uptime, struct error *err)
 {
-    int r = lay_out(node, err);
+    struct tree tree = {node, err, lay_out(node, err)};
+    tree_enter(&tree, "dev");
+    tree_enter(&tree, "var/log");
+    tree_enter(&tree, "proc");
+    tree_set_mode(&tree, ".", 01777);
+    int r = tree.status;
     if (r == 0)
         r = boot_begin(node, uptime, err);
     if (r < 0)
@@ -169,9 +172,28 @@ static void copy_state(struct state *target, const struct state *source)
     memcpy(target->gpus, source->gpus, source->gpu_count * sizeof *source->gpus);
 }
 
+static int create_from_recording(const struct request *request, const char *directory,
+                                 struct node *node, struct error *err)
+{
+    AUTO(tape_free) struct tape tape = {0};
+    if (request->capture || request->profile || request->gpus || request->driver ||
+        request->uptime || request->nvlinks || request->first_minor || request->charge_costs)
+        return error_set(err, USAGE_ERROR, "--recording decides all of the node; give it alone");
+    int r = tape_read(request->recording, &tape, err);
+    if (r < 0 || (r = claim_directory(directory, err)) < 0)
+        return r;
+    if ((r = node_create(node, directory)) < 0)
+        return error_set(err, r, "create a node in %s: %m", directory);
+    r = lay_out(node, err);
+    return r < 0 ? r : playback_install(node, &tape, err);
+}
+
 int create_node(const struct request *request, const char *directory, struct node *node,
                 struct error *err)
 {
+    if (request->recording)
+        return create_from_recording(request, directory, node, err);
+
     /* Described first, so that a mistake leaves nothing behind. */
     AUTO_FREE struct state *draft = NEW(struct state);
     int64_t uptime = DEFAULT_UPTIME_SECONDS;

@@ -7,6 +7,7 @@
 #include "sim/tool/fault.h"
 #include "sim/tool/host.h"
 #include "sim/tool/models.h"
+#include "sim/tool/playback.h"
 
 #define MAX_FLAGS 32
 
@@ -16,7 +17,7 @@ enum access {
     CHANGES
 };
 
-#define NODE_FLAGS "first-minor nvlinks profile gpus driver uptime capture charge-costs "
+#define NODE_FLAGS "first-minor nvlinks profile gpus driver uptime capture recording charge-costs "
 
 static const struct command {
     const char *name, *operands, *help;
@@ -76,6 +77,8 @@ static void choose_flags(const struct command *command, struct request *request,
          &request->first_minor},
         {"uptime", "SECONDS", "how long ago the node booted", &request->uptime},
         {"capture", "FILE", "copy the GPUs from the output of nvidia-smi -q -x", &request->capture},
+        {"recording", "FILE", "play back a file from gpukeel selftest --record",
+         &request->recording},
         {"nvlinks", "PAIRS", "wire GPUs directly, a link for each pair: 0-1,0-1,2-3",
          &request->nvlinks},
         {"charge-costs", NULL, "make calls take as long as real ones",
@@ -150,6 +153,10 @@ static int carry_out(const struct command *command, const struct request *reques
         umask(0);
     struct node node = {0};
     int r = command->access == OWN_WAY ? 0 : open_node(request, &node, err);
+    if (r == 0 && node.state && command->run != command_env && node_plays_recording(&node))
+        return error_set(err, -EPERM,
+                         "this node plays a recording, so it has no model for `%s` to work on",
+                         command->name);
     if (r < 0 || command->access != CHANGES)
         return r < 0 ? r : command->run(request, &node, err);
 

@@ -13,7 +13,7 @@
 struct request {
     struct operands operands;
     const char *node, *gpu;
-    const char *profile, *gpus, *driver, *uptime, *capture, *nvlinks, *first_minor;
+    const char *profile, *gpus, *driver, *uptime, *capture, *recording, *nvlinks, *first_minor;
     const char *memory, *name, *uid, *pid, *cgroup, *kind;
     const char *call, *count, *rate, *link, *text;
     bool charge_costs, graphics, dead, if_free, zero;

@@ -115,8 +115,8 @@ int command_run(const struct request *request, struct node *node, struct error *
     char **command = request->operands.command;
     if (!command || !command[0])
         return error_set(err, USAGE_ERROR, "give the command after --");
-    if (!request->node || request->profile || request->capture || request->gpus ||
-        request->driver || request->uptime || request->charge_costs)
+    if (!request->node || request->profile || request->capture || request->recording ||
+        request->gpus || request->driver || request->uptime || request->charge_costs)
         return run_on_new_node(request, node, err);
     int r = open_node(request, node, err);
     return r < 0 ? r : execute(node, command);
