@@ -132,6 +132,7 @@ json_t *layout_question(const struct layout *layout, const void *at)
     return question;
 }
 
+/* NOLINTBEGIN(misc-no-recursion): no deeper than the structures nest in the table */
 static void fill_members(const struct layout *layout, char *at, const json_t *answer,
                          json_t *handles)
 {
@@ -181,3 +182,4 @@ void layout_fill(const struct layout *layout, void *at, const json_t *answer, js
         memcpy(at, &integer, layout->size); /* little-endian */
     }
 }
+/* NOLINTEND(misc-no-recursion) */

@@ -88,6 +88,14 @@ def test_more_processes_than_first_fit_and_their_work_are_played(make_node, twin
     assert len(memory) == 40 and activity > 0
 
 
+def test_a_process_without_a_name_is_given_none(make_node, twin):
+    node = make_node("--gpus", 1)
+    node.sim("load", 50, "--pid", 4242421, "--name", "x")
+    stat = node.root / "proc/4242421/stat"
+    stat.write_text(stat.read_text().replace("(x)", "()"))
+    assert twin(node).report()["gpus"][0]["processes"][0]["name"] is None
+
+
 def test_a_recording_of_nvidias_own_library_still_plays(make_node):
     """Format 1, as tests/nvidia/test_recording.py made it. It is never rewritten."""
     played = make_node("--recording", REPOSITORY / "tests/fixtures/recordings/nvidia-550.jsonl")

@@ -70,6 +70,7 @@ static void rename_handle(const struct renaming *renaming, json_t *value)
                                      : phrase_format("probe %d %s", renaming->probe, name).text);
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): no deeper than NVML's structures nest */
 static void rename_all(const struct renaming *renaming, json_t *value)
 {
     json_t *part, *pid = json_object_get(value, "pid");

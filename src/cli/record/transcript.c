@@ -26,8 +26,9 @@ int alias_number(struct transcript *transcript, const char *kind, const char *re
 struct phrase alias_process_name(struct transcript *transcript, const char *real)
 {
     static const char *const public[] = {
-        "<unknown>",     "nvidia-persistenced", "nv-fabricmanager", "nv-hostengine", "nvidia-smi",
-        "nvidia-powerd", "nvidia-cuda-mps",     "nvidia-modprobe",  "gpukeel-probe", "Xorg",
+        "",           "<unknown>",     "nvidia-persistenced", "nv-fabricmanager", "nv-hostengine",
+        "nvidia-smi", "nvidia-powerd", "nvidia-cuda-mps",     "nvidia-modprobe",  "gpukeel-probe",
+        "Xorg",
     };
 
     FOR_EACH(name, public)

@@ -92,6 +92,8 @@ static void add_field_value(struct buffer *out, const nv_field *field)
         add_integer(out, &field->value, size, field->type == NV_TYPE_I32);
 }
 
+/* NOLINTBEGIN(misc-no-recursion): no deeper than the structures nest in shapes.c */
+
 /* Whether the question, or the answer, has any part in a structure. */
 static bool has_part(const struct nv_shape *shape, bool asks)
 {
@@ -116,7 +118,7 @@ static void add_list(struct buffer *out, const struct nv_shape *shape, const cha
 static void add_members(struct buffer *out, const struct nv_shape *shape, const char *at, bool asks)
 {
     buffer_add(out, "{");
-    for (const struct nv_member *member = shape->members; member->name; member++) {
+    for (const struct nv_member *member = shape->members; member && member->name; member++) {
         size_t count = member->length;
 
         if (member->shape.members ? !has_part(&member->shape, asks) : member->asks != asks)
@@ -168,6 +170,8 @@ static void add_value(struct buffer *out, const struct nv_shape *shape, const ch
         add_members(out, shape, at, asks);
     }
 }
+
+/* NOLINTEND(misc-no-recursion) */
 
 static unsigned read_length(const struct call *call)
 {
