@@ -1,0 +1,107 @@
+#include "judge/admission.h"
+
+#include "judge/rule.h"
+
+const char *const standing_names[STANDING_COUNT] = {
+    "sound", "unremembered", "silenced", "unread", "unproven", "released", "unusable", "failing",
+};
+
+/* Where no agent has ever run there is no store, and so nothing that could have been missed. */
+static bool lacks_memory(const struct node *node)
+{
+    return node->store_error[0] && !node->remembered_since_wall_ms;
+}
+
+/* A silence or a reset that only the store knows of could excuse any finding. But an agent whose
+ * store is broken is all the memory that there is, and must still protect the node. */
+static bool may_drain(const struct node *node)
+{
+    return !lacks_memory(node) || node->origin == ORIGIN_WATCHED;
+}
+
+static enum standing standing_of_driver(const struct node *node)
+{
+    switch (node->driver.state) {
+    case DRIVER_UP:
+        return STANDING_SOUND;
+    case DRIVER_RELEASED:
+        return STANDING_RELEASED;
+    case DRIVER_NOT_LOADED:
+    case DRIVER_MISMATCH:
+    case DRIVER_NO_DEVICES:
+        return STANDING_UNUSABLE;
+    default:
+        return node_is_live(node) ? STANDING_UNREAD : STANDING_SOUND;
+    }
+}
+
+/* A GPU that was given to a virtual machine or another driver only matters to a job that has it. */
+static enum standing standing_of_gpu(const struct gpu *gpu, bool wanted)
+{
+    const bool given_away = gpu->slot.driver[0] && !text_equal(gpu->slot.driver, "nvidia");
+
+    switch (gpu->state) {
+    case GPU_LOST:
+    case GPU_HUNG:
+        return STANDING_UNUSABLE;
+    case GPU_UNLISTED:
+    case GPU_PASSED_THROUGH:
+        return wanted || !given_away ? STANDING_UNUSABLE : STANDING_SOUND;
+    case GPU_RELEASED:
+        return STANDING_RELEASED;
+    case GPU_WAITING:
+    case GPU_HIDDEN:
+        return gpu->released ? STANDING_RELEASED : STANDING_UNREAD;
+    default:
+        return gpu->released ? STANDING_RELEASED : STANDING_SOUND;
+    }
+}
+
+static enum standing standing_of_finding(const struct node *node, const struct policy *policy,
+                                         const struct finding *finding)
+{
+    const bool fails = finding->severity == SEVERITY_FAIL;
+
+    if (fails && may_drain(node))
+        return STANDING_FAILING;
+    /* On a driver that is merely blocked, a job waits and then runs. */
+    if (text_equal(finding->rule, "driver-hung"))
+        return STANDING_UNUSABLE;
+    if (finding->blinds && node->driver.state == DRIVER_UP &&
+        rule_in_grace(&(struct judgement){node, policy}))
+        return STANDING_UNPROVEN;
+    if (fails || finding->blinds)
+        return STANDING_UNREAD;
+    return silence_hides_failure(finding->silenced) ? STANDING_SILENCED : STANDING_SOUND;
+}
+
+static bool reaches(const struct node *node, const struct finding *finding, const struct gpu *gpu)
+{
+    return !gpu || gpu_set_count(&finding->gpus) == 0 ||
+           gpu_set_has(&finding->gpus, node_position(node, gpu));
+}
+
+static void weigh(struct admission *gravest, struct admission other)
+{
+    if (other.standing > gravest->standing)
+        *gravest = other;
+}
+
+struct admission admission_decide(const struct node *node, const struct assessment *assessment,
+                                  const struct policy *policy, const struct gpu *gpu)
+{
+    struct admission admission = {lacks_memory(node) ? STANDING_UNREMEMBERED : STANDING_SOUND};
+
+    FOR_EACH_OF(finding, assessment->findings, assessment->finding_count)
+        if (reaches(node, finding, gpu))
+            weigh(&admission,
+                  (struct admission){standing_of_finding(node, policy, finding), .cause = finding});
+    weigh(&admission, (struct admission){standing_of_driver(node)});
+    FOR_EACH_OF(each, gpu ?: node->gpus, gpu ? 1 : node->gpu_count)
+        weigh(&admission, (struct admission){standing_of_gpu(each, gpu), .gpu = each});
+
+    admission.admits = admission.standing < STANDING_UNPROVEN;
+    admission.drains = admission.standing == STANDING_FAILING;
+    admission.resumes = admission.standing == STANDING_SOUND;
+    return admission;
+}

@@ -1,0 +1,38 @@
+/* admission.h - whether jobs may start, and whether the node is to leave or rejoin service.
+ * Slurm, Kubernetes, maintenance and the audit all ask here. */
+#pragma once
+
+#include "model/finding.h"
+#include "model/policy.h"
+
+/* Mildest first; the gravest that applies counts. */
+enum standing {
+    STANDING_SOUND,        /* shown to be fit for jobs, perhaps with warnings */
+    STANDING_UNREMEMBERED, /* judged without the node's incidents and silences */
+    STANDING_SILENCED,     /* it would fail but for a silence */
+    STANDING_UNREAD,       /* we cannot tell, and nothing says that a job would suffer */
+    STANDING_UNPROVEN,     /* something that jobs need has not come up since the boot */
+    STANDING_RELEASED,     /* under maintenance */
+    STANDING_UNUSABLE,     /* lost or hung, whatever has been silenced or resolved */
+    STANDING_FAILING,
+    STANDING_COUNT,
+};
+
+/* With neither `drains` nor `resumes`, the node stays as it is. */
+struct admission {
+    enum standing standing;
+    bool admits;  /* a job may start */
+    bool drains;  /* take the node out of service */
+    bool resumes; /* put it back, or accept it */
+
+    /* What decided it, borrowed from the arguments. Each may be NULL. */
+    const struct finding *cause;
+    const struct gpu *gpu;
+};
+
+/* For a job on `gpu`, which faults of the whole node also reach; or for all GPUs if it is NULL.
+ * The assessment is the finished one, with incidents and silences applied. */
+struct admission admission_decide(const struct node *node, const struct assessment *assessment,
+                                  const struct policy *policy, const struct gpu *gpu);
+
+extern const char *const standing_names[STANDING_COUNT];
