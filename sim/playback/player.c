@@ -122,6 +122,8 @@ static int add_call(struct player *player, json_t *call, struct error *err)
         (void)json_array_remove(arguments, 1);
     if (is_named(id, "nvmlEventSetWait"))
         (void)json_array_clear(arguments);
+    if (is_named(id, "nvmlEventSetWait") && json_object_get(call, "gpu"))
+        json_push(arguments, json_text(phrase_format("<%s>", json_get_text(call, "gpu")).text));
 
     if (id == CALL_DeviceGetFieldValues || id == CALL_GpmMetricsGet)
         file_batch(player, id, call);
@@ -319,17 +321,24 @@ static struct outcome play_batch(const struct call *call, const char *gpu,
     return worst;
 }
 
-/* Each event is told once. */
+/* A set is told each event of its GPUs once. Of other waits, only one that never returned was
+ * recorded with its GPU. */
 static struct outcome play_event(const struct call *call)
 {
-    const json_t *event = json_array_get(call->player->events, call->player->next_event);
+    struct event_set *set = call->arguments[0].pointer;
+    const json_t *event;
 
-    if (event && json_get_integer(event, "at_ms") <= call->now_ms) {
-        call->player->next_event++;
-        return play(call, event);
+    while ((event = json_array_get(call->player->events, set->next_event)) &&
+           json_get_integer(event, "at_ms") <= call->now_ms) {
+        set->next_event++;
+        if (strstr(set->gpus,
+                   phrase_format("<%s>", json_get_text(first_answer(event), "handle")).text))
+            return play(call, event);
     }
-    const json_t *recorded = find_call(call, call->id, json_array(), NULL);
-    return recorded ? outcome_of(recorded) : (struct outcome){NVML_ERROR_TIMEOUT};
+    const json_t *last = find_call(call, call->id, json_pack("[s]", set->gpus), NULL);
+    if (!last || json_get_integer(last, "at_ms") > call->now_ms)
+        last = find_call(call, call->id, json_array(), NULL);
+    return last ? outcome_of(last) : (struct outcome){NVML_ERROR_TIMEOUT};
 }
 
 static bool is_refused(const struct call *call, int index)
@@ -369,13 +378,24 @@ static struct outcome play_without_refused(const struct call *call)
     return outcome;
 }
 
-/* A sample is the name of what it was taken from. */
-static void tend_sample(const struct call *call, struct outcome outcome)
+static void register_gpu(struct event_set *set, const char *gpu)
+{
+    const size_t used = strlen(set->gpus);
+
+    text_format(set->gpus + used, sizeof(set->gpus) - used, "<%s>", gpu);
+}
+
+/* Event sets, and samples, each of which is the name of what it was taken from. */
+static void tend_objects(const struct call *call, struct outcome outcome)
 {
     const union argument *arguments = call->arguments;
 
-    if (call->id == CALL_GpmSampleFree)
+    if (call->id == CALL_GpmSampleFree || call->id == CALL_EventSetFree)
         free(arguments[0].pointer);
+    else if (call->id == CALL_EventSetCreate && went_well(outcome))
+        *(struct event_set **)arguments[0].pointer = NEW(struct event_set);
+    else if (call->id == CALL_DeviceRegisterEvents && went_well(outcome))
+        register_gpu(arguments[2].pointer, arguments[0].pointer);
     else if (call->id == CALL_GpmSampleAlloc && went_well(outcome))
         *(struct phrase **)arguments[0].pointer = NEW(struct phrase);
     else if (call->id == CALL_GpmSampleGet)
@@ -412,8 +432,6 @@ struct outcome player_call(struct player *player, enum function_id function,
                                  : json_array_get(find_or_note(&call, live_arguments(&call)), 0);
     const struct outcome outcome =
         recorded || !gives_back ? play(&call, recorded) : (struct outcome){NVML_SUCCESS};
-    tend_sample(&call, outcome);
-    if (function == CALL_EventSetCreate && went_well(outcome))
-        *(struct player **)arguments[0].pointer = player;
+    tend_objects(&call, outcome);
     return outcome;
 }

@@ -19,8 +19,12 @@ struct player {
     json_t *unrecorded; /* the questions that had no answer, as keys */
     json_t *gpus;       /* their addresses in order, from the caller */
     json_t *refused;    /* likewise, as keys, those whose device files it could not open */
-    size_t next_event;
     bool lacks[CALL_COUNT];
+};
+
+struct event_set {
+    char gpus[4096]; /* the name of each, as <NAME> */
+    size_t next_event;
 };
 
 struct outcome {

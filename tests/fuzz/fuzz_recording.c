@@ -35,7 +35,7 @@ static void ask(struct player *player, enum function_id function, char *gpu, int
     for (int i = 0; i < MAX_PARAMETERS; i++) {
         const size_t size = parameters[i].layout ? parameters[i].layout->size : 0;
         const size_t sizes[] = {
-            [IS_ANY] = sizeof(struct phrase),
+            [IS_ANY] = sizeof(struct event_set),
             [IS_OUT] = size,
             [IS_TEXT] = TEXT_ROOM,
             [IS_LENGTH] = sizeof(unsigned),
@@ -55,7 +55,10 @@ static void ask(struct player *player, enum function_id function, char *gpu, int
         arguments[1].word = 1;
     if (function == CALL_GpmMetricsGet)
         *(nvmlGpmMetricsGet_t *)buffers[0] = (nvmlGpmMetricsGet_t){1, 1, NULL, (void *)gpu};
-    if (function != CALL_GpmSampleAlloc && function != CALL_GpmSampleFree)
+    if (function == CALL_EventSetWait_v2)
+        TEXT_FORMAT(((struct event_set *)buffers[0])->gpus, "<%s>", gpu);
+    if (function != CALL_GpmSampleAlloc && function != CALL_GpmSampleFree &&
+        function != CALL_EventSetCreate && function != CALL_EventSetFree)
         (void)player_call(player, function, arguments, now_ms);
     FOR_EACH(buffer, buffers)
         free(*buffer);

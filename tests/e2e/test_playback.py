@@ -169,13 +169,15 @@ def test_what_changed_while_recording_changes_again_and_an_event_is_told_once(ma
     node = make_node("--gpus", 2)
     command = [node.bin / "gpukeel", "selftest", "--duration", "4s", "--record", path]
     with subprocess.Popen(command, env=node.env, stdout=subprocess.DEVNULL):
-        wait_for(lambda: node.calls("nvmlEventSetWait_v2") >= 3, "samples")
+        wait_for(lambda: node.calls("nvmlDeviceGetUtilizationRates", gpu=1) >= 3, "samples")
         node.sim("fault", "hot", "80", "--gpu", "1")
         node.sim("fault", "xid", "13", "--gpu", "1", "--no-log")
     agent = make_node("--recording", path).start()
     heat = agent.report()["gpus"][1]["readings"]["temperature_celsius"]
     agent.wait_report(lambda report: report["gpus"][1]["readings"]["temperature_celsius"] == 80)
-    events = agent.wait_report(lambda report: report["events"][-1]["kind"] == "xid")["events"]
+    report = agent.wait_report(lambda report: report["events"][-1]["kind"] == "xid")
+    events = report["events"]
+    assert events[-1]["pci"] == report["gpus"][1]["pci"]
     assert heat < 80 and (events[-1]["code"], events[-1]["count"]) == (13, 1)
 
 
