@@ -1,6 +1,7 @@
 """What the measurements share. They drive the programs with the end-to-end tests' harness."""
 
 import contextlib
+import re
 import subprocess
 import time
 from dataclasses import dataclass
@@ -56,6 +57,17 @@ def family(pid: int) -> list[int]:
 def cpu_seconds(pids: list[int]) -> float:
     """User and system time of all their threads, on the clocks that clock_getcpuclockid gives."""
     return sum(time.clock_gettime(~pid << 3 | 2) for pid in pids)
+
+
+def pss_megabytes(pids: list[int], left_out: str) -> float:
+    """Less the mappings that match `left_out`, which stand for what is not ours."""
+    kibibytes = 0
+    for pid in pids:
+        smaps = Path(f"/proc/{pid}/smaps").read_text()
+        for mapping, pss in re.findall(r"^(\w+-\w+ .*)\n(?:.*\n)*?Pss: +(\d+)", smaps, re.M):
+            if not re.search(left_out, mapping):
+                kibibytes += int(pss)
+    return kibibytes * 1024 / 1e6
 
 
 def percentile(values: list[float], percent: int) -> float:

@@ -4,7 +4,6 @@ import contextlib
 import fcntl
 import os
 import pty
-import re
 import struct
 import termios
 import threading
@@ -14,7 +13,7 @@ from pathlib import Path
 
 from harness import BUILD, Agent, Node, neighbour, wait_for
 
-from bench import Bench, Figure, cpu_seconds, family
+from bench import Bench, Figure, cpu_seconds, family, pss_megabytes
 
 WARM_UP_SECONDS = 5
 SECONDS = 60  # the slowest regular readings come once a minute
@@ -42,17 +41,6 @@ def start_nvtop(bench: Bench, node: Node) -> int:
     pid = start_on_terminal(bench, node, neighbour("nvtop"), "-d10")
     wait_for(lambda: node.calls("nvmlDeviceGetUtilizationRates") >= 8, "nvtop to read the GPUs")
     return pid
-
-
-def pss_megabytes(pids: list[int]) -> float:
-    """Less the simulator's library and state, which stand for NVML's own."""
-    kibibytes = 0
-    for pid in pids:
-        smaps = Path(f"/proc/{pid}/smaps").read_text()
-        for mapping, pss in re.findall(r"^(\w+-\w+ .*)\n(?:.*\n)*?Pss: +(\d+)", smaps, re.M):
-            if not re.search("libnvidia-ml|simulator.state", mapping):
-                kibibytes += int(pss)
-    return kibibytes * 1024 / 1e6
 
 
 def nvml_seconds(agent: Agent) -> float:
@@ -88,7 +76,7 @@ def measure(bench: Bench) -> Iterator[Figure]:
     scrape_ms = (cpu_seconds(programs[0]) - before) * 1e3 / SCRAPES
 
     charged.stop()  # it would share the programs' pages, and so halve their PSS
-    memory = [pss_megabytes(pids) for pids in programs]
+    memory = [pss_megabytes(pids, "libnvidia-ml|simulator.state") for pids in programs]
     share = 100 * (spent - spent_before) / (ended - began)
 
     yield Figure(
@@ -101,7 +89,7 @@ def measure(bench: Bench) -> Iterator[Figure]:
     )
     yield Figure("CPU for one scrape", f"{scrape_ms:.2f} ms", f"{len(text) / 1e3:.0f} kB of text")
     yield Figure(
-        "PSS of all processes",
+        "PSS of all processes, without any NVML",
         f"{memory[0]:.1f} MB",
         f"nvtop {memory[1]:.1f} MB, bare loop {memory[2]:.1f} MB",
         "at most 8 MB",

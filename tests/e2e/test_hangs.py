@@ -1,5 +1,7 @@
 """The driver hangs, crashes or is not there, and gpukeel says which."""
 
+import os
+import signal
 import subprocess
 
 import pytest
@@ -173,3 +175,25 @@ def test_no_child_outlives_the_launcher(node, agent, how, hung):
     assert len(children) == 2
     assert getattr(agent, how)() in (0, None)
     wait_for(lambda: not any(map(is_alive, children)), "the children to go")
+
+
+def test_gpus_that_are_only_slow_to_open_come_up(make_node):
+    node = make_node("--charge-costs", "--gpus", 3)
+    node.configure("call-timeout = 300ms")
+    node.sim("fault", "persistenced", "stopped")
+    node.start(wait=False).wait_report(lambda r: states(r) == ["answering"] * 3)
+
+
+def test_a_probe_that_stalls_between_calls_is_replaced(node):
+    node.configure("call-timeout = 1s", base="[agent]\n")
+    agent = node.start()
+    (probe,) = agent.children("gpukeel-probe")
+    os.kill(probe, signal.SIGSTOP)
+    try:
+        node.sim("load", 70, "--gpu", 2)
+        agent.wait_metrics(lambda m: m.value("probe_starts_total") == 2)
+        agent.wait_metrics(lambda m: m.value("gpu_utilization_ratio", gpu=2) == 0.7)
+    finally:
+        os.kill(probe, signal.SIGCONT)
+    agent.wait_report(lambda r: states(r) == ["answering"] * 8)
+    wait_for(lambda: not is_alive(probe), "the stalled probe to exit")

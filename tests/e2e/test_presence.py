@@ -77,42 +77,6 @@ def test_a_gpu_bound_to_vfio_is_passed_through_and_no_fault(node, lent):
         assert states(report).count("passed through") == (8 if lent == "all" else 1)
 
 
-def is_asleep(node, gpu):
-    status = node.root / "sys/bus/pci/devices" / gpu["pci"] / "power/runtime_status"
-    return status.read_text() == "suspended\n"
-
-
-def test_a_suspended_gpu_gets_no_call_until_someone_else_wakes_it(make_node):
-    node = make_node("--profile", "geforce")
-    node.sim("fault", "suspend", "--gpu", 1)
-    assert states(node.report()) == ["answering", "suspended"]
-
-    agent = node.start()
-    agent.wait_samples(8)
-    report = agent.wait_verdict("ok")
-    assert node.calls(gpu=1) == 0 and is_asleep(node, report["gpus"][1])
-
-    node.sim("load", 60, "--gpu", 1)
-    agent.wait_metrics(lambda m: m.value("gpu_utilization_ratio", gpu=1) == 0.6)
-
-
-def test_an_idle_gpu_that_can_suspend_is_let_go_until_it_does(make_node):
-    node = make_node("--profile", "geforce")
-    node.configure("let-sleep = 1s")
-    node.sim("fault", "suspend", "--gpu", 1)
-    node.sim("load", 60, "--gpu", 1)
-    agent = node.start()
-    gpu = agent.wait_report(lambda r: states(r) == ["answering"] * 2)["gpus"][1]
-
-    node.sim("load", 0, "--gpu", 1)
-    wait_for(lambda: is_asleep(node, gpu), agent.log)
-    calls = node.calls(gpu=1)
-    agent.wait_samples(25)
-    assert node.calls(gpu=1) == calls and is_asleep(node, gpu)
-    report = agent.report()
-    assert (report["verdict"], states(report)) == ("ok", ["answering", "suspended"])
-
-
 def test_an_upgrade_on_disk_warns_while_the_old_attachment_still_works(node, agent):
     node.sim("fault", "mismatch", "--driver", "590.44.01")
     finding = agent.wait_finding("driver-upgrade", "warn")

@@ -10,7 +10,7 @@ MIB = 1 << 20
 # NVML's codes for "not supported", "no such function", "no ECC on this vGPU", "wrong structure
 # version" and "deprecated"; and for "no permission".
 ABSENCES = {3, 13, 22, 25, 26}
-DENIED = 4
+DENIALS = (4, 17)
 
 
 def first_gpu(node):
@@ -29,7 +29,7 @@ def test_only_absence_leaves_the_verdict_alone(make_node, code):
     if code in ABSENCES:
         assert spoiled["absent"]["ecc_uncorrected_errors_total"] == UNSUPPORTED
         assert report["verdict"] == "ok"
-    elif code == DENIED:
+    elif code in DENIALS:
         assert any("root" in entry["why"] and entry["gpus"] == [1] for entry in report["unchecked"])
     else:
         assert report["verdict"] != "ok"
@@ -245,3 +245,23 @@ def test_utilisation_that_a_killed_job_left_behind_proves_nothing(make_node, pro
 
     node.sim("load", 100, "--gpu", 2)
     agent.wait_verdict("ok")
+
+
+def test_driver_545_mislabels_the_memory_temperature_and_is_read_all_the_same(make_node):
+    node = make_node("--driver", "545.23.08")
+    node.sim("fault", "hot-memory", 81)
+    assert first_gpu(node)["readings"]["memory_temperature_celsius"] == 81
+
+
+@pytest.mark.parametrize("profile, why", [("a100-mig", UNSUPPORTED), ("l40s", None)])
+def test_a_compute_mode_that_wants_a_mig_handle_is_unsupported(make_node, profile, why):
+    node = make_node("--profile", profile)
+    node.sim("fault", "error", 2, "--gpu", 0, "--call", "GetComputeMode")
+    assert (first_gpu(node)["absent"]["compute_mode"] == UNSUPPORTED) == bool(why)
+
+
+def test_a_mig_mode_that_stays_pending_says_why(make_node):
+    node = make_node("--profile", "a100-mig")
+    node.sim("load", 50, "--gpu", 0)
+    done = node.cli("config", "set", "--gpus", 0, "--mig", "off", "--force")
+    assert done.returncode == 1 and "NVML_ERROR_IN_USE" in done.stdout, done.stdout + done.stderr

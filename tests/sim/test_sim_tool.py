@@ -1,12 +1,9 @@
 """The command line, and nodes made from saved nvidia-smi output."""
 
-from pathlib import Path
 from xml.etree import ElementTree
 
+import public
 import pytest
-
-SHARED = Path(__file__).parents[3] / "shared"
-CAPTURES = sorted(SHARED.glob("data/captures/smi-xml/*.xml"))
 
 CAPTURE = """<?xml version="1.0" ?>
 <nvidia_smi_log><driver_version>570.1.02</driver_version>
@@ -55,7 +52,7 @@ def test_capture_gives_its_values_gaps_and_errors(simulate, tmp_path):
     assert {question: nvml(question) for question in expected} == expected
 
 
-@pytest.mark.parametrize("path", CAPTURES, ids=[path.stem for path in CAPTURES])
+@pytest.mark.parametrize("path", public.captures("smi-xml/*.xml"))
 def test_real_capture_reads_back(simulate, path):
     questions = {
         "temperature/gpu_temp": "GetTemperature(g, 0)",

@@ -4,6 +4,7 @@
 #include "source/nvml/decode.h"
 #include "source/nvml/poll.h"
 #include "source/nvml/query.h"
+#include "source/nvml/trim.h"
 
 #define XID_GSP_TIMEOUT 119
 #define XID_GSP_ERROR 120
@@ -229,7 +230,8 @@ void nv_session_cycle(struct nv_session *session, int64_t cycle_ms)
         if (device->attached && !device->avoided)
             nv_poll(device, &session->schedule);
     }
-    library->settled = true;
+    if (!TAKE_AS(library->settled, true) && session->options.interval_ms > 0)
+        nv_library_trim(library);
 }
 
 int64_t nv_session_second_sample_ms(const struct nv_session *session)

@@ -9,8 +9,8 @@
 /* Under MIG the newest drivers want an instance's handle for the compute mode, not the GPU's. */
 static nv_return result_of_compute_mode(const struct nv_device *device, nv_return result)
 {
-    return reading_clear(device->readings[SIGNAL_MIG_ENABLED]) ? result
-                                                               : nv_result_of_selection(result);
+    return reading_set(device->readings[SIGNAL_MIG_ENABLED]) ? nv_result_of_selection(result)
+                                                             : result;
 }
 
 /* Before driver 590 there is no overwriting, so the unwanted profiles are cleared first. */

@@ -109,6 +109,7 @@ int probe_on_frame(void *context, const struct frame *frame)
     struct probe *probe = context;
     struct node *node = probe->owner->node;
 
+    probe->silent_ms = 0;
     if (probe->phase != PHASE_READING)
         return 0;
     node->now = clock_now();

@@ -6,6 +6,7 @@
 
 /* How long the other GPUs get to answer before a hang is put down to the driver as a whole. */
 #define SECOND_OPINION_MS (3 * SECOND_MS)
+#define STALL_LEAST_MS (5 * SECOND_MS)
 
 struct gpu *probe_stuck_gpu(const struct probes *probes, const struct probe *probe)
 {
@@ -49,17 +50,39 @@ static bool overdue(const struct probes *probes, const struct probe_call *call)
            (slow ? config->init_timeout_ms : config->call_timeout_ms);
 }
 
+/* Stopped or starved outside the driver. A time in which we did not run either does not count. */
+static bool has_stalled(const struct probes *probes, struct probe *probe)
+{
+    const int64_t now_ms = probes->node->now.steady_ms;
+
+    probe->silent_ms += MIN(now_ms - probe->checked_ms, SECOND_MS);
+    probe->checked_ms = now_ms;
+    return probe->silent_ms >
+           probe->plan.interval_ms + MAX(probes->config->call_timeout_ms, STALL_LEAST_MS);
+}
+
+static void give_up_on(struct probes *probes, struct probe *probe, struct probe_call call)
+{
+    probe->stuck_in = call;
+    probe->stuck_ms = probes->node->now.steady_ms;
+    probe_end(probe, PHASE_STUCK);
+}
+
 void probe_check_deadline(struct probes *probes, struct probe *probe)
 {
     struct driver *driver = &probes->node->driver;
     struct probe_call call;
 
-    if (!probe_link_call(&probe->link, &call))
+    if (!probe_link_call(&probe->link, &call)) {
+        if (has_stalled(probes, probe))
+            give_up_on(probes, probe,
+                       (struct probe_call){{"gpukeel-probe", .since_ms = probe->checked_ms},
+                                           {.nvml_index = -1}});
         return;
+    }
+    probe->silent_ms = 0;
     if (overdue(probes, &call)) {
-        probe->stuck_in = call;
-        probe->stuck_ms = probes->node->now.steady_ms;
-        probe_end(probe, PHASE_STUCK);
+        give_up_on(probes, probe, call);
         return;
     }
 

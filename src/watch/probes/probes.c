@@ -32,8 +32,10 @@ void probes_back_off(struct probes *probes)
 
 void probes_retry_now(struct probes *probes)
 {
-    if (TAKE_AS(probes->backoff_ms, 0) > PROBE_RETRY_MS)
-        probes->start_after_ms = probes->node->now.steady_ms;
+    if (probes->backoff_ms <= PROBE_RETRY_MS)
+        return;
+    probes->backoff_ms = 0;
+    probes->start_after_ms = probes->node->now.steady_ms;
 }
 
 void probe_end(struct probe *probe, enum phase phase)

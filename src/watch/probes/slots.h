@@ -23,6 +23,7 @@ struct probe {
     struct probe_plan plan;
     struct cycle cycle;
     bool has_cycled;
+    int64_t silent_ms, checked_ms; /* how long we have seen it neither speak nor call the driver */
     struct probe_call stuck_in;
     int64_t stuck_ms; /* when that was noticed */
 
