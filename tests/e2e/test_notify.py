@@ -121,6 +121,7 @@ def test_ten_restarts_after_a_recovery_run_no_hook_again(node, spool):
     agent = start(node, f"command = echo $GPUKEEL_EVENT $GPUKEEL_GPU $GPUKEEL_ACTION >>{spool}")
     node.sim("fault", "ecc-uncorrected", "--gpu", 2)
     wait_for(spool.read_text, agent.log)
+    agent.wait_metrics(lambda metrics: metrics.value("gpu_ecc_uncorrected_errors_total", gpu=2))
     node.sim("reset", "--gpu", 2)
     wait_for(lambda: "cleared" in spool.read_text(), agent.log)
     wait_idle(agent)
