@@ -16,7 +16,7 @@
 
 /* Point `item` at each of the first `count` elements of `array`, or at all of a fixed array. */
 #define FOR_EACH_OF(item, array, count) \
-    for (__typeof__((array) + 0) item = (array); item && item != (array) + (count); item++)
+    for (__typeof__(*(array)) *item = (array); item && item != (array) + (count); item++)
 #define FOR_EACH(item, array) FOR_EACH_OF(item, array, ARRAY_LEN(array))
 
 /* Release a variable when it goes out of scope. TAKE hands it to a new owner instead. */
