@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.18)
-project(gpukeel VERSION 0.1.0 LANGUAGES C)
+project(gpukeel VERSION 0.2.0 LANGUAGES C)
 
 option(GPUKEEL_WERROR "Treat warnings as errors" OFF)
 option(GPUKEEL_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)

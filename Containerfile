@@ -1,23 +1,21 @@
+# make packages
 # podman build -t gpukeel .
 # podman build -t gpukeel:dcgm-exporter --target dcgm-exporter --build-arg DCGM_EXPORTER=4.8.2 .
 #
-# The image holds nothing of NVIDIA's: the agent loads the NVML of the node's own driver.
-ARG BASE=debian:12-slim
+# The image holds nothing of NVIDIA's: the agent loads the NVML of the node's own driver. That may
+# be built for a new glibc, so the base is the newest Debian, and never one with musl.
+ARG BASE=debian:13-slim
 
-FROM ${BASE} AS build
-RUN apt-get update && apt-get install -y --no-install-recommends make
-WORKDIR /source
-COPY . .
-RUN make install PREFIX=/usr/local DESTDIR=/staged
-RUN scripts/list-library-packages /staged/usr/local/bin/* /staged/usr/local/libexec/gpukeel/* >/packages
+FROM ${BASE} AS unpacked
+COPY build/packages/*.tar.gz /tmp/
+RUN mkdir /unpacked && tar -xf /tmp/gpukeel-*-"$(uname -m)".tar.gz -C /unpacked --strip-components=1
 
 FROM ${BASE} AS runtime
-COPY --from=build /packages /tmp/packages
 RUN apt-get update \
-    && xargs apt-get install -y --no-install-recommends ca-certificates </tmp/packages \
-    && rm -rf /var/lib/apt/lists/* /tmp/packages \
+    && apt-get install -y --no-install-recommends ca-certificates libcurl4t64 passwd \
+    && rm -rf /var/lib/apt/lists/* \
     && useradd --system --uid 479 --no-create-home --shell /usr/sbin/nologin gpukeel
-COPY --from=build /staged/usr/local /usr/local
+COPY --from=unpacked /unpacked /usr/local
 ENTRYPOINT ["gpukeeld"]
 
 # For the `image` of dcgm-exporter's own chart, or of the GPU Operator. NVIDIA's container toolkit

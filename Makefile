@@ -5,6 +5,7 @@ BUILD ?= build
 OPTIONS ?=
 TESTS ?= tests
 PREFIX ?= /usr/local
+ARCHES ?= x86_64 aarch64
 JOBS ?= $(shell nproc)
 FUZZ_SECONDS ?= 2
 MAKEFLAGS += --no-print-directory
@@ -13,7 +14,7 @@ MAKEFLAGS += --no-print-directory
 WORKERS ?= $(shell echo $$(($(JOBS) < 4 ? 3 * $(JOBS) : 12)))
 PYTHON = /usr/bin/python3
 # pytest reads its `pythonpath` only from version 7, and Debian 11 and Ubuntu 22.04 have 6.
-PYTEST = GPUKEEL_BUILD=$(BUILD) PYTHONPATH=$(CURDIR)/tests:$(CURDIR)/tests/e2e \
+PYTEST = GPUKEEL_BUILD=$(BUILD) PYTHONPATH=$(CURDIR)/tests:$(CURDIR)/tests/e2e:$(CURDIR)/tests/nvidia \
     $(PYTHON) -m pytest -n $(WORKERS)
 NINJA = cmake --build $(BUILD) -j $(JOBS)
 METRIC_NAMES = tests/fixtures/metric-names.txt
@@ -41,14 +42,14 @@ uninstall: ## remove what `make install` installed, except the config file
 	@cd $(DESTDIR)$(PREFIX) && find lib/gpukeel libexec/gpukeel share/gpukeel share/doc/gpukeel \
 	    -type d -empty -delete
 
-packages: all ## make a .deb, an .rpm and a tarball in build/packages
+packages: ## make a .deb, an .rpm and a tarball for each of ARCHES in build/packages (needs micromamba)
 	@scripts/install-packages package
-	@$(NINJA) --target man-pages
-	@cd $(BUILD) && rm -rf packages && cpack && rm -r packages/_CPack_Packages
+	@rm -rf $(BUILD)/packages
+	@for arch in $(ARCHES); do scripts/make-packages $$arch $(BUILD) $(OPTIONS) || exit; done
 
 unit: all ## run the unit tests
 	@$(NINJA) --target unit-tests
-	@ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure --no-tests=error
+	@cd $(BUILD) && ctest -j $(JOBS) --output-on-failure --no-tests=error
 
 test: unit ## run the unit and end-to-end tests
 	@scripts/install-packages test
@@ -74,15 +75,18 @@ test-nvidia: all ## check against NVIDIA's library, headers and clients (needs m
 	@scripts/install-packages test
 	@scripts/unpack-nvidia
 	@$(NINJA) --target stand-in
-	@scripts/install-conda
+	@scripts/install-conda clients nvml-12.2 nvml-12.8 nvml-12.9 nvml-13.2
 	@GPUKEEL_CLIENTS=.tools/clients/bin \
 	    GPUKEEL_NVML_HEADERS=$$(find $(CURDIR)/.tools/nvml-* -type f -name nvml.h -printf %h:) \
 	    $(PYTEST) --require-tools $(if $(filter tests,$(TESTS)),tests/nvidia tests/nvml tests/sim,$(TESTS))
 
-test-packages: packages ## install the packages in a fresh Debian root (needs root)
-	@scripts/install-packages test
-	@scripts/install-packages test-packages
-	@$(PYTEST) -n 0 --require-tools tests/packages
+test-packages: $(BUILD)/build.ninja packages ## install the packages on other systems: briefly, or with PACKAGES_SIZE=full (needs root)
+	@for list in test test-packages; do scripts/install-packages $$list || exit; done
+	@scripts/install-conda oldest-gcc oldest-libraries oldest-curl
+	@scripts/unpack-nvidia
+	@$(NINJA) --target stand-in
+	@unshare --mount env $(PYTEST) -n 3 --dist loadfile -rfEP --require-tools \
+	    $(if $(filter tests,$(TESTS)),tests/packages,$(TESTS))
 
 test-arm64: ## cross-build for arm64, and run the unit tests under qemu (needs root)
 	@scripts/install-packages test-arm64
@@ -143,10 +147,10 @@ bench: all ## measure speed and memory: everything, or the names in MEASURE
 	@scripts/unpack-packages bench-unpacked
 	@scripts/unpack-nvidia
 	@$(NINJA) --target bench-programs stand-in
-	@GPUKEEL_BUILD=$(BUILD) PYTHONPATH=tests/e2e $(PYTHON) bench/run.py $(MEASURE)
+	@GPUKEEL_BUILD=$(BUILD) PYTHONPATH=tests/e2e:tests/nvidia $(PYTHON) bench/run.py $(MEASURE)
 
 clean: ## remove the build directories
-	rm -rf $(BUILD) $(BUILD)-sanitized $(BUILD)-fuzz $(BUILD)-arm64
+	rm -rf $(BUILD) $(BUILD)-sanitized $(BUILD)-fuzz $(BUILD)-arm64 $(BUILD)-oldest $(ARCHES:%=$(BUILD)-%)
 
 help:
 	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile | expand -t 16

@@ -1,17 +1,10 @@
 # What `make install` and the packages hold. The programs find each other by relative paths, so an
 # installed tree can be moved.
-set(private_libraries lib/gpukeel)
 get_property(helper_programs GLOBAL PROPERTY helper_programs)
 
 install(TARGETS gpukeel gpukeeld gpukeel-sim DESTINATION bin)
 install(TARGETS ${helper_programs} DESTINATION libexec/gpukeel)
-install(TARGETS sim-nvml DESTINATION ${private_libraries})
-
-# Only the tarball has this folder. It must not be the one that holds the simulator's NVML.
-set_target_properties(gpukeel gpukeeld gpukeel-sim libgpukeel PROPERTIES
-  INSTALL_RPATH $ORIGIN/../${private_libraries}/bundled)
-set_target_properties(${helper_programs} PROPERTIES
-  INSTALL_RPATH $ORIGIN/../../${private_libraries}/bundled)
+install(TARGETS sim-nvml sim-playback DESTINATION lib/gpukeel)
 
 install(FILES systemd/gpukeeld.service systemd/gpukeel-targets.service DESTINATION lib/systemd/system)
 install(FILES systemd/sysusers.conf DESTINATION lib/sysusers.d RENAME gpukeel.conf)
@@ -24,10 +17,7 @@ install(FILES completion/_gpukeel DESTINATION share/zsh/site-functions)
 install(DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/ DESTINATION share/gpukeel USE_SOURCE_PERMISSIONS
   REGEX "/deploy/(CMakeLists.txt|completion|man|packages|systemd)$" EXCLUDE)
 install(DIRECTORY ../docs ../examples DESTINATION share/doc/gpukeel)
-install(FILES ../README.md DESTINATION share/doc/gpukeel)
-# dygraphs is embedded in the agent, so its terms travel with it.
-install(FILES /usr/share/doc/libjs-dygraphs/copyright DESTINATION share/doc/gpukeel
-  RENAME dygraphs.copyright OPTIONAL)
+install(FILES ../README.md ../CHANGELOG.md DESTINATION share/doc/gpukeel)
 
 install(CODE "set(example ${CMAKE_CURRENT_SOURCE_DIR}/gpukeel.conf)")
 install(CODE [[
@@ -46,7 +36,8 @@ function(man_page name section source)
   add_custom_command(OUTPUT ${page} COMMAND man/fill man/${name}.${section}.scd ${page} ${command}
     DEPENDS man/fill man/${name}.${section}.scd ${source}
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR} VERBATIM)
-  target_sources(man-pages PRIVATE ${page})
+  add_custom_target(man-${name} DEPENDS ${page})
+  add_dependencies(man-pages man-${name})
   install(FILES ${page} DESTINATION share/man/man${section} OPTIONAL)
 endfunction()
 
@@ -60,4 +51,9 @@ else()
   message(WARNING "There will be no man pages: they need scdoc, and the programs to run here.")
 endif()
 
-include(packages/packages.cmake)
+if(GPUKEEL_BUNDLED)
+  include(packages/packages.cmake)
+else() # dygraphs is embedded in the agent, so its terms travel with it
+  install(FILES /usr/share/doc/libjs-dygraphs/copyright DESTINATION share/doc/gpukeel/bundled
+    RENAME dygraphs.copyright OPTIONAL)
+endif()

@@ -1,10 +1,18 @@
-# The .deb, the .rpm and the tarball. Build each on the oldest distribution that is to run it.
+# The .deb, the .rpm and the tarball, of a build with portable.cmake.
 set(here ${CMAKE_CURRENT_LIST_DIR})
 set(GPUKEEL_PACKAGER "gpukeel maintainers <maintainers@gpukeel.test>" CACHE STRING "Who the packages say built them")
 
+add_library(missing STATIC ${here}/missing.c)
+set_property(TARGET PkgConfig::expat PkgConfig::jansson PkgConfig::libevent_core
+  APPEND PROPERTY INTERFACE_LINK_LIBRARIES missing)
+foreach(shared libgpukeel sim-playback)
+  target_link_options(${shared} PRIVATE LINKER:-z,defs,--wrap=stdin,--defsym=__wrap_stdin=unused_stdin)
+endforeach()
+install(DIRECTORY ${GPUKEEL_BUNDLED}/bundled DESTINATION share/doc/gpukeel)
+
 set(CPACK_GENERATOR DEB RPM TGZ)
 set(CPACK_PACKAGE_DIRECTORY ${CMAKE_BINARY_DIR}/packages)
-set(CPACK_PACKAGE_FILE_NAME gpukeel-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
+set(CPACK_PACKAGE_FILE_NAME gpukeel-${PROJECT_VERSION}-linux-${GPUKEEL_ARCH})
 set(CPACK_PACKAGE_CONTACT ${GPUKEEL_PACKAGER})
 set(CPACK_PACKAGE_VENDOR gpukeel)
 set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "health agent and settings keeper for NVIDIA GPU nodes")
@@ -15,19 +23,22 @@ set(CPACK_STRIP_FILES ON)
 set(CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS
   OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
 set(CPACK_PRE_BUILD_SCRIPTS ${here}/finish.cmake)
-set(CPACK_OBJDUMP_EXECUTABLE ${CMAKE_OBJDUMP})
 set(CPACK_VERBATIM_VARIABLES ON)
 
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION admin)
-set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+string(REPLACE x86_64 amd64 CPACK_DEBIAN_PACKAGE_ARCHITECTURE ${GPUKEEL_ARCH})
+string(REPLACE aarch64 arm64 CPACK_DEBIAN_PACKAGE_ARCHITECTURE ${CPACK_DEBIAN_PACKAGE_ARCHITECTURE})
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=")
-set(CPACK_DEBIAN_PACKAGE_DEPENDS "init-system-helpers (>= 1.54), systemd | passwd")
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "libc6 (>= 2.28), libcurl4, systemd | passwd")
 set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
 file(GLOB CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA ${here}/deb/*)
 
 set(CPACK_RPM_FILE_NAME RPM-DEFAULT)
+set(CPACK_RPM_PACKAGE_ARCHITECTURE ${GPUKEEL_ARCH})
+# rpm finds what is needed of glibc by itself. This name fits libcurl-minimal and SUSE's libcurl4 too.
+set(CPACK_RPM_PACKAGE_REQUIRES "libcurl.so.4()(64bit)")
 set(CPACK_RPM_PACKAGE_DESCRIPTION ${CPACK_PACKAGE_DESCRIPTION})
 set(CPACK_RPM_PACKAGE_RELOCATABLE OFF)
 set(CPACK_PACKAGE_RELOCATABLE OFF)
@@ -35,11 +46,13 @@ set(CPACK_RPM_POST_INSTALL_SCRIPT_FILE ${here}/rpm/post)
 set(CPACK_RPM_PRE_UNINSTALL_SCRIPT_FILE ${here}/rpm/preun)
 set(CPACK_RPM_USER_FILELIST "%config(noreplace) /etc/gpukeel/gpukeel.conf")
 set(CPACK_RPM_EXCLUDE_FROM_AUTO_FILELIST_ADDITION
-  /usr/lib/pkgconfig /usr/lib64/pkgconfig /usr/lib/systemd /usr/lib/systemd/system /usr/lib/sysusers.d
-  /usr/libexec /usr/share/bash-completion /usr/share/bash-completion/completions /usr/share/zsh
+  /usr/lib64/pkgconfig /usr/lib/systemd /usr/lib/systemd/system /usr/lib/systemd/system-preset
+  /usr/lib/sysusers.d /usr/libexec /usr/share/bash-completion /usr/share/bash-completion/completions /usr/share/zsh
   /usr/share/zsh/site-functions /usr/share/man /usr/share/man/man1 /usr/share/man/man5 /usr/share/man/man8)
-# The simulator's libnvidia-ml.so.1 must never satisfy a package that needs the driver's.
+# The simulator's libnvidia-ml.so.1 must never satisfy a package that needs the driver's, and a
+# node needs no pkg-config.
 set(CPACK_RPM_SPEC_MORE_DEFINE "%global __provides_exclude_from ^/usr/lib/gpukeel/
+%global __requires_exclude pkg-config
 %global _build_id_links none")
 
 include(CPack)

@@ -1,0 +1,25 @@
+/* missing.c - what Debian's static libraries ask for, and cannot have in the portable build. */
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+/* jansson compares a stream with stdin, to name it in errors, in a way that only a program may.
+ * Our shared libraries get this in its place. */
+FILE *unused_stdin;
+
+/* libevent and expat call these two, which are new in glibc 2.36. */
+void arc4random_buf(void *buffer, size_t length)
+{
+    for (char *next = buffer; length > 0; next++, length--)
+        if (getentropy(next, 1) < 0)
+            abort();
+}
+
+uint32_t arc4random(void)
+{
+    uint32_t number;
+
+    arc4random_buf(&number, sizeof(number));
+    return number;
+}
