@@ -1,6 +1,7 @@
 #include "judge/judge.h"
 
 #include "base/memory.h"
+#include "judge/outcome.h"
 #include "judge/rules/families.h"
 
 #define AFFECTED_JOBS_MAX 4
@@ -86,14 +87,17 @@ json_t *rule_to_json(const struct rule *rule, const struct policy *policy)
 static void apply_rule(struct judgement *judgement)
 {
     const struct node *node = judgement->node;
+    struct assessment *assessment = judgement->assessment;
+    size_t raised = assessment->finding_count;
 
-    if (judgement->rule->judge_node) {
+    if (judgement->rule->judge_node)
         judgement->rule->judge_node(judgement);
-        return;
-    }
-    FOR_EACH_OF(gpu, node->gpus, node->gpu_count)
-        if (gpu->state == GPU_ANSWERING)
-            judgement->rule->judge_gpu(judgement, gpu);
+    else
+        FOR_EACH_OF(gpu, node->gpus, node->gpu_count)
+            if (gpu->state == GPU_ANSWERING)
+                judgement->rule->judge_gpu(judgement, gpu);
+    for (; raised < assessment->finding_count; raised++)
+        outcome_record(judgement, &assessment->findings[raised]);
 }
 
 static const struct override *override_for(const struct policy *policy,

@@ -54,11 +54,59 @@ struct finding *rule_raise(struct judgement *judgement, const struct gpu *gpu,
     return finding;
 }
 
+void rule_await(struct finding *finding)
+{
+    finding->severity = SEVERITY_INFO;
+    finding->action = ACTION_NONE;
+    finding->blinds = finding->waiting = true;
+}
+
+void rule_conclude(struct judgement *judgement, const struct gpu *gpu, enum rule_outcome outcome)
+{
+    struct conclusion conclusion = {judgement->rule->name, .outcome = outcome};
+
+    if (gpu)
+        gpu_set_add(&conclusion.gpus, node_position(judgement->node, gpu));
+    assessment_conclude(judgement->assessment, conclusion);
+}
+
+static void list(struct judgement *judgement, const struct gpu *gpu, struct unchecked unchecked)
+{
+    assessment_skip(judgement->assessment, judgement->node, gpu, unchecked);
+}
+
 void rule_skip(struct judgement *judgement, const struct gpu *gpu, const char *what,
                const char *why)
 {
-    assessment_skip(judgement->assessment, judgement->node, gpu,
-                    (struct unchecked){what, why, judgement->rule->name});
+    rule_conclude(judgement, gpu, OUTCOME_BLIND);
+    list(judgement, gpu, (struct unchecked){what, why});
+}
+
+void rule_remark(struct judgement *judgement, const struct gpu *gpu, const char *what,
+                 const char *why)
+{
+    list(judgement, gpu, (struct unchecked){what, why, .routine = true});
+}
+
+void rule_too_early(struct judgement *judgement, const struct gpu *gpu, const char *what)
+{
+    rule_conclude(judgement, gpu, OUTCOME_BLIND);
+    rule_remark(judgement, gpu, what, "not watched for long enough");
+}
+
+void rule_exempt(struct judgement *judgement, const struct gpu *gpu, const char *what,
+                 const char *why)
+{
+    rule_conclude(judgement, gpu, OUTCOME_NOT_APPLICABLE);
+    rule_remark(judgement, gpu, what, why);
+}
+
+static bool lists_need(const struct rule *rule, enum signal signal)
+{
+    FOR_EACH_NEED(need, rule)
+        if (*need == signal)
+            return true;
+    return false;
 }
 
 bool rule_needs(struct judgement *judgement, const struct gpu *gpu, enum signal signal,
@@ -68,8 +116,13 @@ bool rule_needs(struct judgement *judgement, const struct gpu *gpu, enum signal 
 
     if (state == READING_VALID)
         return true;
+    if (state != READING_UNSUPPORTED && !lists_need(judgement->rule, signal))
+        rule_conclude(judgement, gpu, OUTCOME_BLIND);
+
     bool not_saved = state == READING_UNREAD && !node_is_live(judgement->node);
-    rule_skip(judgement, gpu, what, not_saved ? "not in the file" : reading_absence(state));
+    list(judgement, gpu,
+         (struct unchecked){what, not_saved ? "not in the file" : reading_absence(state),
+                            .routine = state == READING_UNSUPPORTED});
     return false;
 }
 

@@ -18,10 +18,18 @@ struct rule {
     bool fleeting;                /* it opens no incident */
     enum threshold thresholds[4]; /* those that it uses */
 
+    /* The signals whose absence could keep it quiet. The judge calls it clear only with them. */
+    enum signal needs[8];
+
     /* One of these is set. judge_gpu() sees only GPUs that answer. */
     void (*judge_gpu)(struct judgement *judgement, const struct gpu *gpu);
     void (*judge_node)(struct judgement *judgement);
 };
+
+_Static_assert(SIGNAL_PRESENT == 0, "no rule needs it, so it ends the list");
+#define FOR_EACH_NEED(need, rule) \
+    FOR_EACH(need, (rule)->needs) \
+        if (*need)
 
 /* One rule being applied to one node. */
 struct judgement {
@@ -44,12 +52,27 @@ void rule_clears(struct judgement *judgement, struct finding *finding, enum clea
 bool rule_needs(struct judgement *judgement, const struct gpu *gpu, enum signal signal,
                 const char *what);
 
-/* One reason for all that only needs more time, so that a healthy node lists it once. */
-#define TOO_EARLY "not watched for long enough"
+/* For what the row cannot say: the rule is blind or not applicable here. In these functions `gpu`
+ * is NULL for the node and all its GPUs, and the strings must outlive the assessment. */
+void rule_conclude(struct judgement *judgement, const struct gpu *gpu, enum rule_outcome outcome);
 
-/* List `what` as unchecked. Both strings must outlive the assessment. `gpu` may be NULL. */
+/* The rule is blind, and the user should know why: `what` is listed as unchecked. */
 void rule_skip(struct judgement *judgement, const struct gpu *gpu, const char *what,
                const char *why);
+
+/* The rest list it as routine. The rule is blind until it has watched for longer, */
+void rule_too_early(struct judgement *judgement, const struct gpu *gpu, const char *what);
+
+/* or does not apply, */
+void rule_exempt(struct judgement *judgement, const struct gpu *gpu, const char *what,
+                 const char *why);
+
+/* or can do without it. */
+void rule_remark(struct judgement *judgement, const struct gpu *gpu, const char *what,
+                 const char *why);
+
+/* Make a finding a note that leaves the verdict unknown: it is too soon to call this a fault. */
+void rule_await(struct finding *finding);
 
 /* Whether a live node booted or loaded its driver so recently that it may still be starting. */
 bool rule_in_grace(const struct judgement *judgement);

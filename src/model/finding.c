@@ -99,7 +99,13 @@ void assessment_free(struct assessment *assessment)
         finding_free(finding);
     free(assessment->findings);
     free(assessment->unchecked);
+    free(assessment->conclusions);
     *assessment = (struct assessment){0};
+}
+
+void assessment_conclude(struct assessment *assessment, struct conclusion conclusion)
+{
+    *APPEND(assessment->conclusions, assessment->conclusion_count) = conclusion;
 }
 
 void assessment_skip(struct assessment *assessment, const struct node *node, const struct gpu *gpu,

@@ -75,12 +75,17 @@ struct finding {
     enum action action;
     enum clearing clearing;
     struct gpu_set gpus;
-    bool blinds; /* the driver or these GPUs could not be read, so the verdict is unknown */
+    bool blinds;  /* something could not be read or is not yet proven, so the verdict is unknown */
+    bool waiting; /* and that is as it should be, during a grace period or a release */
+    bool silence_holds; /* a silence hides that it fails or blinds, which resumes no node */
 
     /* In a series of samples, the condition must last this long before it counts. */
     int64_t hold_ms;
     int64_t first_wall_ms, last_wall_ms; /* of the evidence; 0 if unknown */
     int64_t last_record;                 /* of evidence in the live log; see struct event */
+
+    /* An enum answer for each signal that its rule needs: no if that gave an error. */
+    uint8_t could_read[SIGNAL_COUNT];
 
     double extent; /* a count that rises with new evidence, where the rule has one */
     bool dropped;
@@ -128,8 +133,23 @@ void finding_cite(struct finding *finding, const char *format, ...) PRINTF_LIKE(
 struct unchecked {
     const char *what;
     const char *why;
-    const char *rule; /* the first that needed it */
+    bool routine; /* nothing can be done about it, or need be */
     struct gpu_set gpus;
+};
+
+/* What a rule makes of one subject. Where several hold, the last wins. See judge/outcome.h. */
+enum rule_outcome {
+    OUTCOME_CLEAR,          /* it saw all that it needs, and no fault */
+    OUTCOME_NOT_APPLICABLE, /* the subject lacks what it judges */
+    OUTCOME_BLIND,          /* it could not tell */
+    OUTCOME_FIRED,
+};
+
+struct conclusion {
+    const char *rule;
+    int code;
+    struct gpu_set gpus; /* none for the whole node */
+    enum rule_outcome outcome;
 };
 
 struct assessment {
@@ -137,11 +157,17 @@ struct assessment {
     size_t finding_count;
     struct unchecked *unchecked;
     size_t unchecked_count;
+    struct conclusion *conclusions;
+    size_t conclusion_count;
+    bool failure_held_back; /* one has not yet lasted its hold_ms, and is not among the findings */
 };
 
 void assessment_free(struct assessment *assessment);
 
-/* List something as not checked, once for all GPUs that share the reason. `gpu` may be NULL. */
+void assessment_conclude(struct assessment *assessment, struct conclusion conclusion);
+
+/* List something as not checked, once for all GPUs that share the reason. `gpu` may be NULL.
+ * The list is only for showing. */
 void assessment_skip(struct assessment *assessment, const struct node *node, const struct gpu *gpu,
                      struct unchecked what);
 

@@ -22,12 +22,35 @@ json_t *finding_to_json(const struct finding *finding)
     json_put(object, "before", json_text(finding->before));
     json_put(object, "history", json_text(finding->history));
     json_put(object, "silenced", json_text(finding->silenced));
+    json_put(object, "silence_holds", finding->silence_holds ? json_true() : json_null());
+    json_put(object, "waiting", finding->waiting ? json_true() : json_null());
     json_put(object, "incident", finding->incident ? json_integer(finding->incident) : json_null());
     json_put(object, "evidence", evidence);
     json_put(object, "action", json_text(action_names[finding->action]));
     json_put(object, "next", json_text(finding->next));
     json_put(object, "clears", json_text(finding->clears));
     return object;
+}
+
+json_t *finding_could_read_to_json(const struct finding *finding)
+{
+    json_t *object = json_object();
+
+    for (enum signal signal = 0; signal < SIGNAL_COUNT; signal++)
+        if (finding->could_read[signal])
+            json_put(object, signals[signal].name,
+                     json_boolean(finding->could_read[signal] == ANSWER_YES));
+    return object;
+}
+
+void finding_could_read_from_json(struct finding *finding, const json_t *object)
+{
+    for (enum signal signal = 0; signal < SIGNAL_COUNT; signal++) {
+        const json_t *could = json_object_get(object, signals[signal].name);
+
+        if (json_is_boolean(could))
+            finding->could_read[signal] = json_is_true(could) ? ANSWER_YES : ANSWER_NO;
+    }
 }
 
 static char *copy_text(const json_t *object, const char *key)
@@ -52,6 +75,7 @@ struct finding finding_from_json(const json_t *object)
         .action = named(object, "action", action_names, ACTION_COUNT),
         .first_wall_ms = json_get_time(object, "since"),
         .last_wall_ms = json_get_time(object, "last"),
+        .silence_holds = json_get_flag(object, "silence_holds"),
         .summary = xstrdup(json_get_text(object, "summary")),
         .next = xstrdup(json_get_text(object, "next")),
         .clears = xstrdup(json_get_text(object, "clears")),

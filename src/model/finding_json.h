@@ -30,3 +30,7 @@ double reported_value(const json_t *gpu, enum signal signal);
 
 /* The "verdict" of a report or the like; unknown if it has none. */
 enum verdict reported_verdict(const json_t *report);
+
+/* The signals that a finding rests on, by name, to be stored with its incident. */
+json_t *finding_could_read_to_json(const struct finding *finding);
+void finding_could_read_from_json(struct finding *finding, const json_t *object);

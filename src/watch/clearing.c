@@ -1,53 +1,14 @@
 #include "watch/clearing.h"
 
+#include "judge/outcome.h"
 #include "judge/rules/readings.h"
-
-static bool is_passing_trouble(const char *why)
-{
-    static const enum reading_state troubles[] = {READING_IMPOSSIBLE, READING_FAILED,
-                                                  READING_NEEDS_RESET, READING_STALE};
-
-    FOR_EACH(trouble, troubles)
-        if (text_equal(why, reading_absence(*trouble)))
-            return true;
-    return false;
-}
-
-static bool rule_was_blind(const char *rule, const struct gpu *gpu, const struct node *node,
-                           const struct assessment *assessment)
-{
-    FOR_EACH_OF(entry, assessment->unchecked, assessment->unchecked_count)
-        if (text_equal(entry->rule, rule) && gpu_set_has(&entry->gpus, node_position(node, gpu)) &&
-            is_passing_trouble(entry->why))
-            return true;
-    return false;
-}
-
-/* After a start, links and fabric are excused for a while, with a note under the rule's name. */
-static bool rule_is_waiting(const struct incident *incident, const struct gpu *gpu,
-                            const struct node *node, const struct policy *policy,
-                            const struct assessment *assessment)
-{
-    FOR_EACH_OF(finding, assessment->findings, assessment->finding_count)
-        if (finding->dropped && finding->incident == incident->number)
-            return finding->blinds || rule_may_be_starting(&(struct judgement){node, policy}, gpu);
-    return false;
-}
 
 bool clearing_can_observe(const struct incident *incident, const struct gpu *gpu,
                           const struct node *node, const struct policy *policy,
                           const struct assessment *assessment)
 {
-    if (node->driver.state != DRIVER_UP || rule_is_waiting(incident, gpu, node, policy, assessment))
-        return false;
-    if (!incident->of_one_gpu)
-        return true;
-
-    /* Handing a GPU to a virtual machine explains its absence, but mends nothing. */
-    if (gpu && gpu->state == GPU_PASSED_THROUGH)
-        return incident->finding.clearing == CLEARS_WHEN_GONE;
-    return gpu && gpu->state == GPU_ANSWERING &&
-           !rule_was_blind(incident->finding.rule, gpu, node, assessment);
+    return (gpu || !incident->of_one_gpu) &&
+           judge_outcome(assessment, node, &incident->finding, gpu) == OUTCOME_CLEAR;
 }
 
 void clearing_count_time(struct incident *incident, const struct gpu *gpu,

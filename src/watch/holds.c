@@ -33,6 +33,7 @@ void holds_apply(struct holds *holds, struct assessment *assessment, struct inst
                               began(holds, finding, now)};
         TEXT_COPY(hold->key.rule, finding->rule);
         finding->dropped = now.steady_ms - hold->since.steady_ms < finding->hold_ms;
+        assessment->failure_held_back |= finding->dropped && finding->severity == SEVERITY_FAIL;
         if (!finding->first_wall_ms && !finding->last_wall_ms)
             finding->first_wall_ms = hold->since.wall_ms;
     }

@@ -38,7 +38,7 @@ static void test_links_that_are_still_training_are_no_fault(void **state)
     fixture_judge(fixture);
     assert_contains(assert_finding(fixture, "nvlink-down", 0, SEVERITY_INFO, ACTION_NONE)->summary,
                     "starting");
-    assert_int_equal(fixture_verdict(fixture), VERDICT_OK);
+    assert_int_equal(fixture_verdict(fixture), VERDICT_UNKNOWN);
 
     fixture_links_up(fixture, ALL_GPUS, 18);
     fixture_links_up(fixture, 2, 16);

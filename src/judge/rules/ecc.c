@@ -121,7 +121,7 @@ static void judge_trend(struct judgement *judgement, const struct gpu *gpu)
 
     if (gpu_has(gpu, SIGNAL_ECC_CORRECTED) && judgement->node->origin == ORIGIN_WATCHED &&
         earlier.days == 0)
-        rule_skip(judgement, gpu, "the three-day trend of corrected errors", TOO_EARLY);
+        rule_too_early(judgement, gpu, "the three-day trend of corrected errors");
 
     /* One burst is no trend: a weak cell gives one, and is then mapped out. */
     if (recent.days_with_errors < 2 || earlier.days == 0 ||
@@ -151,6 +151,7 @@ const struct rule ecc_rules[] = {
         .runbook = "Save the evidence first, because a reset erases the count. The reset maps the "
                    "bad memory out. Distrust what the affected job wrote after the error.",
         .clearing = CLEARS_AFTER_RESET,
+        .needs = {SIGNAL_ECC_UNCORRECTED},
         .judge_gpu = judge_uncorrected,
     },
     {
@@ -165,6 +166,7 @@ const struct rule ecc_rules[] = {
         .clearing = CLEARS_UNDER_LOAD,
         .thresholds = {THRESHOLD_CORRECTED_WARNS, THRESHOLD_CORRECTED_FAILS,
                        THRESHOLD_CORRECTED_SINCE_RESET},
+        .needs = {SIGNAL_ECC_CORRECTED},
         .judge_gpu = judge_storm,
     },
     {
@@ -177,6 +179,7 @@ const struct rule ecc_rules[] = {
                    "or one burst that ends in a remapped row, is normal.",
         .clearing = CLEARS_UNDER_LOAD,
         .thresholds = {THRESHOLD_CORRECTED_IN_WEEK, THRESHOLD_CORRECTED_GROWTH},
+        .needs = {SIGNAL_ECC_CORRECTED},
         .judge_gpu = judge_trend,
     },
     {0},

@@ -252,6 +252,7 @@ const struct rule error_rules[] = {
         .next = ERRORS_ADVICE ": " RESET_ADVICE,
         .runbook = "Errors on every reading usually come before a GPU falls off the bus or its "
                    "firmware times out.",
+        .needs = {SIGNAL_TEMPERATURE, SIGNAL_POWER, SIGNAL_MEMORY_USED, SIGNAL_UTILIZATION},
         .judge_gpu = judge_errors,
     },
     {
@@ -264,6 +265,7 @@ const struct rule error_rules[] = {
         .runbook = "GPUs seldom break all at once and alike, so resetting them is unlikely to "
                    "help.",
         .clears = "When the readings come again.",
+        .needs = {SIGNAL_TEMPERATURE, SIGNAL_POWER, SIGNAL_MEMORY_USED, SIGNAL_UTILIZATION},
         .judge_node = judge_shared_errors,
     },
     {

@@ -267,6 +267,7 @@ const struct rule fabric_rules[] = {
         .clearing = CLEARS_WHEN_GONE,
         .clears = "When the registration completes without an error.",
         .thresholds = {THRESHOLD_GRACE},
+        .needs = {SIGNAL_FABRIC_STATE, SIGNAL_FABRIC_FAILED},
         .judge_gpu = judge_registration,
     },
     {
@@ -280,6 +281,7 @@ const struct rule fabric_rules[] = {
                    "switch tray or a cable cartridge, and so affect other nodes of the rack.",
         .clearing = CLEARS_WHEN_QUIET,
         .thresholds = {THRESHOLD_GRACE, THRESHOLD_RESTART_LASTS},
+        .needs = {SIGNAL_FABRIC_DEGRADED, SIGNAL_FABRIC_UNHEALTHY, SIGNAL_FABRIC_MISCONFIGURED},
         .judge_gpu = judge_health,
     },
     {0},

@@ -32,7 +32,7 @@ static void judge_leak(struct judgement *judgement, const struct gpu *gpu)
     if (!gpu_flag(gpu, SIGNAL_MEMORY_USED))
         return;
     if (judgement->node->now.steady_ms - gpu->past.first_sampled_ms < lasts_ms)
-        rule_skip(judgement, gpu, "memory leaks", TOO_EARLY);
+        rule_too_early(judgement, gpu, "memory leaks");
     if (growth->span_ms == 0 || growth->span_ms < lasts_ms ||
         (gpu->process_count == 0 && shares_memory(judgement, gpu)))
         return;
@@ -117,6 +117,7 @@ const struct rule framebuffer_rules[] = {
         .clearing = CLEARS_WHEN_GONE,
         .clears = "When the use stops growing or the job ends.",
         .thresholds = {THRESHOLD_LEAK_LASTS, THRESHOLD_LEAK_HORIZON},
+        .needs = {SIGNAL_MEMORY_USED, SIGNAL_MEMORY_FREE},
         .judge_gpu = judge_leak,
     },
     {
@@ -130,6 +131,7 @@ const struct rule framebuffer_rules[] = {
         .clearing = CLEARS_WHEN_GONE,
         .clears = "When the memory is free again.",
         .thresholds = {THRESHOLD_UNOWNED_MIB, THRESHOLD_EXIT_LASTS},
+        .needs = {SIGNAL_PROCESSES, SIGNAL_MEMORY_USED, SIGNAL_MEMORY_RESERVED},
         .judge_gpu = judge_dead_context,
     },
     {
@@ -143,6 +145,7 @@ const struct rule framebuffer_rules[] = {
         .clearing = CLEARS_WHEN_GONE,
         .clears = "When the memory is free again.",
         .thresholds = {THRESHOLD_UNOWNED_MIB, THRESHOLD_EXIT_LASTS},
+        .needs = {SIGNAL_PROCESSES, SIGNAL_MEMORY_USED, SIGNAL_MEMORY_RESERVED},
         .judge_gpu = judge_file_cache,
     },
     {0},

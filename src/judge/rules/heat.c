@@ -111,7 +111,8 @@ static void judge_hot(struct judgement *judgement, const struct gpu *gpu)
 {
     if (rule_needs_hardware(judgement, gpu, SIGNAL_TEMPERATURE, "temperature") &&
         isnan(gpu_degrees_to_limit(gpu)))
-        rule_skip(judgement, gpu, "temperature against the GPU's own limits", "they are not known");
+        rule_remark(judgement, gpu, "temperature against the GPU's own limits",
+                    "they are not known");
 
     if (hardware_slows(judgement, gpu) || degrees_to_slowdown(gpu) <= 0)
         return;
@@ -138,6 +139,8 @@ const struct rule heat_rules[] = {
         .runbook = COOLING_RUNBOOK,
         .clearing = CLEARS_UNDER_LOAD,
         .thresholds = {THRESHOLD_HEAT_LASTS},
+        .needs = {SIGNAL_THROTTLE_HW_THERMAL, SIGNAL_TEMPERATURE, SIGNAL_TEMPERATURE_SLOWDOWN,
+                  SIGNAL_MARGIN, SIGNAL_MARGIN_SLOWDOWN},
         .judge_gpu = judge_overheating,
     },
     {
@@ -149,6 +152,9 @@ const struct rule heat_rules[] = {
         .runbook = COOLING_RUNBOOK,
         .clearing = CLEARS_UNDER_LOAD,
         .thresholds = {THRESHOLD_HEAT_LASTS, THRESHOLD_NEAR_LIMIT, THRESHOLD_HOT},
+        .needs = {SIGNAL_THROTTLE_SW_THERMAL, SIGNAL_TEMPERATURE, SIGNAL_TEMPERATURE_MAX,
+                  SIGNAL_TEMPERATURE_SLOWDOWN, SIGNAL_MARGIN, SIGNAL_MEMORY_TEMPERATURE,
+                  SIGNAL_MEMORY_TEMPERATURE_MAX},
         .judge_gpu = judge_hot,
     },
     {0},

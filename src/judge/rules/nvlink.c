@@ -280,6 +280,7 @@ const struct rule nvlink_rules[] = {
         .clearing = CLEARS_WHEN_GONE,
         .clears = "When the links are up again.",
         .thresholds = {THRESHOLD_GRACE, THRESHOLD_RESTART_LASTS},
+        .needs = {SIGNAL_NVLINKS, SIGNAL_NVLINKS_UP},
         .judge_gpu = judge_links_down,
     },
     {
@@ -293,6 +294,7 @@ const struct rule nvlink_rules[] = {
         .clearing = CLEARS_UNDER_LOAD,
         .thresholds = {THRESHOLD_NVLINK_WARNS, THRESHOLD_NVLINK_FAILS,
                        THRESHOLD_NVLINK_RECOVERIES_FAIL, THRESHOLD_NVLINK_BIT_ERRORS},
+        .needs = {SIGNAL_NVLINKS_UP},
         .judge_gpu = judge_errors,
     },
     {0},

@@ -234,6 +234,7 @@ const struct rule pcie_rules[] = {
                    "LnkCap and LnkSta in `lspci -vv`, and check the slot's bifurcation setting.",
         .clearing = CLEARS_WHEN_GONE,
         .clears = "When the link has its full width again.",
+        .needs = {SIGNAL_PCIE_WIDTH, SIGNAL_PCIE_WIDTH_MAX, SIGNAL_PORT_WIDTH_MAX},
         .judge_gpu = judge_width,
     },
     {
@@ -247,6 +248,8 @@ const struct rule pcie_rules[] = {
                    "start may restore it. Check also that the firmware does not fix the speed.",
         .clearing = CLEARS_UNDER_LOAD,
         .thresholds = {THRESHOLD_BUSY, THRESHOLD_SLOW_LASTS},
+        .needs = {SIGNAL_PCIE_GENERATION, SIGNAL_PCIE_GENERATION_MAX, SIGNAL_PERFORMANCE_STATE,
+                  SIGNAL_UTILIZATION},
         .judge_gpu = judge_generation,
     },
     {
@@ -258,6 +261,7 @@ const struct rule pcie_rules[] = {
         .runbook = SIGNAL_RUNBOOK,
         .clearing = CLEARS_UNDER_LOAD,
         .thresholds = {THRESHOLD_REPLAYS},
+        .needs = {SIGNAL_PCIE_REPLAYS, SIGNAL_PCIE_WIDTH},
         .judge_gpu = judge_replays,
     },
     {
@@ -270,6 +274,7 @@ const struct rule pcie_rules[] = {
         .runbook = SIGNAL_RUNBOOK,
         .clearing = CLEARS_UNDER_LOAD,
         .thresholds = {THRESHOLD_AER_RATE},
+        .needs = {SIGNAL_AER_CORRECTED, SIGNAL_AER_NONFATAL, SIGNAL_AER_FATAL},
         .judge_gpu = judge_aer,
     },
     {0},

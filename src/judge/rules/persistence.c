@@ -219,6 +219,7 @@ const struct rule persistence_rules[] = {
                    "answers \"Unknown Error\", the driver refuses the legacy mode and only the "
                    "daemon works.",
         .clears = "When persistence mode is on.",
+        .needs = {SIGNAL_PERSISTENCE},
         .judge_node = judge_off,
     },
     {
@@ -230,6 +231,7 @@ const struct rule persistence_rules[] = {
         .runbook = "Typically someone once ran `nvidia-smi -pm 1` by hand. A boot script that does "
                    "so works too, but gpukeel cannot see it, and a driver reload undoes it.",
         .clears = "When the daemon runs and is set to do so at boot.",
+        .needs = {SIGNAL_PERSISTENCE},
         .judge_node = judge_lasting,
     },
     {
@@ -242,6 +244,7 @@ const struct rule persistence_rules[] = {
                    "gpukeel_gpu_throttle_ flag.",
         .clears = "After ten minutes without such a drop.",
         .thresholds = {THRESHOLD_JOB_GAPS},
+        .needs = {SIGNAL_PERFORMANCE_STATE, SIGNAL_UTILIZATION},
         .judge_gpu = judge_flapping,
     },
     {0},

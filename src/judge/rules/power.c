@@ -118,6 +118,7 @@ const struct rule power_rules[] = {
                    "look at what feeds them all. A brake that latched needs a full power cycle.",
         .clearing = CLEARS_WHEN_QUIET,
         .thresholds = {THRESHOLD_BRAKE_LASTS},
+        .needs = {SIGNAL_THROTTLE_POWER_BRAKE},
         .judge_gpu = judge_brake,
     },
     {
@@ -129,6 +130,7 @@ const struct rule power_rules[] = {
         .runbook = "On a cool GPU the cause is power: a loose cable, or a supply that sags.",
         .clearing = CLEARS_UNDER_LOAD,
         .thresholds = {THRESHOLD_HEAT_LASTS},
+        .needs = {SIGNAL_THROTTLE_HW_SLOWDOWN},
         .judge_gpu = judge_hardware_slowdown,
     },
     {
@@ -141,6 +143,7 @@ const struct rule power_rules[] = {
             "The lowest of all limiters wins, so raising the limit on the host does nothing.",
         .clearing = CLEARS_WHEN_GONE,
         .thresholds = {THRESHOLD_SLOW_LASTS},
+        .needs = {SIGNAL_POWER_LIMIT, SIGNAL_POWER_LIMIT_ENFORCED},
         .judge_gpu = judge_enforced_limit,
     },
     {
@@ -153,6 +156,8 @@ const struct rule power_rules[] = {
                    "clocks. A lock cannot be read back, so an earlier job may have left one.",
         .clearing = CLEARS_WHEN_GONE,
         .thresholds = {THRESHOLD_LOW_CLOCK, THRESHOLD_SLOW_LASTS},
+        .needs = {SIGNAL_SM_CLOCK, SIGNAL_SM_CLOCK_MAX, SIGNAL_THROTTLE_POWER_CAP,
+                  SIGNAL_UTILIZATION},
         .judge_gpu = judge_low_clock,
     },
     {0},

@@ -51,7 +51,7 @@ bool rule_needs_rise(struct judgement *judgement, const struct gpu *gpu, struct 
                      const char *what)
 {
     if (rise.span_ms == 0)
-        rule_skip(judgement, gpu, what, TOO_EARLY);
+        rule_too_early(judgement, gpu, what);
     return rise.span_ms > 0;
 }
 
@@ -170,6 +170,7 @@ void raise_starting(struct judgement *judgement, const struct gpu *gpu, const ch
         rule_raise(judgement, gpu, SEVERITY_INFO, BLAME_UNCLEAR, ACTION_NONE, "%s is starting: %s",
                    gpu ? gpu_name(gpu).text : "The node", state);
 
+    rule_await(finding);
     finding_write(&finding->next, "Wait: this is a fault only if it lasts %s from the start.",
                   duration_text(rule_threshold_ms(judgement, THRESHOLD_GRACE)).text);
 }

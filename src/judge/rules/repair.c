@@ -253,6 +253,7 @@ const struct rule repair_rules[] = {
         .runbook = "The flag survives resets. Attach the archive from `gpukeel incident evidence` "
                    "and the output of nvidia-bug-report.sh, both taken before any reset.",
         .clearing = CLEARS_WHEN_REPLACED,
+        .needs = {SIGNAL_REMAP_FAILED, SIGNAL_SRAM_THRESHOLD_EXCEEDED, SIGNAL_UNREPAIRABLE_MEMORY},
         .judge_gpu = judge_beyond_repair,
     },
     {
@@ -266,6 +267,7 @@ const struct rule repair_rules[] = {
         .clearing = CLEARS_WHEN_REPLACED,
         .thresholds = {THRESHOLD_RETIRED_FAILS, THRESHOLD_RETIRED_UNCORRECTED,
                        THRESHOLD_RETIRED_IN_WEEK},
+        .needs = {SIGNAL_RETIRED_PAGES_CORRECTED, SIGNAL_RETIRED_PAGES_UNCORRECTED},
         .judge_gpu = judge_retired_pages,
     },
     {
@@ -278,6 +280,7 @@ const struct rule repair_rules[] = {
                    "refused, as in many virtual machines, reboot.",
         .clearing = CLEARS_WHEN_GONE,
         .clears = "When a reset or a reboot has applied the repair.",
+        .needs = {SIGNAL_REMAP_PENDING, SIGNAL_RETIREMENT_PENDING, SIGNAL_REPAIR_PENDING},
         .judge_gpu = judge_pending,
     },
     {
@@ -292,6 +295,9 @@ const struct rule repair_rules[] = {
         .clears = "When another card is in the slot or, if only the pace was high, after a week.",
         .thresholds = {THRESHOLD_REMAPPED_WARNS, THRESHOLD_RETIRED_WARNS,
                        THRESHOLD_REPAIRS_IN_WEEK},
+        .needs = {SIGNAL_BANKS_OUT_OF_SPARES, SIGNAL_BANKS_LOW_ON_SPARES,
+                  SIGNAL_REMAPPED_ROWS_CORRECTED, SIGNAL_REMAPPED_ROWS_UNCORRECTED,
+                  SIGNAL_RETIRED_PAGES_CORRECTED, SIGNAL_RETIRED_PAGES_UNCORRECTED},
         .judge_gpu = judge_wear,
     },
     {
@@ -303,6 +309,9 @@ const struct rule repair_rules[] = {
         .runbook = "Mention the counts in a ticket if this GPU has another memory fault.",
         .clearing = CLEARS_WHEN_GONE,
         .clears = "When another card is in the slot.",
+        .needs = {SIGNAL_ECC_UNCORRECTED_LIFETIME, SIGNAL_REMAPPED_ROWS_CORRECTED,
+                  SIGNAL_REMAPPED_ROWS_UNCORRECTED, SIGNAL_RETIRED_PAGES_CORRECTED,
+                  SIGNAL_RETIRED_PAGES_UNCORRECTED},
         .judge_gpu = judge_history,
     },
     {
@@ -315,6 +324,7 @@ const struct rule repair_rules[] = {
                    "this GPU's memory faults.",
         .clearing = CLEARS_WHEN_GONE,
         .clears = "When the InfoROM passes its check.",
+        .needs = {SIGNAL_INFOROM_CORRUPT},
         .judge_gpu = judge_inforom,
     },
     {0},

@@ -208,7 +208,7 @@ static void list_unchecked(struct judgement *judgement)
         if (recent_span_ms(&gpu->recent, node->now.steady_ms) <
             MIN(rule_threshold_ms(judgement, THRESHOLD_STRAGGLER_LASTS),
                 RECENT_MINUTES * MINUTE_MS))
-            rule_skip(judgement, NULL, what, TOO_EARLY);
+            rule_too_early(judgement, NULL, what);
         else if (!gpu_has(gpu, SIGNAL_SM_CLOCK) || !gpu_has(gpu, SIGNAL_POWER))
             rule_skip(judgement, NULL, what, "it takes clocks and power");
         return;
@@ -256,6 +256,7 @@ const struct rule straggler_rules[] = {
         .clearing = CLEARS_UNDER_LOAD,
         .thresholds = {THRESHOLD_STRAGGLER_CLOCK, THRESHOLD_STRAGGLER_POWER,
                        THRESHOLD_STRAGGLER_LASTS},
+        .needs = {SIGNAL_SM_CLOCK, SIGNAL_POWER, SIGNAL_UTILIZATION},
         .judge_node = judge_straggler,
     },
     {
@@ -269,6 +270,7 @@ const struct rule straggler_rules[] = {
                    "in another's exhaust by design, raise the threshold.",
         .clearing = CLEARS_UNDER_LOAD,
         .thresholds = {THRESHOLD_HOTTER, THRESHOLD_STRAGGLER_LASTS},
+        .needs = {SIGNAL_TEMPERATURE, SIGNAL_POWER, SIGNAL_UTILIZATION},
         .judge_node = judge_hotter,
     },
     {0},

@@ -59,8 +59,8 @@ static void judge_dcgm(struct judgement *judgement)
                    "DCGM's host engine is running but does not answer within %s",
                    duration_text(rule_threshold_ms(judgement, THRESHOLD_DCGM_TIMEOUT)).text);
     else if (dcgm->running != ANSWER_NO && dcgm->answering == ANSWER_UNKNOWN)
-        rule_skip(judgement, NULL, "whether DCGM answers",
-                  "needs the agent, dcgmi and a view of the host's processes");
+        rule_remark(judgement, NULL, "whether DCGM answers",
+                    "needs the agent, dcgmi and a view of the host's processes");
 }
 
 static void judge_store(struct judgement *judgement)

@@ -213,6 +213,7 @@ const struct rule trend_rules[] = {
                    "says that such a GPU will fail. The baseline starts again in another slot.",
         .clearing = CLEARS_UNDER_LOAD,
         .thresholds = {THRESHOLD_COOLING_DECAY},
+        .needs = {SIGNAL_TEMPERATURE, SIGNAL_POWER},
         .judge_gpu = judge_decay,
     },
     {
@@ -224,6 +225,7 @@ const struct rule trend_rules[] = {
         .runbook = "A sudden step points to a stopped fan, a blocked duct or a pinched hose.",
         .clearing = CLEARS_UNDER_LOAD,
         .thresholds = {THRESHOLD_UNUSUAL_HEAT},
+        .needs = {SIGNAL_TEMPERATURE, SIGNAL_POWER, SIGNAL_UTILIZATION},
         .judge_gpu = judge_unusual_heat,
     },
     {
@@ -235,6 +237,8 @@ const struct rule trend_rules[] = {
         .runbook = "This finds what slows all GPUs alike, which no comparison with siblings can.",
         .clearing = CLEARS_UNDER_LOAD,
         .thresholds = {THRESHOLD_STRAGGLER_CLOCK},
+        .needs = {SIGNAL_SM_CLOCK, SIGNAL_POWER, SIGNAL_UTILIZATION, SIGNAL_THROTTLE_POWER_CAP,
+                  SIGNAL_THROTTLE_CLOCK_SETTING},
         .judge_gpu = judge_unusual_clock,
     },
     {

@@ -77,6 +77,7 @@ const struct rule waste_rules[] = {
         .runbook = "A forgotten notebook looks like this, and so does a model server at night.",
         .clearing = CLEARS_WHEN_GONE,
         .thresholds = {THRESHOLD_IDLE_LASTS},
+        .needs = {SIGNAL_UTILIZATION, SIGNAL_MEMORY_USED},
         .judge_gpu = judge_idle,
     },
     {
@@ -90,6 +91,7 @@ const struct rule waste_rules[] = {
                    "rank may be on another node. Utilisation is no sign of progress.",
         .clearing = CLEARS_WHEN_GONE,
         .thresholds = {THRESHOLD_FROZEN_LASTS},
+        .needs = {SIGNAL_UTILIZATION, SIGNAL_MEMORY_UTILIZATION, SIGNAL_POWER},
         .judge_gpu = judge_frozen,
     },
     {
@@ -105,6 +107,7 @@ const struct rule waste_rules[] = {
                    "the driver's figure.",
         .clearing = CLEARS_WHEN_GONE,
         .thresholds = {THRESHOLD_EXIT_LASTS},
+        .needs = {SIGNAL_UTILIZATION, SIGNAL_SM_ACTIVE, SIGNAL_PROCESSES},
         .judge_gpu = judge_stuck_utilization,
     },
     {0},
