@@ -89,6 +89,13 @@ struct holding {
     int64_t contests_since_ms;
 };
 
+/* Where the config file does not do what its author may think. */
+struct target_gaps {
+    const struct file_group *unmatched[FILE_GROUPS_MAX]; /* for this host, but none of its GPUs */
+    size_t unmatched_count;
+    struct gpu_set left[SETTING_COUNT]; /* still at a value that the file no longer gives */
+};
+
 /* Whether the GPU is as close to this target as it can be. */
 static inline bool holding_is_met(enum holding_state state)
 {
