@@ -138,7 +138,6 @@ static uint64_t extend_tally(struct event_tally *tally, const struct event *even
         tally->first = *event;
     tally->first.nvidia_device |= event->nvidia_device;
     tally->last_timeline_ms = event->timeline_ms;
-    tally->last_record = event->record ?: tally->last_record;
     tally->told[event->telling] += times;
     tally->count = MAX(before, tally->told[event->telling]);
     note_process(tally, &event->process);
@@ -146,6 +145,13 @@ static uint64_t extend_tally(struct event_tally *tally, const struct event *even
     /* NVML's echo of a logged Xid may come after the reset, and is no new fault. */
     if (tally->count > before || !tally->last_wall_ms)
         tally->last_wall_ms = event->wall_ms;
+    if (tally->count > before)
+        tally->last = event->moment;
+    if (event->moment.logged) {
+        tally->last.logged = true;
+        tally->last.record = event->moment.record;
+        tally->last_card = event->card;
+    }
     return tally->count - before;
 }
 
@@ -190,7 +196,8 @@ void event_log_note_nvml_xid(struct node *node, struct pci_address pci, int code
         .detail = DETAIL_UNKNOWN,
         .telling = TELLING_SECOND,
         .wall_ms = node->now.wall_ms,
-        .timeline_ms = node->now.wall_ms,
+        .timeline_ms = node->now.steady_ms,
+        .moment = node_now(node),
     };
 
     TEXT_FORMAT(event.line, "NVML reported Xid %d at %s", code, pci_text(pci).text);
@@ -207,6 +214,11 @@ const struct event_tally *event_log_latest(const struct event_log *log, enum eve
             (!latest || tally->last_order > latest->last_order))
             latest = tally;
     return latest;
+}
+
+int64_t tally_age_ms(const struct node *node, const struct event_tally *tally)
+{
+    return node->now.steady_ms - tally->last_timeline_ms;
 }
 
 const char *event_kind_name(enum event_kind kind)

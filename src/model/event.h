@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/clock.h"
+#include "model/order.h"
 #include "model/owner.h"
 #include "model/pci.h"
 
@@ -100,8 +101,9 @@ struct event {
     struct event_process process;
 
     int64_t wall_ms;     /* 0 unless the log gives the year and the zone */
-    int64_t timeline_ms; /* only for distances between events */
-    int64_t record;      /* live: tells its kmsg record from the boot's others; 0 if none does */
+    int64_t timeline_ms; /* for distances between events; live, on the steady clock */
+    struct moment moment; /* live: its record, and when that was read */
+    uint32_t card;        /* card_number() of the GPU that the log last named there, or 0 */
     char stamp[48];      /* the time as the log has it, or "" */
     char note[80];
     char line[320]; /* as logged */
@@ -112,7 +114,8 @@ struct event_tally {
     struct event first;
     int64_t last_wall_ms;
     int64_t last_timeline_ms;
-    int64_t last_record;
+    struct moment last;
+    uint32_t last_card;
     uint64_t first_order, last_order; /* places in the order of arrival, from 1 */
     uint64_t count;
     uint64_t told[TELLING_COUNT];
@@ -143,7 +146,7 @@ struct event_log {
     uint64_t driver_load_order; /* of the latest driver load, or 0 */
     uint64_t quoted_xids;       /* saved lines that hold an Xid, but not as the kernel writes one */
     uint64_t lost_records;      /* overwritten in the kernel's ring before they were read */
-    int64_t lost_wall_ms;       /* when that was last noticed */
+    struct instant lost;        /* when that was last noticed */
 };
 
 void event_log_free(struct event_log *log);
@@ -158,6 +161,9 @@ void event_log_note_nvml_xid(struct node *node, struct pci_address pci, int code
  * stands for any. The pointer is good until the next event is added. */
 const struct event_tally *event_log_latest(const struct event_log *log, enum event_kind kind,
                                            struct pci_address pci);
+
+/* Live: how long ago its last event was. */
+int64_t tally_age_ms(const struct node *node, const struct event_tally *tally);
 
 /* "xid", "off-bus", ... */
 const char *event_kind_name(enum event_kind kind);

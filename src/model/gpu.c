@@ -1,5 +1,7 @@
 #include "model/gpu.h"
 
+#include "base/hash.h"
+
 #include <math.h>
 
 double gpu_value(const struct gpu *gpu, enum signal signal)
@@ -60,6 +62,11 @@ void gpu_identity_merge(struct gpu_identity *id, const struct gpu_identity *know
         id->virtualization = known->virtualization;
     if (known->minor_plus_one)
         id->minor_plus_one = known->minor_plus_one;
+}
+
+uint32_t card_number(const char *uuid)
+{
+    return *uuid ? hash_bytes(HASH_START, uuid, strlen(uuid)) : 0;
 }
 
 const char *gpu_state_name(enum gpu_state state)

@@ -140,6 +140,7 @@ struct gpu {
     struct failed_call failure; /* the call that hangs, or else the last one that failed */
 
     int64_t sampled_ms; /* when it last answered; 0 if it never has */
+    struct moment held; /* when the slot was last known to hold the card that is named */
     struct reading readings[SIGNAL_COUNT];
     struct reading links[NVLINKS_MAX][LINK_SIGNAL_COUNT];
     struct pci_address link_peers[NVLINKS_MAX]; /* not read where all links go to NVSwitches */
@@ -191,6 +192,9 @@ static inline bool instance_id_equal(struct instance_id a, struct instance_id b)
 
 /* Take over each field that `known` has. */
 void gpu_identity_merge(struct gpu_identity *id, const struct gpu_identity *known);
+
+/* A UUID in short; 0 for "". */
+uint32_t card_number(const char *uuid);
 
 const char *gpu_state_name(enum gpu_state state);
 

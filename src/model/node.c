@@ -106,12 +106,14 @@ void node_note_sample(struct node *node)
     struct gpu_set minute_ended = {0};
 
     FOR_EACH_OF(gpu, node->gpus, node->gpu_count) {
+        if (gpu->state == GPU_LOST || gpu->state == GPU_HUNG)
+            gpu_past_note_broken(node, gpu);
         if (gpu->state != GPU_ANSWERING)
             continue;
         if (gpu->tenants_ms != gpu->readings[SIGNAL_PROCESSES].taken_ms ||
             !reading_valid(gpu->readings[SIGNAL_PROCESSES]))
             tenants_update(node, gpu);
-        gpu_past_update(gpu, node->now);
+        gpu_past_update(node, gpu);
         if (recent_update(gpu, &node->host, node->now.steady_ms))
             gpu_set_add(&minute_ended, node_position(node, gpu));
         fullest_update(gpu, node->now.steady_ms);
@@ -119,6 +121,43 @@ void node_note_sample(struct node *node)
     FOR_EACH_OF(gpu, node->gpus, node->gpu_count)
         if (gpu_set_has(&minute_ended, node_position(node, gpu)))
             baseline_learn(node, gpu);
+}
+
+struct moment node_moment(const struct node *node, int64_t steady_ms)
+{
+    struct moment moment = {boot_number(node->host.boot_id), .steady_ms = steady_ms};
+
+    FOR_EACH_OF(tally, node->events.tallies, node->events.tally_count)
+        if (tally->last.steady_ms < steady_ms)
+            moment.record = MAX(moment.record, tally->last.record);
+    return moment;
+}
+
+struct moment node_now(const struct node *node)
+{
+    struct moment now = node_moment(node, INT64_MAX);
+
+    now.steady_ms = node->now.steady_ms;
+    return now;
+}
+
+int64_t node_started_ago_ms(const struct node *node)
+{
+    const struct moment starts[] = {node->host.booted, node->driver.loaded};
+    int64_t ago_ms = INT64_MAX;
+
+    /* A start far in the future means a wrong boot time, which must not excuse faults for ever. */
+    FOR_EACH(start, starts)
+        if (moment_known(*start))
+            ago_ms = MIN(ago_ms, llabs(node->now.steady_ms - start->steady_ms));
+    return ago_ms;
+}
+
+bool node_reset_followed(const struct node *node, const struct gpu *gpu,
+                         const struct event_tally *tally)
+{
+    return node_is_live(node) ? moment_follows(gpu->past.reset, tally->last)
+                              : gpu->past.reset_wall_ms > tally->last_wall_ms;
 }
 
 const char *driver_state_name(enum driver_state state)

@@ -45,7 +45,8 @@ struct driver {
     char detail[256];           /* the error or line behind a bad state */
     struct failed_call failure; /* the call that is starting, hangs or crashed */
     int64_t down_since_ms;      /* when it stopped being up; 0 while it is */
-    int64_t loaded_wall_ms;     /* when the module was last loaded; 0 if unknown */
+    struct moment loaded;       /* live: when the module was last loaded, if the log says */
+    int64_t loaded_wall_ms;     /* the same for showing; 0 if unknown */
     int64_t init_ns; /* what the last probe took to initialise and open the GPUs; 0 if unknown */
 
     char version[VERSION_MAX];         /* of the loaded module */
@@ -89,7 +90,8 @@ struct persistenced {
 struct host {
     char kernel[72];
     char boot_id[40];
-    int64_t boot_wall_ms;    /* 0 if unknown */
+    struct moment booted;    /* live */
+    int64_t boot_wall_ms;    /* the same for showing; 0 if unknown */
     int64_t resumed_wall_ms; /* from sleep; 0 if it has not been seen to */
     int64_t slept_ms;        /* when the kernel last logged entering or leaving sleep; 0 if never */
     bool bus_readable;       /* sysfs lists PCI devices, so a GPU that it lacks is not there */
@@ -151,6 +153,7 @@ struct node {
 
     /* Since when this node's faults and resets have been remembered; 0 without a store. */
     int64_t remembered_since_wall_ms;
+    struct moment remembered_since;
     char store_error[320]; /* why the store cannot be opened or written */
 
     /* Saved files: why they cannot be taken as complete, such as "x.txt is cut off at line 80". */
@@ -178,6 +181,19 @@ struct delivery *node_add_delivery(struct node *node, const char *name);
 
 /* Fold the fresh readings of the GPUs that answer into their past. Called once for each sample. */
 void node_note_sample(struct node *node);
+
+/* The moment at which the steady clock of this boot showed `steady_ms`. */
+struct moment node_moment(const struct node *node, int64_t steady_ms);
+
+/* The present moment, with all that has been read of the log. */
+struct moment node_now(const struct node *node);
+
+/* How long ago the node booted or loaded its driver, whichever was later; INT64_MAX if unknown. */
+int64_t node_started_ago_ms(const struct node *node);
+
+/* Whether the event was before the GPU's last reset: live for certain, and saved by the dates. */
+bool node_reset_followed(const struct node *node, const struct gpu *gpu,
+                         const struct event_tally *tally);
 
 static inline size_t node_position(const struct node *node, const struct gpu *gpu)
 {

@@ -1,12 +1,13 @@
 #include "model/past.h"
 
-#include "model/gpu.h"
+#include "model/catalogue.h"
+#include "model/node.h"
 
 #define PEAK_LASTS_MS (30 * SECOND_MS)
 #define GROWTH_PERIOD_MS (20 * MINUTE_MS)
 #define JOB_GAPS_APART_MS (10 * MINUTE_MS)
 
-_Static_assert(sizeof(struct gpu_past) <= 2880, "a past is copied and kept for every GPU");
+_Static_assert(sizeof(struct gpu_past) <= 3200, "a past is copied and kept for every GPU");
 
 const enum signal rated_signals[RATED_COUNT] = {
     [RATED_ECC_CORRECTED] = SIGNAL_ECC_CORRECTED, [RATED_REPLAYS] = SIGNAL_PCIE_REPLAYS,
@@ -44,15 +45,19 @@ static bool is_reset(double action)
            action == RECOVERY_DRAIN_AND_RESET;
 }
 
+static bool is_lower(const struct gpu *gpu, enum witness witness)
+{
+    struct reading before = gpu->past.witnesses[witness];
+    struct reading now = gpu->readings[witness_signals[witness]];
+
+    return reading_valid(before) && reading_valid(now) && now.value < before.value;
+}
+
 static bool has_fallen(const struct gpu *gpu, enum witness first)
 {
-    for (enum witness witness = first; witness < WITNESS_COUNT; witness++) {
-        struct reading before = gpu->past.witnesses[witness];
-        struct reading now = gpu->readings[witness_signals[witness]];
-
-        if (reading_valid(before) && reading_valid(now) && now.value < before.value)
+    for (enum witness witness = first; witness < WITNESS_COUNT; witness++)
+        if (is_lower(gpu, witness))
             return true;
-    }
     return false;
 }
 
@@ -64,12 +69,42 @@ static bool is_unpersistent(const struct gpu *gpu)
 
 /* Without persistence the driver shuts a GPU down when the last program closes it, and that may be
  * us. Its counters then start again, but nothing has been mended. */
-static bool was_reset(const struct gpu *gpu)
+static enum witness first_credible(const struct gpu *gpu)
 {
-    const bool may_have_idled = gpu->past.unpersistent || is_unpersistent(gpu);
+    return gpu->past.unpersistent || is_unpersistent(gpu) ? WITNESS_REMAP_PENDING : WITNESS_ENERGY;
+}
 
-    return has_fallen(gpu, may_have_idled ? WITNESS_REMAP_PENDING : WITNESS_ENERGY) ||
-           (gpu->past.asked_for_reset && reading_clear(gpu->readings[SIGNAL_RECOVERY_ACTION]));
+static bool withdrew_request(const struct gpu *gpu)
+{
+    return gpu->past.asked_for_reset && reading_clear(gpu->readings[SIGNAL_RECOVERY_ACTION]);
+}
+
+/* A reset leaves no trace of its time. It came after the last sight of all that it took away. */
+static struct moment date_reset(const struct gpu *gpu)
+{
+    struct moment earliest = withdrew_request(gpu) ? gpu->past.asked : (struct moment){0};
+
+    for (enum witness witness = first_credible(gpu); witness < WITNESS_COUNT; witness++)
+        if (is_lower(gpu, witness))
+            earliest = moment_latest(earliest, gpu->past.witnessed[witness]);
+    return earliest;
+}
+
+/* A request that was logged before the last reset was noticed, and no longer stands, was met by
+ * that reset, though no sample saw it. */
+static void follow_logged_request(const struct node *node, struct gpu *gpu)
+{
+    const struct reading action = gpu->readings[SIGNAL_RECOVERY_ACTION];
+    struct gpu_past *past = &gpu->past;
+
+    if (!reading_clear(action) || past->reset.boot != past->reset_seen.boot)
+        return;
+    FOR_EACH_OF(tally, node->events.tallies, node->events.tally_count)
+        if (tally->first.kind == EVENT_XID && tally->first.code == XID_RECOVERY_ACTION &&
+            is_reset(tally->first.detail) && pci_equal(tally->first.pci, gpu->id.pci) &&
+            moment_follows(past->reset_seen, tally->last) &&
+            action.taken_ms > tally->last.steady_ms)
+            past->reset.record = MAX(past->reset.record, tally->last.record);
 }
 
 /* A change of MIG mode takes a reset, and what happened while nobody watched may have been any
@@ -82,10 +117,11 @@ static bool reset_was_routine(const struct gpu *gpu)
            (reading_valid(mig) && mig.value != gpu->past.mig_enabled.value);
 }
 
-static void note_restart(struct gpu_past *past, struct instant now)
+static void note_restart(const struct node *node, struct gpu_past *past)
 {
-    past->restarted_wall_ms = now.wall_ms;
-    past->reset_ms = now.steady_ms;
+    past->restart_seen = node_now(node);
+    past->restarted_wall_ms = node->now.wall_ms;
+    past->reset_ms = node->now.steady_ms;
     memset(past->witnesses, 0, sizeof(past->witnesses));
 
     /* It takes the links down and up, and the errors that this causes are no fault. */
@@ -93,8 +129,9 @@ static void note_restart(struct gpu_past *past, struct instant now)
     memset(past->link_rates, 0, sizeof(past->link_rates));
 }
 
-void gpu_past_note_reset(struct gpu *gpu, struct instant now)
+void gpu_past_note_reset(const struct node *node, struct gpu *gpu, struct moment earliest)
 {
+    const struct instant now = node->now;
     struct gpu_past *past = &gpu->past;
     bool needed = past->asked_for_reset || past->had_fault;
 
@@ -103,29 +140,47 @@ void gpu_past_note_reset(struct gpu *gpu, struct instant now)
         past->resets[0] = (struct past_reset){now.wall_ms, needed};
     }
     past->reset_wall_ms = now.wall_ms;
+    past->reset_seen = node_now(node);
+    past->reset = moment_latest(past->reset, earliest);
     past->asked_for_reset = past->had_fault = false;
-    note_restart(past, now);
+    note_restart(node, past);
 }
 
-static void update_resets(struct gpu *gpu, struct instant now)
+void gpu_past_note_broken(const struct node *node, struct gpu *gpu)
+{
+    gpu->held = gpu->past.asked = node_now(node);
+    FOR_EACH(moment, gpu->past.witnessed)
+        *moment = gpu->held;
+}
+
+static void update_resets(const struct node *node, struct gpu *gpu)
 {
     static const enum signal faults[] = {SIGNAL_ECC_UNCORRECTED, SIGNAL_REMAP_PENDING,
                                          SIGNAL_RETIREMENT_PENDING, SIGNAL_REPAIR_PENDING};
     struct gpu_past *past = &gpu->past;
 
-    if (was_reset(gpu))
-        gpu_past_note_reset(gpu, now);
+    if (has_fallen(gpu, first_credible(gpu)) || withdrew_request(gpu))
+        gpu_past_note_reset(node, gpu, date_reset(gpu));
     else if (has_fallen(gpu, WITNESS_ENERGY))
-        note_restart(past, now);
+        note_restart(node, past);
+    follow_logged_request(node, gpu);
     past->unpersistent = is_unpersistent(gpu);
-    for (enum witness witness = 0; witness < WITNESS_COUNT; witness++)
-        if (reading_valid(since_reset(gpu, witness_signals[witness])))
-            past->witnesses[witness] = gpu->readings[witness_signals[witness]];
+    for (enum witness witness = 0; witness < WITNESS_COUNT; witness++) {
+        struct reading reading = since_reset(gpu, witness_signals[witness]);
+
+        if (!reading_valid(reading))
+            continue;
+        past->witnesses[witness] = reading;
+        past->witnessed[witness] = node_moment(node, reading.taken_ms);
+    }
     FOR_EACH(fault, faults)
         past->had_fault |= reading_set(since_reset(gpu, *fault));
 
     struct reading action = since_reset(gpu, SIGNAL_RECOVERY_ACTION);
-    past->asked_for_reset |= reading_valid(action) && is_reset(action.value);
+    if (reading_valid(action) && is_reset(action.value)) {
+        past->asked_for_reset = true;
+        past->asked = node_moment(node, action.taken_ms);
+    }
     past->mig_enabled = gpu->readings[SIGNAL_MIG_ENABLED];
 }
 
@@ -259,9 +314,16 @@ static void update_job_gaps(struct gpu *gpu, int64_t now_ms)
     }
 }
 
-void gpu_past_update(struct gpu *gpu, struct instant now)
+void gpu_past_update(const struct node *node, struct gpu *gpu)
 {
-    update_resets(gpu, now);
+    const struct instant now = node->now;
+    int64_t taken_ms = 0;
+
+    /* The sample may have waited for us, while the log went on. */
+    for (enum witness witness = 0; witness < WITNESS_COUNT; witness++)
+        taken_ms = MAX(taken_ms, gpu->readings[witness_signals[witness]].taken_ms);
+    gpu->held = node_moment(node, MAX(taken_ms, gpu->readings[SIGNAL_TEMPERATURE].taken_ms));
+    update_resets(node, gpu);
     update_rates(gpu);
     update_days(gpu, now.wall_ms);
     update_loaded_links(gpu);

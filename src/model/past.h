@@ -4,6 +4,7 @@
 
 #include "base/json.h"
 #include "model/baseline.h"
+#include "model/order.h"
 #include "model/pci.h"
 #include "model/rate.h"
 
@@ -11,6 +12,7 @@
 #define PAST_RESETS 8
 
 struct gpu;
+struct node;
 
 /* The counters that are judged by the minute. */
 enum rated {
@@ -81,9 +83,19 @@ struct past_reset {
     bool needed;     /* the GPU had a fault that called for it */
 };
 
+/* A card took over its slot from another, at some time between two moments. */
+struct arrival {
+    struct moment earliest, latest;
+    uint32_t predecessor; /* its card_number() */
+};
+
 struct gpu_past {
     int64_t first_sampled_ms;
-    int64_t reset_wall_ms;     /* when it was last seen to be reset; 0 if never */
+    struct moment reset;       /* the earliest that its last reset can have been */
+    struct moment reset_seen;  /* when that was noticed */
+    struct moment restart_seen; /* the same, or that it was merely initialised anew */
+    struct arrival arrival;
+    int64_t reset_wall_ms;     /* for showing: when it was last seen to be reset; 0 if never */
     int64_t restarted_wall_ms; /* the same, or merely to be initialised anew, which cures nothing */
 
     /* Of the last minutes. Heat and load come and go between samples, so they are kept a while. */
@@ -103,16 +115,20 @@ struct gpu_past {
     struct past_day days[PAST_DAYS];
     struct reading daily_last[DAILY_COUNT];
     struct reading witnesses[WITNESS_COUNT];
+    struct moment witnessed[WITNESS_COUNT], asked; /* when each was last known to stand */
     bool asked_for_reset, had_fault;
     bool unpersistent;                     /* when the witnesses were read */
     struct past_reset resets[PAST_RESETS]; /* newest first, without the routine ones */
 };
 
 /* Fold the GPU's current readings into its past. Called once for each sample. */
-void gpu_past_update(struct gpu *gpu, struct instant now);
+void gpu_past_update(const struct node *node, struct gpu *gpu);
+
+/* The same for a GPU that is lost or hangs: whatever mends it is yet to come. */
+void gpu_past_note_broken(const struct node *node, struct gpu *gpu);
 
 /* For a reset that is known of, since not every one shows in the readings. */
-void gpu_past_note_reset(struct gpu *gpu, struct instant now);
+void gpu_past_note_reset(const struct node *node, struct gpu *gpu, struct moment earliest);
 
 /* The rise of a counter from LINK_CRC_ERRORS to LINK_SYMBOL_ERRORS, over all links. */
 static inline struct rise gpu_past_link_rise(const struct gpu_past *past, enum link_signal counter)

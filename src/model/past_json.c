@@ -35,6 +35,36 @@ static json_t *day_to_json(const struct past_day *day)
     return object;
 }
 
+static json_t *order_to_json(const struct gpu_past *past)
+{
+    json_t *object = json_object();
+
+    json_put(object, "reset", moment_to_json(past->reset));
+    json_put(object, "reset_seen", moment_to_json(past->reset_seen));
+    json_put(object, "restart_seen", moment_to_json(past->restart_seen));
+    json_put(object, "asked", moment_to_json(past->asked));
+    json_put(object, "arrived_after", moment_to_json(past->arrival.earliest));
+    json_put(object, "arrived_by", moment_to_json(past->arrival.latest));
+    json_put(object, "predecessor", json_integer(past->arrival.predecessor));
+    for (size_t i = 0; i < WITNESS_COUNT; i++)
+        json_put(object, signals[witness_signals[i]].name, moment_to_json(past->witnessed[i]));
+    return object;
+}
+
+static void order_from_json(struct gpu_past *past, const json_t *object)
+{
+    past->reset = moment_from_json(json_object_get(object, "reset"));
+    past->reset_seen = moment_from_json(json_object_get(object, "reset_seen"));
+    past->restart_seen = moment_from_json(json_object_get(object, "restart_seen"));
+    past->asked = moment_from_json(json_object_get(object, "asked"));
+    past->arrival = (struct arrival){moment_from_json(json_object_get(object, "arrived_after")),
+                                     moment_from_json(json_object_get(object, "arrived_by")),
+                                     (uint32_t)json_get_integer(object, "predecessor")};
+    for (size_t i = 0; i < WITNESS_COUNT; i++)
+        past->witnessed[i] =
+            moment_from_json(json_object_get(object, signals[witness_signals[i]].name));
+}
+
 json_t *gpu_past_to_json(const struct gpu_past *past)
 {
     json_t *json = json_object(), *days = json_array(), *resets = json_array();
@@ -58,6 +88,7 @@ json_t *gpu_past_to_json(const struct gpu_past *past)
     json_put(json, "last_restart_ms", json_integer(past->restarted_wall_ms));
     json_put(json, "unpersistent", json_boolean(past->unpersistent));
     json_put(json, "resets", resets);
+    json_put(json, "order", order_to_json(past));
     return json;
 }
 
@@ -101,6 +132,7 @@ void gpu_past_from_json(struct gpu_past *past, const json_t *json)
         .asked_for_reset = json_get_flag(json, "asked_for_reset"),
         .had_fault = json_get_flag(json, "had_fault"),
     };
+    order_from_json(past, json_object_get(json, "order"));
     best_from_json(&past->best, json_object_get(json, "best"));
     baseline_from_json(&past->baseline, json_object_get(json, "baseline"));
     for (size_t i = 0; i < DAILY_COUNT; i++)

@@ -68,7 +68,7 @@ static void note_burst(struct watch *watch, const struct event_tally *tally)
 {
     const struct event *event = &tally->first;
     const struct phrase key = phrase_format("%.8s %" PRId64 " %d", watch->node.host.boot_id,
-                                            event->record ?: event->wall_ms, event->code);
+                                            event->moment.record ?: event->wall_ms, event->code);
     const json_t *known = json_object_get(watch->timeline.bursts, key.text);
     const int64_t known_ms = json_get_time(known, "last");
     json_t *burst = burst_json(&watch->node, tally);

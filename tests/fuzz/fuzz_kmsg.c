@@ -13,7 +13,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     int progress;
 
     watch->node.now = (struct instant){DAY_MS, 20000 * DAY_MS};
-    watch->node.host.boot_wall_ms = watch->node.now.wall_ms - DAY_MS;
+    watch->node.host.booted = node_moment(&watch->node, watch->node.now.steady_ms - DAY_MS);
     do {
         progress = kmsg_follower_read(follower, &watch->node, &err);
         assert(progress >= 0);

@@ -38,7 +38,9 @@ void logs_say(struct node *node, const char *format, ...)
         struct log_line line;
 
         wrapper_peel(message, &line);
-        line.time.wall_ms = line.time.timeline_ms = node->now.wall_ms;
+        line.time.wall_ms = node->now.wall_ms;
+        line.time.timeline_ms = node->now.steady_ms;
+        line.record = (int64_t)node->events.order + 1;
         intake_line(&intake, node, &line);
     }
     intake_flush(&intake, node);

@@ -128,7 +128,7 @@ test_counters_that_fall_without_persistence_do_not_clear_an_uncorrectable_error(
     fixture_set(fixture, 2, SIGNAL_ECC_UNCORRECTED, 0);
     assert_int_equal(run(scene, HOUR_MS), VERDICT_FAIL);
 
-    gpu_past_note_reset(&fixture->node.gpus[2], fixture->node.now);
+    gpu_past_note_reset(&fixture->node, &fixture->node.gpus[2], node_now(&fixture->node));
     fixture_set(fixture, 2, SIGNAL_PERSISTENCE, 1);
     assert_int_equal(run(scene, MINUTE_MS), VERDICT_OK);
 }

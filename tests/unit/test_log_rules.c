@@ -347,7 +347,7 @@ static void test_notices_change_no_verdict(void **state)
     struct fixture *f = *state;
 
     f->node.events.lost_records = 4;
-    f->node.events.lost_wall_ms = f->node.now.wall_ms;
+    f->node.events.lost = f->node.now;
     say(f, "NVRM: Persistence mode is deprecated and will be removed in a future release.\n"
            "12,1,1,-;NVRM: Xid (PCI:0000:10:00): 79, GPU has fallen off the bus.");
     assert_finding(f, "persistence-deprecated", ALL_GPUS, SEVERITY_INFO, ACTION_NONE);

@@ -49,7 +49,8 @@ static void test_one_reset_seen_by_a_fast_and_a_slow_signal_counts_once(void **s
 
     struct instant now = {fixture->node.now.steady_ms + 1, fixture->node.now.wall_ms + 1};
     gpu_record(gpu, SIGNAL_ENERGY, 10, now.steady_ms);
-    gpu_past_update(gpu, now);
+    fixture->node.now = now;
+    gpu_past_update(&fixture->node, gpu);
     fixture_set(fixture, 0, SIGNAL_ECC_UNCORRECTED, 0);
     fixture_advance(fixture, 10 * SECOND_MS);
 

@@ -207,7 +207,7 @@ static void write_sort(const struct burst *burst, const struct logged *sort, str
 static void note_latest(struct finding *finding, const struct event_tally *tally)
 {
     finding->last_wall_ms = MAX(finding->last_wall_ms, tally->last_wall_ms);
-    finding->last_record = MAX(finding->last_record, tally->last_record);
+    finding->last_record = MAX(finding->last_record, tally->last.record);
 }
 
 void burst_cite(struct finding *finding, const struct event_tally *tally)

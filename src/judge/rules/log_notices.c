@@ -75,14 +75,14 @@ static void report_lost_records(struct judgement *judgement)
     const struct node *node = judgement->node;
     uint64_t lost = node->events.lost_records;
 
-    if (lost == 0 || node->now.wall_ms - node->events.lost_wall_ms >
+    if (lost == 0 || node->now.steady_ms - node->events.lost.steady_ms >
                          rule_threshold_ms(judgement, THRESHOLD_LOG_MEMORY))
         return;
     struct finding *finding = rule_raise(
         judgement, NULL, SEVERITY_INFO, BLAME_CONFIGURATION, ACTION_NONE,
         "%" PRIu64 " kernel log record%s lost before being read; an Xid may be among them", lost,
         text_plural(lost));
-    finding->last_wall_ms = node->events.lost_wall_ms;
+    finding->last_wall_ms = node->events.lost.wall_ms;
     finding_write(&finding->next, "Find what floods the kernel log, or boot with log_buf_len=16M.");
     burst_clears_with_age(judgement, finding);
     rule_skip(judgement, NULL, "part of the kernel log", "it was overwritten before it was read");

@@ -25,6 +25,16 @@ static int64_t read_boot_time_ms(int root)
     return seconds > 0 && seconds < INT64_MAX / SECOND_MS ? seconds * SECOND_MS : 0;
 }
 
+/* The kernel moves its boot time with the wall clock, so their distance is the true uptime. */
+static void date_boot(int root, struct host *host)
+{
+    const struct instant now = clock_now();
+
+    host->boot_wall_ms = read_boot_time_ms(root);
+    host->booted = (struct moment){host->boot_wall_ms ? boot_number(host->boot_id) : 0,
+                                   .steady_ms = now.steady_ms - (now.wall_ms - host->boot_wall_ms)};
+}
+
 static bool firmware_names_a_hypervisor(int root)
 {
     static const char *const files[] = {"sys/class/dmi/id/sys_vendor",
@@ -85,7 +95,7 @@ void host_read_machine(int root, struct node *node)
     if (file_read_at(root, "proc/sys/kernel/random/boot_id", host->boot_id, sizeof(host->boot_id)) <
         0)
         host->boot_id[0] = '\0';
-    host->boot_wall_ms = read_boot_time_ms(root);
+    date_boot(root, host);
 
     host->wsl = strcasestr(host->kernel, "microsoft") != NULL;
     host->tegra = strstr(host->kernel, "tegra") || exists(root, "etc/nv_tegra_release");

@@ -64,6 +64,19 @@ static void find_user(const struct gpu *gpu, struct event_process *named)
         }
 }
 
+static void place_in_boot(const struct intake *intake, struct node *node, struct event *event)
+{
+    event->moment.boot = boot_number(node->host.boot_id);
+    event->moment.steady_ms = node->now.steady_ms;
+    if (pci_equal(event->pci, intake->last_named.pci))
+        event->card = card_number(intake->last_named.uuid);
+    if (event->kind != EVENT_DRIVER_LOADED)
+        return;
+    node->driver.loaded = event->moment;
+    node->driver.loaded.steady_ms = event->timeline_ms;
+    node->driver.loaded_wall_ms = event->wall_ms;
+}
+
 static void count(struct intake *intake, struct node *node, struct sighting *sighting)
 {
     struct event *event = &sighting->event;
@@ -75,7 +88,9 @@ static void count(struct intake *intake, struct node *node, struct sighting *sig
         complete_identity(gpu, &intake->last_named);
         find_user(gpu, &event->process);
     }
-    if (event->kind == EVENT_DRIVER_LOADED)
+    if (node_is_live(node))
+        place_in_boot(intake, node, event);
+    else if (event->kind == EVENT_DRIVER_LOADED)
         node->driver.loaded_wall_ms = MAX(node->driver.loaded_wall_ms, event->wall_ms);
     if (times > 0)
         event_log_add(&node->events, event, times);
@@ -94,7 +109,7 @@ static void place(struct sighting *sighting, const struct log_line *line)
     sighting->text_hash = span_hash(line->message, line->message + hashed);
     event->wall_ms = line->time.wall_ms;
     event->timeline_ms = line->time.timeline_ms;
-    event->record = line->record;
+    event->moment = (struct moment){.logged = line->record != 0, .record = line->record};
     TEXT_COPY(event->line, line->text);
     TEXT_COPY(event->stamp, line->time.written);
     if (!event->stamp[0] && line->time.has_uptime && !event->wall_ms)
@@ -119,7 +134,7 @@ static void continue_message(struct intake *intake, struct node *node, const cha
     if (message_parse(intake->unfinished, &whole.event) == MESSAGE_EVENT) {
         whole.event.wall_ms = start->wall_ms;
         whole.event.timeline_ms = start->timeline_ms;
-        whole.event.record = start->record;
+        whole.event.moment = start->moment;
         TEXT_COPY(whole.event.stamp, start->stamp);
         TEXT_FORMAT(whole.event.line, "%s%s", start->line, strchr(intake->unfinished, '\n'));
         for (char *gap = whole.event.line; (gap = strchr(gap, '\n'));)

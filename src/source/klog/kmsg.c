@@ -40,12 +40,12 @@ void kmsg_follower_free(struct kmsg_follower *follower)
 }
 
 /* The kernel's clock drifts and stops in sleep, so it dates only what was logged before we came. */
-static int64_t date(const struct kmsg_follower *follower, const struct node *node,
-                    int64_t uptime_us)
+static int64_t age_ms(const struct kmsg_follower *follower, const struct node *node,
+                      int64_t uptime_us)
 {
-    if (follower->caught_up || !node->host.boot_wall_ms)
-        return node->now.wall_ms;
-    return MIN(node->host.boot_wall_ms + uptime_us / 1000, node->now.wall_ms);
+    if (follower->caught_up || !moment_known(node->host.booted))
+        return 0;
+    return MAX(node->now.steady_ms - node->host.booted.steady_ms - uptime_us / 1000, 0);
 }
 
 static void follow_sequence(struct kmsg_follower *follower, struct node *node, int64_t sequence)
@@ -55,7 +55,7 @@ static void follow_sequence(struct kmsg_follower *follower, struct node *node, i
     lost = MAX(lost, follower->overrun ? 1 : 0);
     if (lost > 0) {
         node->events.lost_records += (uint64_t)lost;
-        node->events.lost_wall_ms = node->now.wall_ms;
+        node->events.lost = node->now;
     }
     follower->overrun = false;
     follower->next_sequence = sequence + 1;
@@ -72,7 +72,7 @@ static void follow_sleep(struct node *node, const struct log_line *line)
         node->host.resumed_wall_ms = line->time.wall_ms;
     else if (!text_after(step, "entry"))
         return;
-    node->host.slept_ms = node->now.steady_ms - (node->now.wall_ms - line->time.wall_ms);
+    node->host.slept_ms = line->time.timeline_ms;
 }
 
 static void take_record(struct kmsg_follower *follower, struct node *node, const char *text)
@@ -82,7 +82,10 @@ static void take_record(struct kmsg_follower *follower, struct node *node, const
     if (!wrapper_peel_kmsg(text, &line))
         return; /* " KEY=value", which describes the record above */
     follow_sequence(follower, node, line.sequence);
-    line.time.wall_ms = line.time.timeline_ms = date(follower, node, line.time.uptime_us);
+
+    const int64_t ago_ms = age_ms(follower, node, line.time.uptime_us);
+    line.time.wall_ms = node->now.wall_ms - ago_ms;
+    line.time.timeline_ms = node->now.steady_ms - ago_ms;
 
     /* Number and stamp only ever rise, so their sum is the record's alone, even in a file whose
      * writer leaves one of them standing. */

@@ -87,7 +87,7 @@ static void note_reset(struct request *request)
     if (!gpu)
         return;
     if (gpu->past.reset_wall_ms < json_get_integer(request->body, "began_ms"))
-        gpu_past_note_reset(gpu, request->watch->node.now);
+        gpu_past_note_reset(&request->watch->node, gpu, node_now(&request->watch->node));
 
     /* From here on, only the burn-in counts. */
     FOR_EACH_OPEN(incident, &request->watch->ledger, gpu)
