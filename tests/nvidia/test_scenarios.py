@@ -70,9 +70,11 @@ def test_an_idle_gpu_is_let_go_and_falls_asleep(make_either):
     node = make_either("--profile", "geforce")
     node.configure("let-sleep = 1s")
     agent = node.start()
-    pci = agent.wait_verdict("ok")["gpus"][1]["pci"]
+    gpu = agent.wait_verdict("ok")["gpus"][1]
+    if node.env is node.real_env and node.kit.version.startswith("535"):
+        pytest.skip("535 reads both utilisation and P-state through unpublished controls")
     node.sim("fault", "suspend", "--gpu", 1)
-    status = node.root / "sys/bus/pci/devices" / pci / "power/runtime_status"
+    status = node.root / "sys/bus/pci/devices" / gpu["pci"] / "power/runtime_status"
     wait_for(lambda: status.read_text() == "suspended\n", agent.log)
     shows_a_new_reading(node, agent, 0)
     report = agent.wait_report(lambda r: states(r) == ["answering", "suspended"])

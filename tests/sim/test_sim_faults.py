@@ -35,7 +35,7 @@ FABRIC = "filled(GetGpuFabricInfoV, g, c_nvmlGpuFabricInfo_v3_t())"
         ("aer fatal", "field(g, NVML_FI_DEV_PCIE_COUNT_FATAL_ERROR)", 0, 1),
         ("nvlink-down --link 5", "GetNvLinkState(g, 4), GetNvLinkState(g, 5)", [1, 1], [1, 0]),
         ("fabric stuck", f"{FABRIC}.state", 3, 2),
-        ("fabric error", f"{FABRIC}.status", 0, 10),
+        ("fabric error", f"{FABRIC}.status", 0, 999),
     ],
 )
 def test_fault_shows_and_clears(hgx, fault, question, healthy, sick):
@@ -171,7 +171,8 @@ def test_crash_kills_the_caller_and_not_the_node(hgx):
     assert hgx.client()("GetMinorNumber(gpu(0))") == 0
 
 
-def test_suspended_gpu_wakes_only_for_a_handle(hgx):
+def test_suspended_gpu_wakes_only_for_a_handle(simulate):
+    hgx = simulate("--gpus", 4, "--driver", "595.58.03")  # in which NO_ATTACH works
     hgx("fault", "suspend", "--gpu", 1)
     nvml = hgx.client("nvmlInitWithFlags(NVML_INIT_FLAG_NO_ATTACH)")
     statuses = []

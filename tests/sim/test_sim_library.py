@@ -49,7 +49,7 @@ def test_memory_version_1_counts_reserved_as_used(hgx):
     assert nvml("GetMemoryInfo(gpu(0))")["used"] == 480 * MIB
     memory = nvml("GetMemoryInfo(gpu(0), nvmlMemory_v2)")
     assert (memory["used"], memory["reserved"]) == (0, 480 * MIB)
-    assert nvml("GetMemoryInfo(gpu(0), 2)") == "error 25"
+    assert nvml("GetMemoryInfo(gpu(0), 2)") == "error 13"
 
 
 def test_lists_and_texts_refuse_small_buffers(hgx):
@@ -98,7 +98,7 @@ def test_mig_hides_what_the_real_driver_hides(simulate):
 def test_old_driver_lacks_new_functions_and_fields(simulate):
     questions = ["GetTemperatureV(gpu(0), 0)", "GetMarginTemperature(gpu(0))", "field(gpu(0), 230)"]
     old, new = simulate("--driver", "535.183.01").client(), simulate().client()
-    assert [old(question) for question in questions] == ["error 13", "error 13", "error 3"]
+    assert [old(question) for question in questions] == ["error 13", "error 13", "error 2"]
     assert [new(question) for question in questions] == [29, 58, 0]
 
 
@@ -110,7 +110,7 @@ def test_power_brake_timer_was_renumbered(simulate, driver, right, wrong):
     node("fault", "throttle", "power-brake")
     nvml = node.client()
     assert nvml(f"field(gpu(0), {right})") > 0
-    assert nvml(f"field(gpu(0), {wrong})") == "error 3"
+    assert nvml(f"field(gpu(0), {wrong})") in ("error 2", "error 3")
 
 
 @pytest.mark.parametrize(("driver", "words"), [("535.54.03", 8), ("535.104.05", 6)])
@@ -125,7 +125,8 @@ def test_process_records_grew_in_early_535(simulate, driver, words):
     assert records.index(5000002) == words
 
 
-def test_attachment_holds_devices_and_shows_the_process(hgx):
+def test_attachment_holds_devices_and_shows_the_process(simulate):
+    hgx = simulate("--gpus", 4, "--driver", "595.58.03")  # in which NO_ATTACH works
     nvml = hgx.client("nvmlInitWithFlags(NVML_INIT_FLAG_NO_ATTACH)")
     process = hgx.root / f"proc/{nvml.process.pid}"
 

@@ -58,7 +58,8 @@ def test_restarts_forget_settings_and_handles(hgx, remedy, ecc):
     assert (hgx.read("proc/sys/kernel/random/boot_id") != boot) == (remedy == "reboot")
 
 
-def test_if_free_names_the_holder(hgx):
+def test_if_free_names_the_holder(simulate):
+    hgx = simulate("--gpus", 4, "--driver", "595.58.03")  # in which NO_ATTACH works
     nvml = hgx.client("nvmlInitWithFlags(NVML_INIT_FLAG_NO_ATTACH)")
     nvml("gpu(1)")
     hgx("reset", "--gpu", 0, "--if-free")

@@ -1,5 +1,6 @@
 """The command line, and nodes made from saved nvidia-smi output."""
 
+from pathlib import Path
 from xml.etree import ElementTree
 
 import public
