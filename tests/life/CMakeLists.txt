@@ -1,0 +1,6 @@
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+add_executable(life ${sources})
+target_include_directories(life PRIVATE ../unit)
+target_link_libraries(life PRIVATE unit_helpers)
+target_link_options(life PRIVATE LINKER:--wrap=clock_gettime,--wrap=event_add,--wrap=log_line)
+set_target_properties(life PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

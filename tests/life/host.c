@@ -1,0 +1,180 @@
+#include "host.h"
+
+#include "base/file.h"
+#include "base/memory.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/stat.h>
+#include <time.h>
+
+#define DEVICES "sys/bus/pci/devices/"
+#define SWITCH_BUS 5
+
+static const struct truth *clocks;
+
+/* The linker sends the product's questions about the time here. */
+int __wrap_clock_gettime(clockid_t clock, struct timespec *ret_time)
+{
+    const struct instant now = truth_now(clocks);
+    const int64_t ms = clock == CLOCK_REALTIME ? now.wall_ms : now.steady_ms;
+
+    *ret_time = (struct timespec){ms / SECOND_MS, ms % SECOND_MS * 1000000};
+    return 0;
+}
+
+static void make_directory(const struct host_tree *tree, const char *path)
+{
+    AUTO_FREE char *absolute = xasprintf("%s/%s", tree->root, path);
+    struct error err;
+
+    if (directory_create(absolute, 0755, &err) < 0)
+        abort();
+}
+
+/* In place, since the readers keep some files open. */
+static void put(const struct host_tree *tree, const char *path, const char *text)
+{
+    AUTO_FD int fd = openat(tree->root_fd, path, O_WRONLY | O_CREAT | O_CLOEXEC, 0644);
+
+    if (fd_write_all(fd, text, strlen(text)) < 0 || ftruncate(fd, (off_t)strlen(text)) < 0)
+        abort();
+}
+
+PRINTF_LIKE(4)
+static void put_in(const struct host_tree *tree, const char *directory, const char *name,
+                   const char *format, ...)
+{
+    char text[256];
+
+    TEXT_FORMAT_ARGUMENTS(text, format);
+    make_directory(tree, directory);
+    put(tree, phrase_format("%s/%s", directory, name).text, text);
+}
+
+static void make_device(const struct host_tree *tree, int bus, const char *class)
+{
+    const struct phrase directory = phrase_format("sys/devices/0000:%02x:00.0", bus);
+
+    put_in(tree, directory.text, "vendor", "0x10de\n");
+    put_in(tree, directory.text, "class", "%s", class);
+}
+
+static void make_process(const struct host_tree *tree, const char *directory, int pid, int uid,
+                         const char *program, const char *cgroup)
+{
+    put_in(tree, directory, "comm", "%.15s\n", program);
+    put_in(tree, directory, "cgroup", "0::%s\n", cgroup);
+    put_in(tree, directory, "status", "Name:\t%.15s\nTgid:\t%d\nUid:\t%d\t%d\t%d\t%d\n", program,
+           pid, uid, uid, uid, uid);
+    put_in(tree, directory, "stat", "%d (%.15s) S 1 1 1 0 -1 0 0 0 0 0 0 0 0 0 20 0 1 0 9 0 0\n",
+           pid, program);
+    (void)!symlinkat(phrase_format("%s/%s", uid ? "/tmp" : "/usr/bin", program).text, tree->root_fd,
+                     phrase_format("%s/exe", directory).text);
+}
+
+/* What comes and goes lies under "spare", and is linked into place. */
+void host_tree_create(struct host_tree *tree, const char *root)
+{
+    *tree = (struct host_tree){root};
+    make_directory(tree, DEVICES);
+    tree->root_fd = open(root, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    make_directory(tree, "sys/module");
+    make_directory(tree, "proc/sys/kernel/random");
+    make_directory(tree, "dev");
+    put_in(tree, "proc/sys/kernel", "hostname", "node117\n");
+    put_in(tree, "proc/sys/kernel", "osrelease", "6.8.0\n");
+    put_in(tree, "proc/2", "comm", "kthreadd\n");
+    put_in(tree, "usr/bin", "nvidia-persistenced", "\n");
+    make_directory(tree, "spare/module");
+    make_directory(tree, "lib");
+    for (int patch = 100; patch <= 100 + STEPS_MAX; patch++)
+        for (size_t i = 0; i < driver_count; i++)
+            put(tree, phrase_format("spare/libnvidia-ml.so.%d.%d.01", drivers[i], patch).text, "");
+    make_process(tree, "spare/manager", 900, 0, "nv-fabricmanager",
+                 "/system.slice/nvidia-fabricmanager.service");
+    make_process(tree, "spare/impostor", 901, 1001, "nv-fabricmanager",
+                 "/user.slice/user-1001.slice/session-3.scope");
+    make_process(tree, "spare/persistenced", 902, 0, "nvidia-persistenced",
+                 "/system.slice/nvidia-persistenced.service");
+    make_device(tree, SWITCH_BUS, "0x068000\n");
+    for (int bus = 0x10; bus < 0x100; bus += 0x10)
+        make_device(tree, bus, "0x030200\n");
+}
+
+/* The tree is described as lines of "PATH=TEXT" and "PATH>TARGET". */
+static void describe_bus(const struct truth *truth, struct buffer *lines)
+{
+    if (truth->profile->features & HAS_SWITCHES)
+        buffer_printf(lines, DEVICES "0000:%02x:00.0>../../../devices/0000:%02x:00.0\n", SWITCH_BUS,
+                      SWITCH_BUS);
+    FOR_EACH_SLOT(slot, truth)
+    {
+        const unsigned effects = truth_effects(truth, slot);
+        const int bus = truth_bus(truth, slot);
+
+        if (effects & OFF_THE_BUS)
+            continue;
+        buffer_printf(lines, DEVICES "0000:%02x:00.0>../../../devices/0000:%02x:00.0\n", bus, bus);
+        if (effects & PASSED_THROUGH || !(effects & (UNBOUND | NO_DRIVER)))
+            buffer_printf(lines, "sys/devices/0000:%02x:00.0/driver>%s\n", bus,
+                          effects & PASSED_THROUGH ? "vfio-pci" : "nvidia");
+    }
+}
+
+static void describe(const struct truth *truth, struct buffer *lines)
+{
+    const unsigned effects = truth_effects(truth, WHOLE_NODE);
+    const struct instant now = truth_now(truth);
+
+    buffer_printf(lines, "\nproc/sys/kernel/random/boot_id=00000000-0000-0000-0000-%012d\n",
+                  truth->boot);
+    buffer_printf(lines, "proc/stat=btime %" PRId64 "\n",
+                  (now.wall_ms - now.steady_ms) / SECOND_MS);
+    describe_bus(truth, lines);
+    if (!(effects & NO_LIBRARY))
+        buffer_printf(lines, LIBRARY ">../spare/libnvidia-ml.so.%s\n",
+                      truth_version(truth, true).text);
+    if (effects & IMPOSTOR)
+        buffer_add(lines, "proc/901>../spare/impostor\n");
+    if (effects & NO_DRIVER)
+        return;
+    buffer_printf(lines, "spare/module/version=%s\nsys/module/nvidia>../../spare/module\n",
+                  truth_version(truth, false).text);
+    if (!(effects & DENIED))
+        buffer_add(lines, "dev/nvidiactl>../spare\n");
+    if (truth->profile->features & HAS_SWITCHES && !(effects & NO_MANAGER))
+        buffer_add(lines, "proc/900>../spare/manager\n");
+    if (!(effects & NO_PERSISTENCE))
+        buffer_add(lines, "proc/902>../spare/persistenced\n");
+}
+
+/* Make or remove each entry that is in `lines` and not in `others`. Files are never removed. */
+static void apply(const struct host_tree *tree, const char *lines, const char *others, bool make)
+{
+    for (const char *end; *lines && (end = strchr(lines + 1, '\n')); lines = end) {
+        if (memmem(others, strlen(others), lines, (size_t)(end - lines) + 1))
+            continue;
+        AUTO_FREE char *entry = xasprintf("%.*s", (int)(end - lines) - 1, lines + 1);
+        char *value = strpbrk(entry, "=>");
+        const bool is_link = TAKE_AS(*value, '\0') == '>';
+
+        if (is_link && (make ? symlinkat(value + 1, tree->root_fd, entry)
+                             : unlinkat(tree->root_fd, entry, 0)) < 0)
+            abort();
+        if (!is_link && make)
+            put(tree, entry, value + 1);
+    }
+}
+
+void host_tree_show(struct host_tree *tree, const struct truth *truth)
+{
+    struct buffer lines = {0};
+
+    clocks = truth;
+    describe(truth, &lines);
+    apply(tree, buffer_text(&tree->shown), lines.data, false);
+    apply(tree, lines.data, buffer_text(&tree->shown), true);
+    buffer_free(&tree->shown);
+    tree->shown = lines;
+}

@@ -1,0 +1,202 @@
+/* What the agent has had before its eyes, and so what it can be held to. Wherever there is doubt,
+ * it is given the benefit: a fault counts as seen late, and a recovery as shown late. */
+#include "truth.h"
+
+/* The host's processes and files are read every 30 s, and a sample must follow. */
+#define HOST_MS (30 * SECOND_MS + INTERVAL_MS)
+
+/* A rate is taken over the last minute or two. */
+#define RATE_MS (2 * MINUTE_MS)
+
+#define CONVERGING_MS (3 * INTERVAL_MS)
+
+/* A fault that comes this often is put down to the hardware, and no longer clears. */
+#define STRIKES_OF_A_LEMON 3
+
+static bool is_reachable(const struct truth *truth, int slot)
+{
+    return !truth->cards[slot].released &&
+           !(truth_effects(truth, slot) & (GONE | PASSED_THROUGH | STOPS_PROBES)) &&
+           !(truth_effects(truth, WHOLE_NODE) & HANGS);
+}
+
+static bool any_released(const struct truth *truth)
+{
+    FOR_EACH_SLOT(slot, truth)
+    if (truth->cards[slot].released)
+        return true;
+    return false;
+}
+
+static bool is_in_plain_view(const struct truth *truth)
+{
+    FOR_EACH_SLOT(slot, truth)
+    if (!is_reachable(truth, slot) || truth_effects(truth, slot) & BLINDS ||
+        truth->now_ms - truth->cards[slot].started_ms <= GRACE_MS + INTERVAL_MS)
+        return false;
+    return true;
+}
+
+static bool shows_in_readings(const struct truth *truth, int slot, const struct fault *fault)
+{
+    const enum signal signal = fault->effects & LINK_ERRORS ? SIGNAL_NVLINKS_UP : fault->signal;
+
+    return !signal || truth_reading_state(truth, slot, signal) == READING_VALID;
+}
+
+static bool is_in_sight(const struct truth *truth, const struct ailment *ailment)
+{
+    const struct fault *fault = ailment->fault;
+    const unsigned others = truth_effects(truth, ailment->slot) & ~fault->effects;
+
+    if (any_released(truth) || others & (STOPS_PROBES | PASSED_THROUGH))
+        return false;
+    if (fault->of_node || fault->effects & (GONE | HANGS))
+        return !(fault->effects & OFF_THE_BUS) || truth->bus_known;
+    return fault->signal + fault->rate > 0 && is_reachable(truth, ailment->slot) &&
+           shows_in_readings(truth, ailment->slot, fault);
+}
+
+static bool counts_as_calm(const struct truth *truth, const struct ailment *ailment)
+{
+    const struct fault *fault = ailment->fault;
+
+    if (!ailment->end_shown || !is_in_plain_view(truth))
+        return false;
+    if (fault->of_node || ailment->ended_by == BY_SWAP)
+        return true;
+
+    const struct card *card = &truth->cards[ailment->slot];
+    return shows_in_readings(truth, ailment->slot, fault) &&
+           (fault->proof != PROOF_LOAD || (card->job && !card->sliced));
+}
+
+static int64_t calm_needed_ms(const struct ailment *ailment)
+{
+    const struct fault *fault = ailment->fault;
+
+    if (ailment->ended_by == BY_SWAP)
+        return INTERVAL_MS;
+    return (fault->of_node ? HOST_MS : 2 * INTERVAL_MS) + (fault->rate > 0 ? RATE_MS : 0) +
+           (fault->proof != PROOF_READING ? PROOF_MS : 0);
+}
+
+void truth_note_log_read(struct truth *truth)
+{
+    FOR_EACH_AILMENT(ailment, truth)
+    ailment->seen |= ailment->fault->code && ailment->boot == truth->boot;
+}
+
+/* A reset shows as a counter that falls between two readings, so the fault must precede both. */
+void truth_note_card_read(struct truth *truth, int slot)
+{
+    struct card *card = &truth->cards[slot];
+    const double energy = card->counted[SIGNAL_ENERGY];
+    const bool counts = truth_reading_state(truth, slot, SIGNAL_ENERGY) == READING_VALID &&
+                        !(truth_effects(truth, slot) & NO_PERSISTENCE);
+
+    FOR_EACH_AILMENT(ailment, truth)
+    {
+        if (ailment->card != card->number)
+            continue;
+        ailment->end_shown |=
+            !ailment->active && ailment->read_since && counts && energy < card->energy_read;
+        ailment->read_since = true;
+    }
+    card->was_read = true;
+    card->energy_read = counts ? energy : 0;
+}
+
+void truth_note_interval_watched(struct truth *truth)
+{
+    bool all_reachable = true;
+
+    FOR_EACH_AILMENT(ailment, truth)
+    {
+        if (ailment->active) {
+            ailment->in_sight_ms =
+                is_in_sight(truth, ailment) ? ailment->in_sight_ms + INTERVAL_MS : 0;
+            ailment->seen |= ailment->in_sight_ms >= MAX(ailment->fault->notice_s * SECOND_MS, 1);
+        } else if (ailment->calm_ms < calm_needed_ms(ailment)) {
+            ailment->calm_ms = counts_as_calm(truth, ailment) ? ailment->calm_ms + INTERVAL_MS : 0;
+        }
+    }
+    FOR_EACH_SLOT(slot, truth)
+    {
+        struct card *card = &truth->cards[slot];
+        const bool reachable = is_reachable(truth, slot);
+        const bool settable = reachable && !(truth_effects(truth, slot) & (SETTERS_FAIL | BLINDS));
+
+        card->steady_ms = settable ? card->steady_ms + INTERVAL_MS : 0;
+        if (card->steady_ms > 2 * INTERVAL_MS) {
+            truth->watched_ms += INTERVAL_MS;
+            truth->jobs[card->job].watched_ms += INTERVAL_MS;
+        }
+        all_reachable &= reachable;
+    }
+    truth->bus_known |= all_reachable && truth->clear_ms > 0;
+    truth->clear_ms = is_in_plain_view(truth) ? truth->clear_ms + INTERVAL_MS : 0;
+}
+
+void truth_note_watch_broken(struct truth *truth)
+{
+    FOR_EACH_AILMENT(ailment, truth)
+    {
+        ailment->in_sight_ms = 0;
+        ailment->read_since = false;
+        if (ailment->calm_ms < calm_needed_ms(ailment))
+            ailment->calm_ms = 0;
+    }
+    FOR_EACH_SLOT(slot, truth)
+    truth->cards[slot].steady_ms = 0;
+    truth->clear_ms = 0;
+}
+
+/* The store has gone back to some earlier state. */
+void truth_note_memory_lost(struct truth *truth)
+{
+    FOR_EACH_AILMENT(ailment, truth)
+    {
+        ailment->seen = false;
+        ailment->calm_ms = 0;
+        ailment->end_shown &= !ailment->fault->code || ailment->ended_by > BY_RESET;
+    }
+    truth->bus_known = false;
+}
+
+bool ailment_must_be_known(const struct ailment *ailment)
+{
+    return ailment->fault->fatal && ailment->active && ailment->seen && !ailment->waived;
+}
+
+int truth_target(const struct truth *truth, int slot)
+{
+    const struct card *card = &truth->cards[slot];
+
+    if (card->steady_ms < CONVERGING_MS)
+        return 0;
+    return card->lease ?: card->cap ?: truth->node_cap ?: card->meddled ? 0 : DEFAULT_WATTS;
+}
+
+static bool is_lemon(const struct truth *truth, const struct ailment *ailment)
+{
+    int strikes = 0;
+
+    FOR_EACH_AILMENT(other, truth)
+    strikes += other->fault->fatal && other->card == ailment->card;
+    return strikes >= STRIKES_OF_A_LEMON && ailment->ended_by != BY_SWAP;
+}
+
+bool truth_is_sound(const struct truth *truth)
+{
+    FOR_EACH_AILMENT(ailment, truth)
+    if (ailment->fault->fatal &&
+        (ailment->calm_ms < calm_needed_ms(ailment) || is_lemon(truth, ailment)))
+        return false;
+    return true;
+}
+
+bool truth_must_be_back(const struct truth *truth)
+{
+    return truth_is_sound(truth) && truth->clear_ms >= HOST_MS;
+}
