@@ -1,6 +1,5 @@
 /* A node that plays a recording. Its state is empty: the files and the answers are the recording's.
  */
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 
@@ -43,15 +42,6 @@ static void install_library(struct tree *tree, const struct tape *tape)
                                     content.length, 0755, tree->err);
 }
 
-/* The tarball brings its own jansson, which the node's library would not find otherwise. */
-static void link_jansson(struct tree *tree)
-{
-    Dl_info jansson;
-
-    if (dladdr((void *)json_loads, &jansson))
-        tree_link(tree, basename(jansson.dli_fname), "%s", jansson.dli_fname);
-}
-
 int playback_install(const struct node *node, const struct tape *tape, struct error *err)
 {
     struct tree tree = {node, err};
@@ -60,7 +50,6 @@ int playback_install(const struct node *node, const struct tape *tape, struct er
     if (tree.status == 0)
         tree.status = tape_write_host(tape, NODE_PATH(node, "root"), err);
     tree_enter(&tree, "../lib");
-    link_jansson(&tree);
     if (tape->calls.length > 0)
         install_library(&tree, tape);
 

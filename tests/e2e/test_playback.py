@@ -96,6 +96,16 @@ def test_a_process_without_a_name_is_given_none(make_node, twin):
     assert twin(node).report()["gpus"][0]["processes"][0]["name"] is None
 
 
+@pytest.mark.parametrize("uid", [143, 64001])
+def test_a_daemon_with_a_user_of_its_own_is_still_believed(make_node, twin, uid):
+    node = make_node("--gpus", 1)
+    for status in node.root.glob("proc/*/status"):
+        status.write_text(re.sub(r"Uid:.*", f"Uid:\t{uid}", status.read_text()))
+    (node.directory / "bin/nvidia-smi").write_text("#!/bin/sh\n")  # it would redraw the files
+    played = twin(node).report()
+    assert played["verdict"] == "ok" and not differences(gist(node.report()), gist(played))[1]
+
+
 def test_a_recording_of_nvidias_own_library_still_plays(make_node):
     """Format 1, as tests/nvidia/test_recording.py made it. It is never rewritten."""
     played = make_node("--recording", REPOSITORY / "tests/fixtures/recordings/nvidia-550.jsonl")

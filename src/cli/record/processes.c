@@ -50,6 +50,20 @@ static bool record_stat(struct subject *subject)
     return true;
 }
 
+/* System accounts name nobody. A daemon that gpukeel believes for its unit's sake becomes root's,
+ * since the unit is not recorded. */
+static long alias_uid(const struct subject *subject, long uid)
+{
+    if (uid < FIRST_ALIAS_UID)
+        return uid;
+    FOR_EACH(daemon, daemons)
+        if (text_after(*daemon, subject->name.text) &&
+            host_find_process(AT_FDCWD, *daemon) == subject->pid)
+            return 0;
+    return FIRST_ALIAS_UID +
+           alias_number(subject->transcript, "user", phrase_format("%ld", uid).text);
+}
+
 static void record_status(const struct subject *subject)
 {
     struct transcript *transcript = subject->transcript;
@@ -65,11 +79,7 @@ static void record_status(const struct subject *subject)
             const bool is_leader = strtoll(value, NULL, 10) == subject->pid;
             buffer_printf(&kept, "Tgid:\t%" PRId64 "\n", is_leader ? subject->alias : 0);
         } else if ((value = text_after(line, "Uid:"))) {
-            const long uid = strtol(value, NULL, 10);
-            buffer_printf(&kept, "Uid:\t%d\n",
-                          uid ? FIRST_ALIAS_UID +
-                                    alias_number(transcript, "user", phrase_format("%ld", uid).text)
-                              : 0);
+            buffer_printf(&kept, "Uid:\t%ld\n", alias_uid(subject, strtol(value, NULL, 10)));
         } else if (text_after(line, "State:") || text_after(line, "Cpus_allowed_list:") ||
                    text_after(line, "Mems_allowed_list:")) {
             buffer_printf(&kept, "%s\n", line);
