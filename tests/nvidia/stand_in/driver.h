@@ -68,6 +68,7 @@ struct control {
     enum rm_status (*answer)(const struct request *request);
     enum property needs; /* without which the GPU does not support it */
     bool privileged;
+    size_t size; /* of its parameters, where later branches give the number to another control */
 };
 
 enum rm_status succeed(const struct request *request);

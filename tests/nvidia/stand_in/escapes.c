@@ -128,7 +128,7 @@ static enum rm_status answer(uint32_t command, const struct request *request)
 
     FOR_EACH(table, tables)
         for (const struct control *control = *table; control->command; control++) {
-            if (control->command != command ||
+            if (control->command != command || (control->size && control->size != request->size) ||
                 (control->needs && !gpu_has(request->gpu, control->needs)))
                 continue;
             if (control->privileged && geteuid() != node.state->owner)

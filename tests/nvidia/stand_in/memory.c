@@ -45,7 +45,7 @@ static enum rm_status sizes(const struct request *request)
     return RM_OK;
 }
 
-/* 535 knows 24 units and 550 one more; 16 bytes follow them or, on 550, 24. */
+/* The number of units grows with the branch. Less than one unit's worth of flags follows them. */
 static enum rm_status ecc_status(const struct request *request)
 {
     struct unit {
@@ -131,7 +131,7 @@ const struct control memory_controls[] = {
     {0x20801303, sizes},
     {0x20801344, remapped_rows, REMAP_PENDING},
     {0x20801347, spare_rows, BANKS_MAX},
-    {0x20803400, lifetime_counts, ECC_MODE},
-    {0x20803401, volatile_counts, ECC_MODE},
+    {0x20803400, lifetime_counts, ECC_MODE, .size = 96},
+    {0x20803401, volatile_counts, ECC_MODE, .size = 40},
     {0},
 };
