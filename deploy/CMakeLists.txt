@@ -51,6 +51,8 @@ else()
   message(WARNING "There will be no man pages: they need scdoc, and the programs to run here.")
 endif()
 
+# Only the packages link it. It is here so that the linters know how to compile it.
+add_library(missing STATIC EXCLUDE_FROM_ALL packages/missing.c)
 if(GPUKEEL_BUNDLED)
   include(packages/packages.cmake)
 else() # dygraphs is embedded in the agent, so its terms travel with it

@@ -9,6 +9,7 @@
 FILE *unused_stdin;
 
 /* libevent and expat call these two, which are new in glibc 2.36. */
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name) */
 void arc4random_buf(void *buffer, size_t length)
 {
     for (char *next = buffer; length > 0; next++, length--)

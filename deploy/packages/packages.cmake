@@ -2,7 +2,6 @@
 set(here ${CMAKE_CURRENT_LIST_DIR})
 set(GPUKEEL_PACKAGER "gpukeel maintainers <maintainers@gpukeel.test>" CACHE STRING "Who the packages say built them")
 
-add_library(missing STATIC ${here}/missing.c)
 set_property(TARGET PkgConfig::expat PkgConfig::jansson PkgConfig::libevent_core
   APPEND PROPERTY INTERFACE_LINK_LIBRARIES missing)
 foreach(shared libgpukeel sim-playback)

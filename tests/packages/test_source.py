@@ -51,16 +51,14 @@ def test_a_bare_clone_builds_runs_tests_and_installs_on_debian(debian, version):
 
 
 def test_the_store_on_sqlite_3_26_in_a_build_with_the_oldest_gcc_and_libraries():
-    """jansson and protobuf-c are the packages' own, since conda-forge lacks those versions."""
+    """jansson and protobuf-c are this machine's, since conda-forge lacks RHEL 8's versions."""
     build, oldest = BUILD.with_name(f"{BUILD.name}-oldest"), TOOLS / "oldest-libraries"
-    bundled = TOOLS / "bundled-x86_64/usr"
-    folders = [oldest / "lib", bundled / "lib/x86_64-linux-gnu"]
     env = clean_environment() | {
         "CC": str(TOOLS / "oldest-gcc/bin/x86_64-conda-linux-gnu-gcc"),
-        "CFLAGS": f"-isystem {oldest}/include -idirafter {bundled}/include"
-        f" -idirafter {bundled}/include/x86_64-linux-gnu",
-        "LDFLAGS": f"-L{folders[0]} -L{folders[1]} -Wl,-rpath,{folders[0]}",
-        "PKG_CONFIG_LIBDIR": ":".join(f"{folder}/pkgconfig" for folder in folders),
+        "CFLAGS": f"-isystem {oldest}/include -idirafter /usr/include"
+        " -idirafter /usr/include/x86_64-linux-gnu",
+        "LDFLAGS": f"-L{oldest}/lib -Wl,-rpath,{oldest}/lib",
+        "PKG_CONFIG_PATH": f"{oldest}/lib/pkgconfig",
         "GPUKEEL_BUILD": str(build),
     }
     units = ["test_store", "test_history", "test_usage"]
