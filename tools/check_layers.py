@@ -6,6 +6,8 @@ Includes are checked in the sources. Given a build, so is what the pure layers c
 indirectly, and what each program links.
 """
 
+from __future__ import annotations
+
 import os
 import re
 import subprocess

@@ -1,5 +1,7 @@
 """PCIe trees for a simulated node's sysfs: drawn in a test, or read from other tools' output."""
 
+from __future__ import annotations
+
 import itertools
 import os
 import re

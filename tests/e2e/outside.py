@@ -5,6 +5,8 @@ session of its own. A getter's pointer is given as null. It calls the library it
 goes through NVIDIA's pynvml if it is given a Python that has it.
 """
 
+from __future__ import annotations
+
 import ctypes
 import json
 import subprocess
