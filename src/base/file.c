@@ -7,8 +7,10 @@
 #include <fcntl.h>
 #include <ftw.h>
 #include <libgen.h>
+#include <linux/magic.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 
 int file_read_at(int dir_fd, const char *path, char *ret_text, size_t size)
 {
@@ -56,9 +58,17 @@ DIR *directory_open_at(int dir_fd, const char *path)
 int file_read_all(int dir_fd, const char *path, size_t limit, struct buffer *content,
                   struct error *err)
 {
-    AUTO_FD int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
+    struct stat status;
+    struct statfs home;
+
+    AUTO_FD int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    if (fd < 0 || fstat(fd, &status) < 0)
         return error_set(err, -errno, "open %s: %m", path);
+
+    /* A shell's pipe, as in <(command), comes with its writer. A named one may never get any. */
+    if (S_ISFIFO(status.st_mode) &&
+        (fstatfs(fd, &home) < 0 || home.f_type != PIPEFS_MAGIC || fcntl(fd, F_SETFL, 0) < 0))
+        return error_set(err, -EINVAL, "%s is a named pipe; put a regular file in its place", path);
     return fd_read_all(fd, path, limit, content, err);
 }
 
@@ -102,6 +112,19 @@ int file_replace(const char *path, const void *bytes, size_t length, mode_t mode
         return 0;
     (void)unlink(draft);
     return error_set(err, r, "write %s: %m", path);
+}
+
+int file_rename_durably(const char *from, const char *to)
+{
+    AUTO_FREE char *copy = xstrdup(to);
+
+    if (rename(from, to) < 0)
+        return -errno;
+
+    /* Not every directory can be read, or synced. */
+    AUTO_FD int directory = open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    (void)fsync(directory);
+    return 0;
 }
 
 int directory_create(const char *path, mode_t mode, struct error *err)

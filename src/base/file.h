@@ -15,7 +15,8 @@ MUST_CHECK int file_read_integer_at(int dir_fd, const char *path, int base, int6
 FILE *file_open_at(int dir_fd, const char *path);
 DIR *directory_open_at(int dir_fd, const char *path);
 
-/* Add a whole file to `content`; -EFBIG if it holds more than `limit` bytes. */
+/* Add a whole file to `content`; -EFBIG if it holds more than `limit` bytes. A named pipe is
+ * refused, and a terminal is not waited for. */
 MUST_CHECK int file_read_all(int dir_fd, const char *path, size_t limit, struct buffer *content,
                              struct error *err);
 MUST_CHECK int fd_read_all(int fd, const char *name, size_t limit, struct buffer *content,
@@ -27,6 +28,9 @@ MUST_CHECK int fd_write_all(int fd, const void *bytes, size_t length);
 /* Replace a file so that a reader, or a crash, sees the old content or the new. */
 MUST_CHECK int file_replace(const char *path, const void *bytes, size_t length, mode_t mode,
                             struct error *err);
+
+/* rename(), so that it outlasts a power cut. */
+MUST_CHECK int file_rename_durably(const char *from, const char *to);
 
 /* A file in memory that holds these bytes, open at its start. */
 MUST_CHECK int memory_file_create(const struct buffer *content, struct error *err);

@@ -65,7 +65,7 @@ void command_print_json(const json_t *value);
 extern const struct command status_command, check_command, diagnose_command;
 extern const struct command why_slow_command;
 extern const struct command explain_command;
-extern const struct command history_command;
+extern const struct command history_command, backup_command;
 extern const struct command top_command;
 extern const struct command jobs_command;
 extern const struct command topo_command, audit_command, tune_command;

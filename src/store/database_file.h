@@ -24,5 +24,9 @@ void file_rights_restore(struct file_rights *before);
     __attribute__((unused)) AUTO(file_rights_restore) struct file_rights own_ = \
         file_rights_take(rights)
 
-/* Make or migrate it. On a read-only file system it is opened for reading. */
+/* Open a store that exists, as it is; on a read-only file system, for reading. Writers wait until
+ * the connection is closed, or has been put in the normal locking mode. */
+MUST_CHECK int database_file_connect(const char *path, sqlite3 **ret_db, struct error *err);
+
+/* The same, but make or migrate it, and leave it unlocked between transactions. */
 MUST_CHECK int database_file_open(const char *path, sqlite3 **ret_db, struct error *err);

@@ -13,7 +13,8 @@
 #define HISTORY_VALUES_MAX 500000 /* in one answer: its series times its steps */
 
 /* Add minutes, and drop what is too old. While the whole store holds more than `size_max_bytes`,
- * the oldest seconds go too, then minutes, then hours; nothing but history ever does. */
+ * the oldest seconds go too, then minutes, then hours, until history has only half of that size.
+ * Nothing but history ever goes. */
 MUST_CHECK int history_write(sqlite3 *db, const struct recorded_minutes *minutes,
                              int64_t size_max_bytes, struct error *err);
 

@@ -180,18 +180,33 @@ static int measure(struct writing *writing, struct size *ret_size)
     return 0;
 }
 
-/* Finer tiers go first, which also keeps it true that what has been summed up has a later row. */
-static int keep_within(struct writing *writing, int64_t size_max_bytes)
+/* Finer tiers go first, which also keeps it true that what has been summed up has a later row.
+ * However large the rest of the store grows, history keeps half of the room. */
+static int drop_excess(struct writing *writing, int64_t size_max_bytes, struct size *size)
 {
-    struct size size;
-    int tier = 0, r;
+    int64_t history_bytes = 0;
 
-    while ((r = measure(writing, &size)) == 0 && size.used_bytes > size_max_bytes &&
-           tier < TIER_COUNT) {
+    int r = sql_query_integer(writing->db, "SELECT sum(length(block)) FROM history", &history_bytes,
+                              writing->err);
+    const int64_t others_bytes = size->used_bytes - history_bytes;
+    const int64_t goal_bytes = MAX(size_max_bytes, others_bytes + size_max_bytes / 2);
+
+    for (int tier = 0; r == 0 && size->used_bytes > goal_bytes && tier < TIER_COUNT;) {
         if ((r = drop_batch(writing, tier)) < 0)
             return r;
         tier += r == 0;
+        r = measure(writing, size);
     }
+    return r;
+}
+
+static int keep_within(struct writing *writing, int64_t size_max_bytes)
+{
+    struct size size;
+
+    int r = measure(writing, &size);
+    if (r == 0 && size.used_bytes > size_max_bytes)
+        r = drop_excess(writing, size_max_bytes, &size);
     if (r < 0 || size.file_bytes <= size_max_bytes)
         return r;
     return sql_execute(writing->db, "PRAGMA incremental_vacuum", writing->err);

@@ -50,16 +50,7 @@ static int read_version(sqlite3 *db, size_t newest, int64_t *ret_version, struct
  * them all the same. */
 static int check_documents(sqlite3 *db, struct error *err)
 {
-    AUTO_STATEMENT sqlite3_stmt *check = NULL;
-    int r;
-
-    if ((r = sql_prepare(db, "PRAGMA integrity_check(documents)", &check, err)) < 0 ||
-        (r = sql_step(check, err)) < 0)
-        return r;
-    const char *result = (const char *)sqlite3_column_text(check, 0);
-    return result && text_equal(result, "ok")
-               ? 0
-               : error_set(err, -EUCLEAN, "database disk image is malformed");
+    return sql_check(db, "PRAGMA integrity_check(documents)", err);
 }
 
 static int migrate(sqlite3 *db, const char *const steps[], size_t from, size_t to,
@@ -85,11 +76,7 @@ int schema_prepare(sqlite3 *db, const char *const steps[], size_t step_count, st
     int64_t version;
     int r;
 
-    /* Closing a file that turns out to be refused must not write its log back into it. */
-    (void)sqlite3_db_config(db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
-    if ((r = sql_execute(db, "PRAGMA locking_mode = EXCLUSIVE; PRAGMA cache_size = -128", err)) <
-            0 ||
-        (r = read_version(db, step_count, &version, err)) < 0 ||
+    if ((r = read_version(db, step_count, &version, err)) < 0 ||
         (version > 0 && (r = check_documents(db, err)) < 0))
         return r;
     if (sqlite3_db_readonly(db, "main") == 1 && (size_t)version == step_count)
@@ -98,10 +85,12 @@ int schema_prepare(sqlite3 *db, const char *const steps[], size_t step_count, st
 
     if (version == 0 && (r = sql_execute(db, "PRAGMA auto_vacuum = INCREMENTAL", err)) < 0)
         return r;
-    r = sql_execute(
-        db,
-        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 4194304",
-        err);
+    /* No write-ahead log: it would hold commits that the file lacks, and SQLite drops a damaged
+     * one without a word. The last statement gives up the lock, so that a backup can read. */
+    r = sql_execute(db,
+                    "PRAGMA synchronous = FULL; PRAGMA journal_mode = TRUNCATE;"
+                    "PRAGMA locking_mode = NORMAL; PRAGMA user_version",
+                    err);
     return r < 0 || (size_t)version == step_count
                ? r
                : migrate(db, steps, (size_t)version, step_count, err);

@@ -1,5 +1,7 @@
 #include "store/sql.h"
 
+#include "base/text.h"
+
 void sql_cleanup(sqlite3_stmt **statement)
 {
     (void)sqlite3_finalize(*statement);
@@ -55,6 +57,18 @@ int sql_query_integer(sqlite3 *db, const char *sql, int64_t *ret_value, struct e
         return r;
     *ret_value = sqlite3_column_int64(statement, 0);
     return 0;
+}
+
+int sql_check(sqlite3 *db, const char *pragma, struct error *err)
+{
+    AUTO_STATEMENT sqlite3_stmt *check = NULL;
+    int r;
+
+    if ((r = sql_prepare(db, pragma, &check, err)) < 0 || (r = sql_step(check, err)) < 0)
+        return r;
+    return text_equal(sql_text(check, 0), "ok")
+               ? 0
+               : error_set(err, -EUCLEAN, "database disk image is malformed");
 }
 
 void sql_rebind(sqlite3_stmt *statement, struct sql_integers integers)

@@ -25,6 +25,9 @@ const char *sql_text(sqlite3_stmt *row, int column);
 MUST_CHECK int sql_query_integer(sqlite3 *db, const char *sql, int64_t *ret_value,
                                  struct error *err);
 
+/* Run one of SQLite's checks; -EUCLEAN unless it says "ok". */
+MUST_CHECK int sql_check(sqlite3 *db, const char *pragma, struct error *err);
+
 /* Values for a statement's first parameters. */
 struct sql_integers {
     const int64_t *values;

@@ -1,7 +1,7 @@
 /* store.h - the SQLite file in the state directory, behind a thread of its own.
  *
- * Only the holder of the directory's lock opens it. A file that is corrupt, or of a newer format,
- * is refused and left as it is. */
+ * Only the holder of the directory's lock writes it, and each commit is in that one file. A file
+ * that is corrupt, empty or of a newer format is refused and left as it is. */
 #pragma once
 
 #include "base/error.h"

@@ -255,7 +255,7 @@ static void test_the_cap_takes_the_oldest_seconds_and_never_a_document(void **st
         "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size";
     struct rig *rig = *state;
 
-    run_sql(rig, "INSERT INTO documents VALUES ('incidents', '1', zeroblob(100000), 0)");
+    run_sql(rig, "INSERT INTO documents VALUES ('incidents', '1', zeroblob(30000), 0)");
     rig->recording.size_max_bytes = MEGABYTE / 4;
     for (int64_t second = 0; second < 20 * HOUR_MS / SECOND_MS; second++)
         record(rig, (double)(second * second % 7001) / 10, SECOND_MS, SECOND_MS);
@@ -268,7 +268,22 @@ static void test_the_cap_takes_the_oldest_seconds_and_never_a_document(void **st
     record(rig, 100, 2 * DAY_MS, MINUTE_MS);
     write_all(rig);
     assert_int_equal(finest_step_at(rig, 0), 0);
-    assert_int_equal(run_sql(rig, "SELECT length(body) FROM documents"), 100000);
+    assert_int_equal(run_sql(rig, "SELECT length(body) FROM documents"), 30000);
+}
+
+static void test_history_keeps_half_of_the_cap_however_much_else_is_stored(void **state)
+{
+    static const char size[] = "SELECT sum(length(block)) FROM history";
+    struct rig *rig = *state;
+
+    run_sql(rig, "INSERT INTO documents VALUES ('incidents', '1', zeroblob(1000000), 0)");
+    rig->recording.size_max_bytes = MEGABYTE / 8;
+    for (int64_t second = 0; second < 20 * HOUR_MS / SECOND_MS; second++)
+        record(rig, (double)(second * second % 7001) / 10, SECOND_MS, SECOND_MS);
+    write_all(rig);
+    assert_in_range(run_sql(rig, size), MEGABYTE / 32, MEGABYTE / 8);
+    assert_int_equal(finest_step_at(rig, 0), MINUTE_MS);
+    assert_int_equal(finest_step_at(rig, 19 * HOUR_MS), SECOND_MS);
 }
 
 static void test_a_full_disk_leaves_a_gap_and_recording_goes_on(void **state)
@@ -317,6 +332,7 @@ int main(void)
         RIG_TEST(test_a_clock_that_leaps_years_ahead_and_back_erases_nothing),
         RIG_TEST(test_history_follows_the_card_and_not_the_slot),
         RIG_TEST(test_the_cap_takes_the_oldest_seconds_and_never_a_document),
+        RIG_TEST(test_history_keeps_half_of_the_cap_however_much_else_is_stored),
         RIG_TEST(test_a_full_disk_leaves_a_gap_and_recording_goes_on),
         RIG_TEST(test_a_damaged_row_is_counted_and_spoils_no_other),
     };
