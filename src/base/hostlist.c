@@ -101,31 +101,30 @@ void hostlist_fold(const json_t *names, struct buffer *out)
     }
 }
 
-struct range {
-    long first, last;
-    int width;
-};
-
-static bool scan_bound(const char **cursor, long *ret_number)
+/* Returns how many digits it has, or 0 for what is no number. */
+static int take_number(const char **cursor, long *ret_number)
 {
-    const size_t digits = strspn(*cursor, DIGITS);
+    const char *start = *cursor + strspn(*cursor, " ");
+    const size_t length = strspn(start, DIGITS);
 
-    *ret_number = strtol(*cursor, NULL, 10);
-    *cursor += digits;
-    return digits > 0 && digits <= DIGITS_MAX;
+    if (length == 0 || length > DIGITS_MAX)
+        return 0;
+    *ret_number = strtol(start, NULL, 10);
+    *cursor = start + length + strspn(start + length, " ");
+    return (int)length;
 }
 
-static bool scan_range(const char **cursor, struct range *ret_range)
+bool hostlist_take_range(const char **cursor, struct host_range *range)
 {
-    struct range range = {.width = (int)strspn(*cursor, DIGITS)};
-
-    if (!scan_bound(cursor, &range.first))
-        return false;
-    range.last = range.first;
-    if ((**cursor == '-' || **cursor == ':') && (++*cursor, !scan_bound(cursor, &range.last)))
-        return false;
-    *ret_range = range;
-    return range.first <= range.last && (**cursor == ',' || **cursor == ']');
+    ++*cursor;
+    range->width = take_number(cursor, &range->first);
+    range->last = range->first;
+    if (**cursor == '-' || **cursor == ':') {
+        ++*cursor;
+        if (!take_number(cursor, &range->last))
+            return false;
+    }
+    return range->width && range->first <= range->last && (**cursor == ',' || **cursor == ']');
 }
 
 /* `name` holds what came before `rest`. Returns where this name's pattern ends, or NULL. */
@@ -134,7 +133,7 @@ static const char *expand_name(struct buffer *name, const char *rest, json_t *na
 {
     const size_t plain = strspn(rest, NAME_CHARACTERS);
     const char *end = NULL;
-    struct range range;
+    struct host_range range = {0};
 
     buffer_add_bytes(name, rest, plain);
     rest += plain;
@@ -142,12 +141,12 @@ static const char *expand_name(struct buffer *name, const char *rest, json_t *na
         return NULL;
     if (*rest != '[') {
         json_push(names, json_text(name->data));
-        return name->length > 0 && (*rest == ',' || !*rest) ? rest : NULL;
+        return name->length > 0 && (!*rest || strchr(HOSTLIST_SEPARATORS, *rest)) ? rest : NULL;
     }
 
     const char *closing = strchr(rest, ']');
-    for (const size_t length = name->length; closing && rest++ < closing;) {
-        if (!scan_range(&rest, &range))
+    for (const size_t length = name->length; closing && rest < closing;) {
+        if (!hostlist_take_range(&rest, &range))
             return NULL;
         for (long number = range.first; number <= range.last; number++) {
             buffer_truncate(name, length);
@@ -161,7 +160,7 @@ static const char *expand_name(struct buffer *name, const char *rest, json_t *na
 
 int hostlist_expand(const char *list, json_t *names, struct error *err)
 {
-    for (const char *rest = list; *(rest += strspn(rest, ","));) {
+    for (const char *rest = list; *(rest += strspn(rest, HOSTLIST_SEPARATORS));) {
         AUTO_BUFFER struct buffer name = {0};
 
         if ((rest = expand_name(&name, rest, names)))

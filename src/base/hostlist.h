@@ -7,11 +7,21 @@
 
 #define HOSTLIST_MAX 200000
 #define HOST_NAME_LONGEST 253
+#define HOSTLIST_SEPARATORS ", \t"
+
+/* "001-128", or Ansible's "001:128", is every number from 1 to 128, padded to three digits. */
+struct host_range {
+    long first, last;
+    int width;
+};
+
+/* Move from the "[" or "," before a range to the "," or "]" after it. False if it is no range. */
+bool hostlist_take_range(const char **cursor, struct host_range *range);
 
 /* Add the short form of an array of names. Order and repeats do not matter. */
 void hostlist_fold(const json_t *names, struct buffer *out);
 
-/* Append to an array each name of one such list. Ansible's node[001:016] is understood too. */
+/* Append to an array each name of one such list. */
 MUST_CHECK int hostlist_expand(const char *list, json_t *names, struct error *err);
 
 /* In lower case and without its domain. An address stays whole. */

@@ -1,6 +1,5 @@
 /* audit.c - gpukeel audit: gather all that the audit's items judge, and watch a burn-in. */
 #include "judge/audit/audit.h"
-#include "base/file.h"
 #include "base/log.h"
 #include "cli/ask.h"
 #include "cli/command.h"
@@ -9,12 +8,12 @@
 #include "cli/fresh.h"
 #include "model/finding_json.h"
 #include "report/audit_text.h"
+#include "source/saved/input.h"
+#include "source/saved/report_numbers.h"
 #include "watch/configure.h"
 #include "watch/watch.h"
 
-#include <fcntl.h>
-
-#define INPUT_MAX (16 << 20)
+#define INPUT_MAX_MIB 16
 #define PROGRESS_MS MINUTE_MS
 
 struct watcher {
@@ -71,38 +70,24 @@ static void watch_command(struct watcher *watcher, char **command, bool json)
     take_fresh_sample(watcher);
 }
 
-/* The file's text is `*ret_text`, which lies in `content` past any byte order mark. */
-static int read_text(const char *path, struct buffer *content, const char **ret_text,
-                     struct error *err)
-{
-    int r = file_read_all(AT_FDCWD, path, INPUT_MAX, content, err);
-    if (r < 0)
-        return r;
-
-    const char *text = buffer_text(content);
-    if (strlen(text) != content->length)
-        return error_set(err, -EBADMSG, "%s is not plain text; save it as UTF-8", path);
-    *ret_text = text_after(text, "\xef\xbb\xbf") ?: text;
-    return 0;
-}
-
 /* A report, or an audit with its report inside. `document` keeps what `golden` does not. */
 static int read_golden(const char *path, json_t **document, struct dossier *golden,
                        struct error *err)
 {
     AUTO_BUFFER struct buffer content = {0};
     json_error_t problem;
-    const char *text;
 
-    int r = read_text(path, &content, &text, err);
+    int r = input_read_all(path, INPUT_MAX_MIB, &content, err);
     if (r < 0)
-        return r;
-    *document = json_loads(text, 0, &problem);
-    if (!*document)
+        return error_wrap(err, r, "--like %s", path);
+    *document = json_loads(buffer_text(&content), 0, &problem);
+
+    json_t *report = json_object_get(*document, "report") ?: *document;
+    if (!report)
         r = error_set(err, -EBADMSG, "line %d: %s", problem.line, problem.text);
-    else
-        r = dossier_from_report(json_incref(json_object_get(*document, "report") ?: *document),
-                                golden, err);
+    else if ((r = report_numbers_restore(*document, err) ?: report_numbers_restore(report, err)) ==
+             0)
+        r = dossier_from_report(json_incref(report), golden, err);
     if (r == 0 && golden->node.gpu_count == 0)
         r = error_set(err, -EBADMSG, "it has no GPU");
     return r < 0 ? error_wrap(err, r,
@@ -120,16 +105,16 @@ static int audit_node(const struct invocation *invocation, const char *like, con
     AUTO(dossier_free) struct dossier dossier = {0}, golden = {0};
     AUTO_JSON json_t *golden_document = NULL, *held = NULL;
     AUTO_BUFFER struct buffer bad_file = {0};
-    const char *bad_list = NULL;
     struct config config;
     struct watcher watcher = {places, &config};
     struct error settings_error = {""};
     int r;
 
     if ((r = configuration_load(places, &config, err)) < 0 ||
-        (like && (r = read_golden(like, &golden_document, &golden, err)) < 0) ||
-        (bad_gpus && (r = read_text(bad_gpus, &bad_file, &bad_list, err)) < 0))
+        (like && (r = read_golden(like, &golden_document, &golden, err)) < 0))
         return r;
+    if (bad_gpus && (r = input_read_all(bad_gpus, INPUT_MAX_MIB, &bad_file, err)) < 0)
+        return error_wrap(err, r, "--bad-gpus %s", bad_gpus);
     if (invocation->operands.command)
         watch_command(&watcher, invocation->operands.command, invocation->json);
 
@@ -151,7 +136,7 @@ static int audit_node(const struct invocation *invocation, const char *like, con
         .golden_host = json_object_get(golden_document, "items")
                            ? json_object_get(golden_document, "host")
                            : NULL,
-        .bad_gpus = bad_list,
+        .bad_gpus = bad_gpus ? buffer_text(&bad_file) : NULL,
         .burn_in = invocation->operands.command ? &burn_in : NULL,
     });
     return 0;

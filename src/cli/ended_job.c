@@ -3,12 +3,13 @@
 #include "cli/ask.h"
 #include "judge/slow/slow.h"
 #include "model/series.h"
+#include "watch/configure.h"
 #include "watch/slow.h"
 
 #define MINUTES_KEPT "31d"
 #define REPORT_TIMEOUT_MS (5 * SECOND_MS)
 
-/* Processes are listed only so often, and the books end a job that much late. */
+/* Processes are listed only so often, so the end of a job is noticed that much late. */
 #define END_NOTICED_MS (4 * SECOND_MS)
 
 /* Six hours of minutes on eight GPUs: a few megabytes of JSON. */
@@ -117,7 +118,7 @@ static int explain_stay(const struct places *places, const struct stay *stay, js
     struct config config;
     int r;
 
-    if ((r = watch_load_config(places->config, &config, err)) < 0)
+    if ((r = configuration_load(places, &config, err)) < 0)
         return r;
 
     AUTO_WATCH struct watch *watch = watch_new(&config, ORIGIN_SAVED);

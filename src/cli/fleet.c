@@ -8,6 +8,7 @@
 #include "report/fleet_text.h"
 #include "source/saved/fleet_files.h"
 #include "source/saved/fleet_metrics.h"
+#include "watch/configure.h"
 #include "watch/replay.h"
 #include "watch/watch.h"
 
@@ -98,7 +99,7 @@ static int run_fleet(const struct command *command, char **argv)
         files->words[files->count++] = *word;
     check_choices(command, &choices, files->count, &terms);
 
-    if (watch_load_config(invocation.places.config, &config, &err) < 0)
+    if (configuration_load(&invocation.places, &config, &err) < 0)
         return command_fail(&invocation, VERDICT_UNKNOWN, &err);
     choices.survey.mean_ms = MAX(policy_ms(&config.policy, THRESHOLD_STRAGGLER_LASTS), SECOND_MS);
     if (choices.replay)

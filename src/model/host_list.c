@@ -1,61 +1,26 @@
 #include "model/host_list.h"
 
+#include "base/hostlist.h"
 #include "base/text.h"
 
 #include <ctype.h>
 #include <limits.h>
 #include <stdlib.h>
 
-#define SEPARATORS ", \t"
 #define DIGITS "0123456789"
 #define DIGITS_MAX 9
-
-/* "001-128" is every number from 1 to 128, padded with zeros to three digits. */
-struct range {
-    long first, last;
-    int width;
-};
-
-/* Returns how many digits it has, or 0 for what is no number. */
-static int take_number(const char **cursor, long *ret_number)
-{
-    const char *start = *cursor + strspn(*cursor, " ");
-    const size_t length = strspn(start, DIGITS);
-
-    if (length == 0 || length > DIGITS_MAX)
-        return 0;
-    *ret_number = strtol(start, NULL, 10);
-    *cursor = start + length + strspn(start + length, " ");
-    return (int)length;
-}
-
-/* Move from the "[" or "," before a range to the "," or "]" after it. */
-static bool take_range(const char **cursor, struct range *range)
-{
-    ++*cursor;
-    range->width = take_number(cursor, &range->first);
-    range->last = range->first;
-    if (**cursor == '-') {
-        ++*cursor;
-        if (!take_number(cursor, &range->last))
-            return false;
-    }
-    return range->width && range->first <= range->last && (**cursor == ',' || **cursor == ']');
-}
 
 int host_list_check(const char *list, struct error *err)
 {
     for (const char *c = list; (c = strpbrk(c, "[]")); c++) {
-        struct range range = {0};
+        struct host_range range = {0};
         bool sound = *c == '[';
 
         while (sound && *c != ']')
-            sound = take_range(&c, &range);
+            sound = hostlist_take_range(&c, &range);
         if (!sound)
             return error_set(err, -EINVAL,
-                             "the brackets in \"%.100s\" must hold rising ranges of numbers, as in "
-                             "gpu[001-128,200]",
-                             list);
+                             "brackets must hold rising ranges of numbers, as in gpu[001-128,200]");
     }
     return 0;
 }
@@ -63,9 +28,9 @@ int host_list_check(const char *list, struct error *err)
 static bool brackets_hold(const char *brackets, const char *digits, int length)
 {
     const long number = strtol(phrase_format("%.*s", length, digits).text, NULL, 10);
-    struct range range = {0};
+    struct host_range range = {0};
 
-    while (*brackets != ']' && take_range(&brackets, &range))
+    while (*brackets != ']' && hostlist_take_range(&brackets, &range))
         if (range.first <= number && number <= range.last &&
             (int)strlen(phrase_format("%0*ld", range.width, number).text) == length)
             return true;
@@ -74,7 +39,7 @@ static bool brackets_hold(const char *brackets, const char *digits, int length)
 
 static bool ends_pattern(char c)
 {
-    return !c || strchr(SEPARATORS, c);
+    return !c || strchr(HOSTLIST_SEPARATORS, c);
 }
 
 /* What follows one character of a pattern, or one pair of brackets. */
@@ -112,7 +77,7 @@ bool host_list_has(const char *list, const char *host)
 {
     const size_t whole = strnlen(host, HOST_NAME_MAX), before_domain = strcspn(host, ".");
 
-    while (*(list += strspn(list, SEPARATORS))) {
+    while (*(list += strspn(list, HOSTLIST_SEPARATORS))) {
         struct reach reach = {{true}};
 
         for (; !ends_pattern(*list); list = next_element(list))

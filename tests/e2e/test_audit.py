@@ -290,8 +290,7 @@ def test_known_bad_gpus_fail_however_the_list_is_typed(node, scratch):
     assert audit(node, "--bad-gpus", listed)["known-bad"]["state"] == "not checked"
 
     listed.write_text(gpus[1]["uuid"], encoding="utf-16")
-    refused = node.cli("audit", "--bad-gpus", listed)
-    assert refused.returncode == 3 and "save it as UTF-8" in refused.stderr
+    assert "GPU 1 " in audit(node, "--bad-gpus", listed)["known-bad"]["detail"]
 
 
 def test_like_a_known_good_node(make_node, node, scratch):

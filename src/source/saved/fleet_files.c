@@ -3,10 +3,11 @@
 #include "base/hostlist.h"
 #include "base/memory.h"
 #include "source/saved/input.h"
+#include "source/saved/report_numbers.h"
 #include "source/saved/skim.h"
 
 #define KEPT_MAX_BYTES (4 * MIB)
-#define HOSTS_MAX_BYTES (16 * MIB)
+#define HOSTS_MAX_MIB 16
 
 struct phrase host_of_file(const char *path)
 {
@@ -15,43 +16,64 @@ struct phrase host_of_file(const char *path)
     return phrase_format("%.*s", (int)strcspn(name, "."), name);
 }
 
-static void take_object(struct fleet *fleet, const char *path, struct buffer *text)
+/* A file gets one complaint, however much is wrong in it. */
+struct report_file {
+    struct fleet *fleet;
+    const char *path;
+    struct skimmer skimmer;
+    size_t objects, refusals;
+    struct error first_refusal;
+};
+
+static void refuse(struct report_file *file, const struct error *err)
 {
+    if (file->refusals++ == 0)
+        file->first_refusal = *err;
+}
+
+static int add_report(const struct report_file *file, json_t *report, struct error *err)
+{
+    if (!report)
+        return error_set(err, -EBADMSG, "JSON that is cut off or damaged; gather it again");
+    if (!*json_get_text(report, "node"))
+        json_put(report, "node", json_text(host_of_file(file->path).text));
+    return report_numbers_restore(report, err) ?: fleet_add(file->fleet, report, false, err);
+}
+
+static void take_object(struct report_file *file)
+{
+    struct buffer *text = &file->skimmer.kept;
     AUTO_JSON json_t *report = json_loadb(text->data, text->length, 0, NULL);
     struct error err;
 
     buffer_truncate(text, 0);
-    if (report && !*json_get_text(report, "node"))
-        json_put(report, "node", json_text(host_of_file(path).text));
-    if (!report)
-        fleet_note_unreadable(fleet, path, "JSON that is cut off or damaged; gather it again");
-    else if (fleet_add(fleet, report, false, &err) < 0)
-        fleet_note_unreadable(fleet, path, err.message);
+    file->objects++;
+    if (add_report(file, report, &err) < 0)
+        refuse(file, &err);
 }
 
-static int skim_file(struct fleet *fleet, const char *path, struct skimmer *skimmer,
-                     struct error *err)
+static int skim_file(struct report_file *file, struct error *err)
 {
     AUTO(input_close) struct input *input = NULL;
+    struct skimmer *skimmer = &file->skimmer;
     struct block block;
-    size_t objects = 0;
 
-    int r = input_open(path, &input, err);
+    int r = input_open(file->path, &input, err);
     while (r >= 0 && (r = input_read(input, &block, err)) > 0) {
         if (block.too_long || skimmer->kept.length > KEPT_MAX_BYTES)
             return error_set(
                 err, -E2BIG,
                 "longer than any report; give each report a file or a line of its own");
-        for (const char *at = block.text; skim(skimmer, &at, block.text + block.length); objects++)
-            take_object(fleet, path, &skimmer->kept);
+        for (const char *at = block.text; skim(skimmer, &at, block.text + block.length);)
+            take_object(file);
     }
     if (r < 0)
         return r;
     if (skimmer->kept.length > 0)
-        take_object(fleet, path, &skimmer->kept);
+        take_object(file);
     else if (input_broke_off(input))
         return error_set(err, -EBADMSG, "a gzip file that is cut off; gather it again");
-    else if (objects == 0)
+    else if (file->objects == 0)
         return error_set(err, -ENODATA,
                          "no report in it; `gpukeel status --json` may have failed on that node");
     return 0;
@@ -59,16 +81,21 @@ static int skim_file(struct fleet *fleet, const char *path, struct skimmer *skim
 
 static void read_file(struct fleet *fleet, const char *path)
 {
-    struct skimmer skimmer = {0};
+    struct report_file file = {fleet, path};
     struct error err;
 
     for (const char *const *key = fleet_keys; *key; key++)
-        skim_want(&skimmer, *key);
+        skim_want(&file.skimmer, *key);
     FOR_EACH(signal, fleet_signals)
-        skim_want(&skimmer, signals[*signal].name);
-    if (skim_file(fleet, path, &skimmer, &err) < 0)
-        fleet_note_unreadable(fleet, path, err.message);
-    buffer_free(&skimmer.kept);
+        skim_want(&file.skimmer, signals[*signal].name);
+    if (skim_file(&file, &err) < 0)
+        refuse(&file, &err);
+    if (file.refusals > 1)
+        error_prefix(&file.first_refusal, "the first of %zu parts that gave no report",
+                     file.refusals);
+    if (file.refusals > 0)
+        fleet_note_unreadable(fleet, path, file.first_refusal.message);
+    buffer_free(&file.skimmer.kept);
 }
 
 static int is_report_name(const struct dirent *entry)
@@ -93,40 +120,37 @@ void fleet_read_reports(struct fleet *fleet, const char *path)
     }
 }
 
-/* In an Ansible inventory, [headings] and variables=values are no hosts, and nor is anything under
- * a heading such as [all:vars] or [gpu:children]. */
-static int read_hosts(char *text, json_t *names, struct error *err)
+/* Leave only the hosts, without quotes or the variables=values of an Ansible inventory. */
+static char *hosts_on(char *line)
 {
-    bool lists_hosts = true;
-    char *line, *word;
+    char *variable = strchr(line, '=');
 
-    for (size_t number = 1; (line = strsep(&text, "\n")); number++) {
-        line[strcspn(line, "#;")] = '\0';
-        line = text_trim(line);
-        if (*line == '[') {
-            lists_hosts = !strchr(line, ':');
-            continue;
-        }
-        while (lists_hosts && (word = strsep(&line, " \t\"")) && !strchr(word, '='))
-            if (hostlist_expand(word, names, err) < 0)
-                return error_wrap(err, -EINVAL, "line %zu", number);
-    }
-    return 0;
+    while (variable && variable > line && !strchr(" \t", *variable))
+        variable--;
+    if (variable)
+        *variable = '\0';
+    for (char *quote = line; (quote = strchr(quote, '"'));)
+        *quote = ' ';
+    return line;
 }
 
+/* An inventory's [headings] are no hosts, nor is anything under [all:vars] or [gpu:children]. */
 static int read_hosts_file(const char *path, json_t *names, struct error *err)
 {
-    AUTO(input_close) struct input *input = NULL;
     AUTO_BUFFER struct buffer text = {0};
-    struct block block;
+    bool lists_hosts = true;
 
-    int r = input_open(path, &input, err);
-    while (r >= 0 && (r = input_read(input, &block, err)) > 0) {
-        if (text.length > HOSTS_MAX_BYTES)
-            return error_set(err, -EFBIG, "longer than any list of hosts");
-        buffer_add_bytes(&text, block.text, block.length);
+    int r = input_read_all(path, HOSTS_MAX_MIB, &text, err);
+    char *rest = text.data, *line;
+    for (size_t number = 1; r == 0 && (line = strsep(&rest, "\n")); number++) {
+        line[strcspn(line, "#;")] = '\0';
+        line = text_trim(line);
+        if (*line == '[')
+            lists_hosts = !strchr(line, ':');
+        else if (lists_hosts && hostlist_expand(hosts_on(line), names, err) < 0)
+            return error_wrap(err, -EINVAL, "line %zu", number);
     }
-    return r < 0 ? r : read_hosts(text.data, names, err);
+    return r;
 }
 
 int fleet_read_expected(struct fleet *fleet, const char *path_or_list, struct error *err)

@@ -146,3 +146,21 @@ int input_read(struct input *input, struct block *ret_block, struct error *err)
     *ret_block = block;
     return 1;
 }
+
+int input_read_all(const char *path, int limit_mib, struct buffer *text, struct error *err)
+{
+    AUTO(input_close) struct input *input = NULL;
+    struct block block;
+
+    int r = input_open(path, &input, err);
+    while (r >= 0 && (r = input_read(input, &block, err)) > 0) {
+        if (block.too_long)
+            return error_set(err, -E2BIG, "a line is longer than %d MiB", LINE_MAX_MIB);
+        buffer_add_bytes(text, block.text, block.length);
+        if ((int64_t)text->length > limit_mib * MIB)
+            return error_set(err, -EFBIG, "larger than the limit of %d MiB", limit_mib);
+    }
+    if (r == 0 && input->broke_off)
+        return error_set(err, -EBADMSG, "a gzip file that is cut off; copy it again");
+    return r;
+}

@@ -1,6 +1,7 @@
 /* input.h - a file as blocks of clean UTF-8 lines, however it was packed, encoded or coloured. */
 #pragma once
 
+#include "base/buffer.h"
 #include "base/error.h"
 
 #define MIB (INT64_C(1) << 20)
@@ -25,6 +26,10 @@ void input_close(struct input **input);
 
 /* Returns 1 for a block and 0 at the end. Fails if the file is not text or breaks a limit. */
 MUST_CHECK int input_read(struct input *input, struct block *ret_block, struct error *err);
+
+/* Add all of a file to `text`. Fails if it is cut off, or holds more than `limit_mib` MiB. */
+MUST_CHECK int input_read_all(const char *path, int limit_mib, struct buffer *text,
+                              struct error *err);
 
 /* The gzip stream broke off or is damaged. Its last, partial line was dropped. */
 bool input_broke_off(const struct input *input);

@@ -6,6 +6,7 @@
 #include "base/json.h"
 #include "model/finding_json.h"
 #include "source/saved/input.h"
+#include "source/saved/report_numbers.h"
 
 #include <inttypes.h>
 
@@ -178,6 +179,7 @@ static void end(struct reader *reader, void *state)
 {
     struct report *report = state;
     json_error_t error;
+    struct error err;
     AUTO_JSON json_t *json = json_loads(buffer_text(&report->text), 0, &error);
 
     buffer_free(&report->text);
@@ -186,6 +188,8 @@ static void end(struct reader *reader, void *state)
                       report->closed ? "damaged" : "cut off", error.text);
     else if (json_number_value(json_object_get(json, "schema")) > SCHEMA)
         reader_refuse(reader, -EPROTO, "a report of a newer schema; read it with a newer gpukeel");
+    else if (report_numbers_restore(json, &err) < 0)
+        reader_refuse(reader, -EBADMSG, "%s", err.message);
     else if (json_is_array(json_object_get(json, "gpus")) &&
              json_is_array(json_object_get(json, "findings")))
         read_report(reader, json);
