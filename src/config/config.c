@@ -17,6 +17,8 @@ static int read_agent_key(struct config *config, const struct ini_entry *entry, 
         {"admin-group", VALUE_TEXT(config->admin_group)},
         {"repair-drift", &config->repair_drift},
         {"remote-api", &config->remote_api},
+        {"metrics-users", &config->metrics_users},
+        {"private-jobs", &config->private_jobs},
     };
 
     int r = value_store(keys, ARRAY_LEN(keys), entry->key, entry->value, err);
@@ -54,8 +56,7 @@ static int read_threshold(struct config *config, const struct ini_entry *entry, 
             return r;
         value = (double)ms;
     } else if (text_to_double(entry->value, &value) < 0 || value < 0) {
-        return error_set(err, -EINVAL, "%s takes a plain number, 0 or more, not \"%s\"", entry->key,
-                         entry->value);
+        return error_set(err, -EINVAL, "%s takes a plain number, 0 or more", entry->key);
     }
     config->policy.thresholds[threshold] = value;
     return 0;
@@ -114,7 +115,7 @@ static int read_entry(void *config, const struct ini_entry *entry, struct error 
     const char *names[ARRAY_LEN(sections)];
 
     if (!entry->section[0])
-        return error_set(err, -EINVAL, "%s stands before any [section]", entry->key);
+        return error_set(err, -EINVAL, "a key stands before any [section]");
     for (size_t i = 0; i < ARRAY_LEN(sections); i++)
         names[i] = sections[i].name;
     const char *kind = ini_section_name(entry->section, "group")    ? "group NAME"

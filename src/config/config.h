@@ -17,6 +17,8 @@ struct config {
     char user[CONFIG_NAME_MAX];
     char admin_group[CONFIG_NAME_MAX];
     bool remote_api;
+    bool metrics_users; /* /metrics names users, programs and accounts to every client */
+    bool private_jobs;  /* users see only their own jobs */
     bool repair_drift;
     struct policy policy;
     struct file_groups groups;

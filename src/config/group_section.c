@@ -64,8 +64,13 @@ int group_section_read(struct file_groups *file, const struct ini_entry *entry, 
                          SELECTION_MAX - 1);
     text_copy(key == KEY_GPUS ? file->groups[group].gpus : file->groups[group].hosts, SELECTION_MAX,
               entry->value);
-    return key == KEY_GPUS ? selection_check(entry->value, err)
-                           : host_list_check(entry->value, err);
+    if (key == KEY_HOSTS)
+        return host_list_check(entry->value, err);
+    if (selection_check(entry->value, err) < 0) /* whose own error quotes the value */
+        return error_set(err, -EINVAL,
+                         "gpus takes these, with commas between them: all, 3, 0-3, a UUID, a PCI "
+                         "address, model:*H100*");
+    return 0;
 }
 
 int group_sections_check(const struct file_groups *file, struct error *err)

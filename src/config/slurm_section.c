@@ -30,7 +30,7 @@ static int read_watts(const char *typed, struct setting_bounds *bounds, struct e
     if (setting_parse(SETTING_POWER_LIMIT, first, &least, err) < 0 ||
         setting_parse(SETTING_POWER_LIMIT, second ?: first, &most, err) < 0 || !least.first ||
         most.first < least.first)
-        return error_set(err, -EINVAL, "\"%s\" is neither watts, such as 300-600, nor off", typed);
+        return error_set(err, -EINVAL, "the value is neither watts, such as 300-600, nor off");
     *bounds = (struct setting_bounds){least.first / 1000, most.first / 1000};
     return 0;
 }
@@ -62,13 +62,12 @@ static int check_order(const char *typed, struct error *err)
         return 0;
     return error_set(err, -EINVAL,
                      "gpu-order is auto, minor, pci, or the N of each /dev/nvidiaN in Slurm's "
-                     "order, such as 0,1,4,5; not \"%s\"",
-                     typed);
+                     "order, such as 0,1,4,5");
 }
 
 static int check_path(const char *typed, struct error *err)
 {
-    return *typed == '/' ? 0 : error_set(err, -EINVAL, "\"%s\" is no absolute path", typed);
+    return *typed == '/' ? 0 : error_set(err, -EINVAL, "the value is no absolute path");
 }
 
 int slurm_section_read(struct slurm_config *slurm, const struct ini_entry *entry, struct error *err)

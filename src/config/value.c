@@ -24,8 +24,7 @@ int value_choose(const char *what, const char *typed, const char *const names[],
     if (suggestion.best)
         return error_set(err, -EINVAL, "unknown %s \"%s\"; did you mean %s? Valid: %s", what, typed,
                          suggestion.best, buffer_text(&valid));
-    return error_set(err, -EINVAL, "unknown %s \"%s\". Valid: %s", what, typed,
-                     buffer_text(&valid));
+    return error_set(err, -EINVAL, "unknown %s. Valid: %s", what, buffer_text(&valid));
 }
 
 int value_switch(const char *typed, bool *ret_on, struct error *err)
@@ -35,7 +34,7 @@ int value_switch(const char *typed, bool *ret_on, struct error *err)
 
     int found = text_find(typed, pairs, ARRAY_LEN(pairs));
     if (found < 0)
-        return error_set(err, -EINVAL, "\"%s\" is neither on nor off", typed);
+        return error_set(err, -EINVAL, "the value is neither on nor off");
     *ret_on = found % 2;
     return 0;
 }
@@ -47,9 +46,9 @@ int value_duration(const char *typed, int64_t least_ms, int64_t most_ms, int64_t
 
     if (duration_parse(typed, &ms) < 0)
         return error_set(err, -EINVAL,
-                         "\"%s\" is not a duration such as 500ms, 90s, 30m, 12h or 7d", typed);
+                         "the value is not a duration such as 500ms, 90s, 30m, 12h or 7d");
     if (ms < least_ms || ms > most_ms)
-        return error_set(err, -ERANGE, "%s is not between %s and %s", typed,
+        return error_set(err, -ERANGE, "the value is not between %s and %s",
                          duration_text(least_ms).text, duration_text(most_ms).text);
     *ret_ms = ms;
     return 0;
@@ -65,7 +64,7 @@ int value_size(const char *typed, int64_t *ret_bytes, struct error *err)
         text_equal(typed, "0") ? 0 : text_find(rest + strspn(rest, " "), units, ARRAY_LEN(units));
 
     if (rest == typed || unit < 0 || !(number >= 0 && number <= 1e6))
-        return error_set(err, -EINVAL, "\"%s\" is not a size such as 512MB or 2GB", typed);
+        return error_set(err, -EINVAL, "the value is not a size such as 512MB or 2GB");
     *ret_bytes = (int64_t)(number * bytes[unit]);
     return 0;
 }

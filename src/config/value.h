@@ -1,4 +1,7 @@
-/* value.h - values as people type them, and errors that list what is valid. */
+/* value.h - values as people type them, and errors that list what is valid.
+ *
+ * Everyone may read a config file's error, and any line may be the end of a wrapped secret. So an
+ * error quotes what was typed only if that is nearly a valid word. */
 #pragma once
 
 #include "base/error.h"
@@ -32,6 +35,6 @@ struct value_key {
 #define VALUE_TEXT(array) .text = (array), .size = sizeof(array)
 
 /* Find `key`, store `typed`, and return the key's position. A text must fit, and that of a key
- * named "…-file" must be an absolute path. No error shows a text, since it may be a secret. */
+ * named "…-file" must be an absolute path. */
 MUST_CHECK int value_store(const struct value_key keys[], size_t count, const char *key,
                            const char *typed, struct error *err);

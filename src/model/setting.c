@@ -261,8 +261,7 @@ int setting_parse(enum setting setting, const char *typed, struct setting_value 
     const char *cursor = typed;
 
     if (!kind->parse(&cursor, &value) || cursor[strspn(cursor, " \t")])
-        return error_set(err, -EINVAL, "%s takes %s, not \"%.100s\"", settings[setting].name,
-                         kind->valid, typed);
+        return error_set(err, -EINVAL, "%s takes %s", settings[setting].name, kind->valid);
     *ret_value = value;
     return 0;
 }

@@ -24,8 +24,8 @@ int watch_check_rule_name(const char *name, struct error *err)
     const char *close = judge_suggest_rule(name);
     return error_set(
         err, -EINVAL,
-        "unknown rule \"%s\"%s Valid: xid-N, sxid-N, and the rules that `gpukeel explain` lists",
-        name, close ? phrase_format("; did you mean %s?", close).text : ".");
+        "unknown rule%s Valid: xid-N, sxid-N, and the rules that `gpukeel explain` lists",
+        close ? phrase_format("; did you mean %s?", close).text : ".");
 }
 
 int watch_parse_config(const struct buffer *files, struct config *ret_config, struct error *err)

@@ -130,10 +130,10 @@ def test_the_report_is_for_localhost_unless_remote_api_is_on(node, remote_api, s
     "text, words",
     [
         ("[agent]\nintervall = 1s", "did you mean interval?"),
-        ("[agent]\ninterval = soon", "soon"),
+        ("[agent]\ninterval = soon", "not a duration"),
         ("[agent]\ninterval = 1ms", "50 ms"),
         ("[agnet]\ninterval = 1s", "did you mean agent?"),
-        ("[agent]\nremote-api = maybe", "maybe"),
+        ("[agent]\nremote-api = maybe", "neither on nor off"),
         ("[thresholds]\nbusy = -1", "0 or more"),
         ("[rules]\noff-buss = warn", "did you mean off-bus?"),
         ("\ninterval = 1s", "before any [section]"),
