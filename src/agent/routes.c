@@ -5,15 +5,21 @@
 #include "agent/page.h"
 #include "agent/relay.h"
 #include "report/exposition.h"
-#include "report/json.h"
 #include "report/metrics.h"
+#include "watch/report.h"
 
-static void serve_metrics(struct agent *agent, struct evhttp_request *request)
+static void serve_metrics(struct agent *agent, struct evhttp_request *request, enum reach reach)
 {
+    const struct config *config = &agent->watch->config;
+    const bool name_users =
+        config->metrics_users || (reach != REACH_NETWORK && !config->private_jobs);
     AUTO_BUFFER struct buffer text = {0};
 
     agent->watch->node.telemetry.scraped_wall_ms = agent->watch->node.now.wall_ms;
-    report_metrics(&text, &agent->watch->node, &agent->watch->assessment);
+    if (name_users)
+        report_metrics(&text, &agent->watch->node, &agent->watch->assessment);
+    else
+        report_metrics_without_users(&text, &agent->watch->node, &agent->watch->assessment);
     http_reply_compressed(request, EXPOSITION_CONTENT_TYPE, &text);
 }
 
@@ -21,7 +27,7 @@ static void serve_report(struct agent *agent, struct evhttp_request *request)
 {
     const char *query = evhttp_uri_get_query(evhttp_request_get_evhttp_uri(request));
     enum report_detail detail = query && text_equal(query, "brief") ? REPORT_BRIEF : REPORT_FULL;
-    AUTO_JSON json_t *report = report_json(&agent->watch->node, &agent->watch->assessment, detail);
+    AUTO_JSON json_t *report = watch_report(agent->watch, detail);
 
     json_put(report, "agent",
              json_pack("{ss ss}", "version", GPUKEEL_VERSION, "listen",
@@ -39,8 +45,9 @@ static const struct route {
     const char *path;
     enum reach widest; /* the report names users' programs, so it stays on the machine */
     void (*serve)(struct agent *agent, struct evhttp_request *request);
+    void (*serve_by_reach)(struct agent *agent, struct evhttp_request *request, enum reach reach);
 } routes[] = {
-    {"/metrics", REACH_NETWORK, serve_metrics},
+    {"/metrics", REACH_NETWORK, .serve_by_reach = serve_metrics},
     {"/healthz", REACH_NETWORK, serve_health},
     {"/api/v1/report", REACH_LOOPBACK, serve_report},
     {"/api/v1/topology", REACH_LOOPBACK, scout_serve_topology},
@@ -74,6 +81,8 @@ void routes_serve(struct evhttp_request *request, enum reach reach, void *contex
                     "%s is served to localhost only, unless [agent] has remote-api = on", path);
     else if (file)
         page_file_serve(file, request);
+    else if (page && page->serve_by_reach)
+        page->serve_by_reach(agent, request, reach);
     else if (page)
         page->serve(agent, request);
     else

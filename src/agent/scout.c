@@ -4,9 +4,9 @@
 #include "agent/http.h"
 #include "base/memory.h"
 #include "judge/audit/audit.h"
-#include "report/json.h"
 #include "report/topology.h"
 #include "source/host/layout.h"
+#include "watch/report.h"
 #include "watch/request.h"
 
 #include <pthread.h>
@@ -72,8 +72,7 @@ static int start_thread(struct scout *scout, struct error *err)
 
     if (scout->done_fd < 0)
         return error_set(err, -EMFILE, "the agent is out of file descriptors");
-    int r = dossier_from_report(report_json(&watch->node, &watch->assessment, REPORT_FULL),
-                                &scout->dossier, err);
+    int r = dossier_from_report(watch_report(watch, REPORT_FULL), &scout->dossier, err);
     if (r < 0)
         return r;
     if ((r = pthread_create(&scout->thread, NULL, read_host, scout)) != 0)

@@ -62,6 +62,8 @@ static struct usage_key key_in(enum grouping grouping, const struct usage_key *f
     const struct work *work = &full->work;
     struct usage_key key = usage_blank(grouping == GROUPING_GPU ? USAGE_WORK : full->kind).key;
 
+    if (grouping == GROUPING_WORK)
+        TEXT_COPY(key.profile, full->profile);
     if (grouping == GROUPING_WORK || (grouping == GROUPING_POD && work->pod_name[0]))
         key.work = *work;
     else if (grouping == GROUPING_USER)
@@ -88,7 +90,12 @@ void bill_add(struct bill *bill, const struct usage *usage)
     part.key = key_in(GROUPING_GPU, &usage->key);
     (void)usage_book_add(&bill->gpus, &part, SIZE_MAX);
 
-    part.key = key_in(bill->grouping, &usage->key);
+    struct usage_key shown = usage->key;
+    if (bill->own_only && shown.kind == USAGE_WORK && shown.work.uid != bill->own_uid) {
+        shown = usage_blank(USAGE_OTHER).key;
+        TEXT_COPY(shown.uuid, usage->key.uuid);
+    }
+    part.key = key_in(bill->grouping, &shown);
     const struct usage *row = usage_book_add(&bill->rows, &part, BILL_ROWS_MAX);
     if (bill->set_count < bill->rows.count)
         (void)APPEND(bill->gpus_of_rows, bill->set_count);
@@ -165,9 +172,10 @@ static json_t *row_json(const struct bill *bill, const struct usage *row)
     json_put(object, "account", json_text(work->account));
     json_put(object, "uuid", json_text(row->key.uuid));
     json_put(object, "gpus", gpus);
+    json_put(object, "profile", json_text(row->key.profile));
     json_put(object, "running", json_boolean(row->last_wall_ms == bill->running_wall_ms));
 
-    /* Load that no sharer claims comes with no time of its own. */
+    /* Load that no tenant claims comes with no time of its own. */
     json_put(object, "estimated",
              json_boolean(bill->grouping != GROUPING_GPU &&
                           (amounts[AMOUNT_SHARED_SECONDS] > 0 ||

@@ -22,6 +22,8 @@ struct bill {
     enum grouping grouping;
     int64_t since_wall_ms, until_wall_ms;
     int64_t running_wall_ms; /* what was in use at this time is still running; 0 if nothing is */
+    bool own_only;           /* all work but that of `own_uid` is one row of USAGE_OTHER */
+    int64_t own_uid;
 
     struct usage_book rows, gpus;
     struct gpu_set *gpus_of_rows; /* by index */

@@ -89,15 +89,47 @@ static struct tenant *tenant_for(struct gpu *gpu, const struct work *work)
     return tenant;
 }
 
-static void add_process(struct tenant *tenant, const struct process *process)
+bool tenant_is_on(const struct tenant *tenant, struct instance_id instance)
 {
-    bool knows_memory = tenant->memory_bytes >= 0 && process->memory_bytes >= 0;
-    bool knows_load = tenant->utilization >= 0 && process->has_utilization;
+    FOR_EACH_OF(own, tenant->instances, tenant->instance_count)
+        if (instance_id_equal(own->id, instance))
+            return true;
+    return false;
+}
 
-    tenant->process_count++;
-    tenant->memory_bytes = knows_memory ? tenant->memory_bytes + process->memory_bytes : -1;
-    tenant->utilization =
-        knows_load ? MIN(tenant->utilization + process->utilization_percent / 100.0, 1) : -1;
+void tenant_add(struct tenant *sum, const struct tenant *part)
+{
+    bool knows_memory = sum->memory_bytes >= 0 && part->memory_bytes >= 0;
+    bool knows_load = sum->utilization >= 0 && part->utilization >= 0;
+
+    sum->process_count += part->process_count;
+    sum->memory_bytes = knows_memory ? sum->memory_bytes + part->memory_bytes : -1;
+    sum->utilization = knows_load ? MIN(sum->utilization + part->utilization, 1) : -1;
+    FOR_EACH_OF(instance, part->instances, part->instance_count)
+        if (!tenant_is_on(sum, instance->id) && sum->instance_count < INSTANCES_MAX)
+            sum->instances[sum->instance_count++] = *instance;
+}
+
+static void add_process(struct tenant *tenant, const struct gpu *gpu, const struct process *process)
+{
+    const struct instance *instance = gpu_instance(gpu, process->instance);
+    struct tenant alone = {
+        .process_count = 1,
+        .memory_bytes = process->memory_bytes,
+        .utilization = process->has_utilization ? process->utilization_percent / 100.0 : -1,
+        .instances = {{process->instance}},
+        .instance_count = process->instance.known ? 1 : 0,
+    };
+
+    TEXT_COPY(alone.instances[0].profile, instance ? instance->profile : "");
+    tenant_add(tenant, &alone);
+}
+
+void tenants_remove_job(struct gpu *gpu, const char *job)
+{
+    for (size_t i = gpu->tenant_count; i-- > 0;)
+        if (text_equal(gpu->tenants[i].work.owner.job, job))
+            gpu->tenants[i] = gpu->tenants[--gpu->tenant_count];
 }
 
 void tenants_update(const struct node *node, struct gpu *gpu)
@@ -121,7 +153,7 @@ void tenants_update(const struct node *node, struct gpu *gpu)
 
         if (allocation && text_equal(process->owner.job, allocation->sluid) && allocation->sluid[0])
             TEXT_COPY(process->owner.job, allocation->job);
-        add_process(tenant_for(gpu, &work), process);
+        add_process(tenant_for(gpu, &work), gpu, process);
     }
 
     /* A job with no process in sight may still have some out of sight. */

@@ -17,12 +17,24 @@ struct work {
     char pod_name[POD_NAME_MAX]; /* where one pod has the GPU; its namespace is the account */
 };
 
+/* With its profile, since a GPU that does not answer lists no instances. */
+struct tenant_instance {
+    struct instance_id id;
+    char profile[24];
+};
+
 struct tenant {
     struct work work; /* its uid is -1 for the processes that could not be verified */
     size_t process_count;
-    int64_t memory_bytes; /* -1 if unknown */
-    double utilization;   /* a ratio, or -1 if unknown */
+    int64_t memory_bytes;                            /* -1 if unknown */
+    double utilization;                              /* a ratio, or -1 if unknown */
+    struct tenant_instance instances[INSTANCES_MAX]; /* the MIG instances of its processes */
+    size_t instance_count;
 };
+
+/* Add all of `part` but its work. */
+void tenant_add(struct tenant *sum, const struct tenant *part);
+bool tenant_is_on(const struct tenant *tenant, struct instance_id instance);
 
 /* What a scheduler said when a job started. */
 struct allocation {
@@ -45,6 +57,9 @@ struct allocation *allocation_find(const struct node *node, const char *job);
 /* Work out gpu->tenants anew. Call it only while the GPU answers, so that one that is lost or hung
  * still knows whom that hit. */
 void tenants_update(const struct node *node, struct gpu *gpu);
+
+/* Take a job that has ended off a GPU that does not answer. */
+void tenants_remove_job(struct gpu *gpu, const char *job);
 
 static inline bool work_equal(const struct work *a, const struct work *b)
 {

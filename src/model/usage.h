@@ -33,7 +33,8 @@ enum amount {
 struct usage_key {
     enum usage_kind kind;
     struct work work;
-    char uuid[48]; /* of the GPU; its PCI address if it never gave one */
+    char uuid[48];    /* of the GPU; its PCI address if it never gave one */
+    char profile[24]; /* of the MIG instance, as in "3g.40gb"; "" for a whole GPU, or if unknown */
 };
 
 struct usage {

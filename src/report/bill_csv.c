@@ -57,7 +57,8 @@ void report_bill_csv(struct buffer *out, const json_t *bill)
                                        "peak_memory_bytes",
                                        "throttled_gpu_hours",
                                        "power_capped_gpu_hours",
-                                       "xids"};
+                                       "xids",
+                                       "profile"};
     const json_t *row;
     size_t i;
 

@@ -60,8 +60,11 @@ static char *name_of(const struct table *table, const json_t *row)
 
     if (!text_equal(kind, "work"))
         return *kind ? xasprintf("(%s)", kind) : xstrdup("total");
-    if (table->each_work)
-        return work_of(row);
+    if (table->each_work) {
+        AUTO_FREE char *work = work_of(row);
+        const char *profile = json_get_text(row, "profile");
+        return *profile ? xasprintf("%s on %s", work, profile) : TAKE(work);
+    }
     if (text_equal(by, "gpu"))
         return xasprintf("%s %.12s", json_string_value(gpus), json_get_text(row, "uuid"));
 
@@ -174,9 +177,11 @@ static void add_notes(struct page *page, const json_t *bill)
     else
         buffer_add(&notes, "These GPUs report neither energy nor power.");
     if (json_get_number(total, "shared_gpu_hours") > 0)
-        buffer_add(&notes,
-                   " A shared GPU's time is split evenly, and its load and energy by each sharer's "
-                   "utilisation where the driver tells it: those rows are estimated.");
+        buffer_add(&notes, " A MIG instance is charged by its size. Another shared GPU's time is "
+                           "split evenly, and its load and energy by each job's "
+                           "utilisation where the driver tells it. Those rows are estimated.");
+    if (json_get_flag(bill, "own_only"))
+        buffer_add(&notes, " Jobs are private here, so other users' work is summed as (other).");
     if (json_get_number(bill, "unwatched_gpu_hours") >= 0.005)
         buffer_printf(&notes, " Another %.2f GPU-hours passed while no agent watched.",
                       json_get_number(bill, "unwatched_gpu_hours"));

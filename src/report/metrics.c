@@ -1,11 +1,13 @@
 #include "report/metrics.h"
 
+#include "base/memory.h"
 #include "model/persistence.h"
 #include "report/exposition.h"
 
 struct scrape {
     const struct node *node;
     const struct assessment *assessment;
+    bool name_users;
     struct buffer gpu_labels[GPUS_MAX];
 };
 
@@ -130,21 +132,56 @@ static void write_sample_ages(const struct scrape *scrape, struct metric *metric
                           (double)(scrape->node->now.steady_ms - gpu->sampled_ms) / SECOND_MS);
 }
 
+/* Tenants that only their users, programs or accounts tell apart make one series. */
+static size_t merge_unnamed(struct tenant *tenants, size_t count)
+{
+    size_t kept = 0;
+
+    FOR_EACH_OF(tenant, tenants, count) {
+        struct work work = {tenant->work.owner, .uid = -1};
+        struct tenant *same = tenants;
+
+        TEXT_COPY(work.pod_name, tenant->work.pod_name);
+        tenant->work = work;
+        while (same < tenants + kept && !work_equal(&same->work, &work))
+            same++;
+        if (same < tenants + kept)
+            tenant_add(same, tenant);
+        else
+            tenants[kept++] = *tenant;
+    }
+    return kept;
+}
+
+static void write_tenants_of(const struct scrape *scrape, struct metric *metric,
+                             const struct gpu *gpu, double (*figure)(const struct tenant *tenant))
+{
+    AUTO_FREE struct tenant *tenants = xcalloc(gpu->tenant_count, sizeof(*tenants));
+
+    memcpy(tenants, gpu->tenants, gpu->tenant_count * sizeof(*tenants));
+    const size_t count =
+        scrape->name_users ? gpu->tenant_count : merge_unnamed(tenants, gpu->tenant_count);
+    FOR_EACH_OF(tenant, tenants, count) {
+        const struct work *work = &tenant->work;
+        const struct phrase uid =
+            work->uid < 0 ? (struct phrase){"unknown"} : phrase_format("%d", work->uid);
+
+        if (figure(tenant) >= 0)
+            sample(scrape, metric, gpu,
+                   LABELS("uid", scrape->name_users ? uid.text : "", "slurm_job", work->owner.job,
+                          "account", work->account, "pod_uid", work->owner.pod, "pod_name",
+                          work->pod_name, "container_id", work->owner.container, "program",
+                          work->program),
+                   figure(tenant));
+    }
+}
+
 static void write_tenants(const struct scrape *scrape, struct metric *metric,
                           double (*figure)(const struct tenant *tenant))
 {
     FOR_EACH_GPU(gpu, scrape)
-        FOR_EACH_OF(tenant, gpu->tenants, gpu->state == GPU_ANSWERING ? gpu->tenant_count : 0) {
-            const struct work *work = &tenant->work;
-            if (figure(tenant) >= 0)
-                sample(scrape, metric, gpu,
-                       LABELS("uid",
-                              work->uid < 0 ? "unknown" : phrase_format("%d", work->uid).text,
-                              "slurm_job", work->owner.job, "account", work->account, "pod_uid",
-                              work->owner.pod, "pod_name", work->pod_name, "container_id",
-                              work->owner.container, "program", work->program),
-                       figure(tenant));
-        }
+        if (gpu->state == GPU_ANSWERING && gpu->tenant_count > 0)
+            write_tenants_of(scrape, metric, gpu, figure);
 }
 
 static double presence_of(const struct tenant *tenant)
@@ -444,10 +481,10 @@ static void write_host_signal(const struct host *host, struct buffer *out, enum 
         metric_sample(&metric, "", host->readings[signal].value);
 }
 
-void report_metrics(struct buffer *out, const struct node *node,
-                    const struct assessment *assessment)
+static void write_all(struct buffer *out, const struct node *node,
+                      const struct assessment *assessment, bool name_users)
 {
-    struct scrape scrape = {node, assessment};
+    struct scrape scrape = {node, assessment, name_users};
 
     FOR_EACH_GPU(gpu, &scrape) {
         struct buffer *labels = &scrape.gpu_labels[node_position(node, gpu)];
@@ -468,4 +505,16 @@ void report_metrics(struct buffer *out, const struct node *node,
         write_host_signal(&node->host, out, signal);
     FOR_EACH(labels, scrape.gpu_labels)
         buffer_free(labels);
+}
+
+void report_metrics(struct buffer *out, const struct node *node,
+                    const struct assessment *assessment)
+{
+    write_all(out, node, assessment, true);
+}
+
+void report_metrics_without_users(struct buffer *out, const struct node *node,
+                                  const struct assessment *assessment)
+{
+    write_all(out, node, assessment, false);
 }

@@ -6,6 +6,10 @@
 void report_metrics(struct buffer *out, const struct node *node,
                     const struct assessment *assessment);
 
+/* The same without users, programs and accounts. Jobs, pods and containers are still named. */
+void report_metrics_without_users(struct buffer *out, const struct node *node,
+                                  const struct assessment *assessment);
+
 /* The metrics that are no row of a signal table. Names lack the prefix gpukeel_. */
 struct scrape;
 struct metric;

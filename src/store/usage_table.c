@@ -1,6 +1,7 @@
 #include "store/usage_table.h"
 
 #include "base/clock.h"
+#include "base/memory.h"
 #include "store/sql.h"
 
 const int64_t usage_tier_rows[USAGE_TIERS] = {12000, 30000, 60000, 20000};
@@ -33,14 +34,19 @@ _Static_assert(USAGE_WORK == 0 && USAGE_OTHER == 2, "NO_NAMES turns the one into
     INSERT "SELECT ?1 + 1, start_ms - start_ms % ?3, " names ", " REST \
            " FROM usage WHERE tier = ?1 AND start_ms <= ?2" OR_ADD
 
+/* The column `uuid` names the device: a GPU, or with "/3g.40gb" after it, slices of that GPU. */
+#define PROFILE_MARK "/"
+
 static void bind_row(sqlite3_stmt *row, const struct usage *usage)
 {
     const struct work *work = &usage->key.work;
     const int64_t head[] = {usage->last_wall_ms - usage->last_wall_ms % MINUTE_MS, usage->key.kind,
                             work->uid};
+    AUTO_FREE char *device = xasprintf(
+        "%s%s%s", usage->key.uuid, usage->key.profile[0] ? PROFILE_MARK : "", usage->key.profile);
     const char *const texts[] = {work->owner.job, work->owner.pod, work->owner.container,
                                  work->program,   work->account,   work->pod_name,
-                                 usage->key.uuid};
+                                 device};
     const int64_t tail[] = {usage->gpu_index, usage->first_wall_ms, usage->last_wall_ms,
                             usage->peak_memory_bytes};
     int place = 1;
@@ -48,7 +54,7 @@ static void bind_row(sqlite3_stmt *row, const struct usage *usage)
     FOR_EACH(number, head)
         (void)sqlite3_bind_int64(row, place++, *number);
     FOR_EACH(text, texts)
-        (void)sqlite3_bind_text(row, place++, *text, -1, SQLITE_STATIC);
+        (void)sqlite3_bind_text(row, place++, *text, -1, SQLITE_TRANSIENT);
     FOR_EACH(number, tail)
         (void)sqlite3_bind_int64(row, place++, *number);
     FOR_EACH(amount, usage->amounts)
@@ -113,7 +119,9 @@ static struct usage usage_at(sqlite3_stmt *row)
     TEXT_COPY(work->program, sql_text(row, column++));
     TEXT_COPY(work->account, sql_text(row, column++));
     TEXT_COPY(work->pod_name, sql_text(row, column++));
-    TEXT_COPY(usage.key.uuid, sql_text(row, column++));
+    const char *device = sql_text(row, column++), *mark = device + strcspn(device, PROFILE_MARK);
+    TEXT_COPY(usage.key.uuid, phrase_format("%.*s", (int)(mark - device), device).text);
+    TEXT_COPY(usage.key.profile, text_after(mark, PROFILE_MARK) ?: "");
     usage.gpu_index = sqlite3_column_int(row, column++);
     usage.first_wall_ms = sqlite3_column_int64(row, column++);
     usage.last_wall_ms = sqlite3_column_int64(row, column++);

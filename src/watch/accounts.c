@@ -95,15 +95,23 @@ static void send_bill(void *context, int result, const struct error *err)
     json_put(reply, "since", json_time(billing->bill.since_wall_ms));
     json_put(reply, "until", json_time(MIN(billing->bill.until_wall_ms, watch->node.now.wall_ms)));
     json_put(reply, "counting", json_boolean(watch->node.origin == ORIGIN_WATCHED));
+    json_put(reply, "own_only", json_boolean(billing->bill.own_only));
     json_put(reply, "stored", json_boolean(watch->store));
     request_reply(billing->request, TAKE(reply));
+}
+
+bool accounts_are_private(const struct request *request)
+{
+    return request->watch->config.private_jobs && !request->caller.may_change;
 }
 
 void accounts_answer(struct request *request)
 {
     const struct watch *watch = request->watch;
     const struct meter *meter = &watch->accounts.meter;
-    struct bill bill = {.running_wall_ms = meter->last.wall_ms};
+    struct bill bill = {.running_wall_ms = meter->last.wall_ms,
+                        .own_only = accounts_are_private(request),
+                        .own_uid = request->caller.uid};
     struct error err;
 
     if (bill_set_scope(&bill, request->body, watch->node.now.wall_ms, &err) < 0) {

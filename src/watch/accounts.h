@@ -20,5 +20,8 @@ void accounts_advance(struct watch *watch);
 /* Hands the rest to the store, and waits for it. */
 void accounts_close(struct watch *watch);
 
+/* Whether this caller may see only their own jobs. Over TCP, nobody has any. */
+bool accounts_are_private(const struct request *request);
+
 /* GET /api/v1/jobs, with "by", "since" and "until". */
 void accounts_answer(struct request *request);

@@ -1,6 +1,7 @@
 #include "watch/meter.h"
 
 #include "base/memory.h"
+#include "model/slices.h"
 
 /* After a longer silence the agent was frozen, and knows nothing of what went on. */
 #define STEP_MAX_MS MINUTE_MS
@@ -13,7 +14,7 @@
 
 struct meter_gpu {
     struct pci_address pci;
-    bool asked; /* before this step began */
+    bool known; /* whether it was in service, when this step began */
     struct reading energy;
     uint64_t xids; /* UINT64_MAX until they have been counted */
 };
@@ -144,6 +145,84 @@ static void share_out(struct meter *meter, const struct gpu *gpu, struct usage w
         book(meter, part_of(&whole, 0, 1 - claimed / load), USAGE_UNATTRIBUTED);
 }
 
+static size_t tenants_on(const struct gpu *gpu, const struct instance *instance)
+{
+    size_t count = 0;
+
+    FOR_EACH_OF(tenant, gpu->tenants, gpu->tenant_count)
+        count += tenant_is_on(tenant, instance->id);
+    return count;
+}
+
+/* Charge a tenant for each instance that it runs on, and return its share of the GPU. */
+static double charge_instances(struct meter *meter, const struct gpu *gpu, struct usage whole,
+                               const struct tenant *tenant)
+{
+    double sum = 0;
+
+    FOR_EACH_OF(instance, gpu->instances, gpu->instance_count) {
+        if (!tenant_is_on(tenant, instance->id))
+            continue;
+        const double share = instance_share(gpu, instance) / (double)tenants_on(gpu, instance);
+        struct usage part = part_of(&whole, share, share);
+
+        TEXT_COPY(part.key.profile, instance->profile);
+        charge(meter, part, tenant);
+        sum += share;
+    }
+    return sum;
+}
+
+static bool has_instance(const struct gpu *gpu, const struct tenant *tenant)
+{
+    FOR_EACH_OF(instance, gpu->instances, gpu->instance_count)
+        if (tenant_is_on(tenant, instance->id))
+            return true;
+    return false;
+}
+
+/* A tenant whose instance is not known, such as a job that runs nothing yet, is taken to hold an
+ * average one of those that nobody runs on. */
+static double unknown_instance_share(const struct gpu *gpu)
+{
+    size_t idle = 0, unplaced = 0;
+    double idle_share = 0;
+
+    FOR_EACH_OF(instance, gpu->instances, gpu->instance_count)
+        if (tenants_on(gpu, instance) == 0) {
+            idle++;
+            idle_share += instance_share(gpu, instance);
+        }
+    FOR_EACH_OF(tenant, gpu->tenants, gpu->tenant_count)
+        unplaced += !has_instance(gpu, tenant);
+    return idle > 0 ? idle_share / (double)MAX(idle, unplaced) : 0;
+}
+
+static void share_by_slices(struct meter *meter, const struct gpu *gpu, struct usage whole)
+{
+    const double unknown = unknown_instance_share(gpu);
+    double rest = 1;
+
+    whole.amounts[AMOUNT_SHARED_SECONDS] = whole.amounts[AMOUNT_SECONDS];
+    FOR_EACH_OF(tenant, gpu->tenants, gpu->tenant_count)
+        if (has_instance(gpu, tenant)) {
+            rest -= charge_instances(meter, gpu, whole, tenant);
+        } else {
+            charge(meter, part_of(&whole, unknown, unknown), tenant);
+            rest -= unknown;
+        }
+    if (rest > 1e-9)
+        book(meter, part_of(&whole, rest, rest), USAGE_UNALLOCATED);
+}
+
+static bool has_sized_instances(const struct gpu *gpu)
+{
+    FOR_EACH_OF(instance, gpu->instances, gpu->instance_count)
+        if (instance_share(gpu, instance) <= 0)
+            return false;
+    return gpu->instance_count > 0;
+}
+
 /* The only tenant, or else the one whose process the log names last. */
 static const struct tenant *tenant_hit(const struct node *node, const struct gpu *gpu)
 {
@@ -196,12 +275,33 @@ static void book_xids(struct meter *meter, const struct node *node, const struct
         book(meter, usage, kind == USAGE_WORK ? USAGE_UNATTRIBUTED : kind);
 }
 
-/* The driver is still starting, so this GPU is neither in service nor out of it. */
-static bool is_yet_to_be_asked(const struct node *node, const struct gpu *gpu)
+/* The driver is still starting, or the last readings have merely grown old, as when the agent was
+ * paused. So this GPU is neither in service nor out of it. */
+static bool is_unread(const struct node *node, const struct assessment *assessment,
+                      const struct gpu *gpu)
 {
-    return !gpu->sampled_ms && (gpu->state == GPU_MENTIONED || gpu->state == GPU_WAITING) &&
+    return (gpu->state == GPU_MENTIONED || gpu->state == GPU_WAITING) &&
            (node->driver.state == DRIVER_STARTING || node->driver.state == DRIVER_UP ||
-            node->driver.state == DRIVER_UNSEEN);
+            node->driver.state == DRIVER_UNSEEN) &&
+           (!gpu->sampled_ms || assessment_verdict(assessment, node, gpu) != VERDICT_FAIL);
+}
+
+/* It does not answer, but nothing shows that its work has ended. */
+static bool keeps_its_tenants(const struct node *node, const struct gpu *gpu)
+{
+    return gpu->state == GPU_HUNG ||
+           (gpu->state == GPU_WAITING && node->driver.state != DRIVER_NOT_LOADED &&
+            node->driver.state != DRIVER_NO_DEVICES);
+}
+
+/* An empty entry, which keeps the tenant's rows running. */
+static void charge_nothing(struct meter *meter, struct usage usage, const struct tenant *tenant)
+{
+    memset(usage.amounts, 0, sizeof(usage.amounts));
+    FOR_EACH_OF(instance, tenant->instances, MAX(tenant->instance_count, 1)) {
+        TEXT_COPY(usage.key.profile, instance->profile);
+        charge(meter, usage, tenant);
+    }
 }
 
 static void meter_gpu(struct meter *meter, const struct node *node,
@@ -223,14 +323,22 @@ static void meter_gpu(struct meter *meter, const struct node *node,
     measure_energy(memory, gpu, whole.amounts);
     measure_load(gpu, whole.amounts);
 
-    if (!TAKE_AS(memory->asked, !is_yet_to_be_asked(node, gpu)) || step_ms == 0)
+    const bool known = !is_unread(node, assessment, gpu);
+    const bool was_known = TAKE_AS(memory->known, known);
+    if (step_ms == 0)
         return;
-    if (kind == USAGE_WORK)
-        share_out(meter, gpu, whole);
-    else
-        book(meter, whole, kind);
     if (xids.amounts[AMOUNT_XIDS] > 0)
         book_xids(meter, node, gpu, xids, kind);
+    FOR_EACH_OF(tenant, gpu->tenants, keeps_its_tenants(node, gpu) ? gpu->tenant_count : 0)
+        charge_nothing(meter, whole, tenant);
+    if (!known || !was_known)
+        return;
+    if (kind != USAGE_WORK)
+        book(meter, whole, kind);
+    else if (has_sized_instances(gpu))
+        share_by_slices(meter, gpu, whole);
+    else
+        share_out(meter, gpu, whole);
 }
 
 void meter_advance(struct meter *meter, const struct node *node,

@@ -147,6 +147,26 @@ static void test_a_reused_pid_is_not_charged_to_its_new_process(void **state)
     assert_string_equal(process.owner.job, "1042");
 }
 
+static void test_a_reused_pid_goes_to_a_process_that_uses_the_gpu_itself(void **state)
+{
+    const struct tree *tree = *state;
+    struct process process = look_up(tree, 50);
+
+    start_process(tree, "train", 7, 0, 9000);
+    host_read_process(tree->root, true, &process);
+    process.utilization_percent = 50;
+    host_read_process(tree->root, true, &process);
+    assert_false(process.gone);
+    assert_string_equal(process.owner.job, "7");
+
+    process.utilization_percent = 0;
+    start_process(tree, "serve", 8, 0, 9500);
+    put(tree, "50/fd", "5", "/dev/nvidiactl");
+    host_read_process(tree->root, true, &process);
+    assert_int_equal(process.uid, 8);
+    assert_string_equal(process.name, "serve");
+}
+
 static void test_in_another_namespace_only_a_holder_of_the_driver_is_known(void **state)
 {
     put(*state, "self", "status", "Name:\tgpukeeld\nNSpid:\t900\t1\nNSpgid:\t900\t1\n");
@@ -188,6 +208,7 @@ int main(void)
         cmocka_unit_test(test_cgroups_name_job_pod_and_container),
         TREE_TEST(test_a_process_on_the_host_is_known),
         TREE_TEST(test_a_reused_pid_is_not_charged_to_its_new_process),
+        TREE_TEST(test_a_reused_pid_goes_to_a_process_that_uses_the_gpu_itself),
         TREE_TEST(test_in_another_namespace_only_a_holder_of_the_driver_is_known),
         TREE_TEST(test_a_containers_procfs_proves_nothing),
         TREE_TEST(test_threads_and_odd_files_are_unknown),

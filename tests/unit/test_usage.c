@@ -220,6 +220,42 @@ static void test_sharers_whose_load_is_unknown_get_even_shares(void **state)
     assert_close(figure(row_with(site, "kind", "unattributed"), "gpu_hours"), 1);
 }
 
+static void test_instances_are_charged_by_slices_of_their_own_model(void **state)
+{
+    struct site *site = *state;
+
+    fixture_become(site->fixture, 1, "NVIDIA A30");
+    struct gpu *gpu = site->fixture->node.gpus;
+    gpu->instances[0] = (struct instance){{true, 1, 0}, "MIG-a", "2g.12gb"};
+    gpu->instances[1] = (struct instance){{true, 2, 0}, "MIG-b", "1c.2g.12gb"};
+    gpu->instance_count = 2;
+    run_job(site, 0, "1", 1, 0)->instance = gpu->instances[0].id;
+    run_job(site, 0, "2", 2, 0)->instance = gpu->instances[0].id;
+    run_job(site, 0, "2", 2, 0)->instance = gpu->instances[1].id;
+    pass(site, HOUR_MS);
+
+    draw(site, "job", "");
+    assert_close(figure(row_with(site, "job", "1"), "gpu_hours"), 0.25);
+    assert_close(figure(row_with(site, "job", "2"), "energy_kwh"), 0.5 * 0.620);
+    assert_close(figure(row_with(site, "kind", "unallocated"), "gpu_hours"), 0.25);
+    draw(site, "", "");
+    assert_close(figure(row_with(site, "profile", "1c.2g.12gb"), "gpu_hours"), 0.25);
+}
+
+static void test_readings_that_have_grown_old_are_unwatched_time(void **state)
+{
+    struct site *site = *state;
+    struct gpu *gpu = site->fixture->node.gpus;
+
+    run_job(site, 0, "1", 1, 100);
+    step(site);
+    gpu->state = GPU_WAITING;
+    pass(site, 30 * SECOND_MS);
+    assert_close(figure(draw(site, "", ""), "gpu_hours") * 3600, 10 + 7 * 40);
+    assert_close(figure(site->bill, "unwatched_gpu_hours") * 3600, 30);
+    assert_true(json_is_true(json_object_get(row_with(site, "job", "1"), "running")));
+}
+
 static void test_usage_follows_the_uuid_when_a_card_is_swapped(void **state)
 {
     struct site *site = *state;
@@ -430,6 +466,8 @@ int main(void)
         SITE_TEST(test_chargeback_by_account_adds_up_to_the_node),
         SITE_TEST(test_three_sharers_and_the_rest_add_up_to_the_device),
         SITE_TEST(test_sharers_whose_load_is_unknown_get_even_shares),
+        SITE_TEST(test_instances_are_charged_by_slices_of_their_own_model),
+        SITE_TEST(test_readings_that_have_grown_old_are_unwatched_time),
         SITE_TEST(test_usage_follows_the_uuid_when_a_card_is_swapped),
         SITE_TEST(test_a_reload_gives_no_negative_or_giant_step),
         SITE_TEST(test_energy_states_its_method_and_coverage),

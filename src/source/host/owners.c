@@ -103,25 +103,37 @@ static void look_up(int root, bool shares_pids, struct process *process)
     process->gone = r == -ENOENT && shares_pids;
 }
 
-/* What a dead process left on the GPU is still its owner's, and never its successor's. */
-static void look_again(int root, struct process *process)
+/* Only root sees a process's open files, but a dead process runs no kernels. */
+static bool uses_gpu_itself(int root, const struct process *process)
+{
+    return process->utilization_percent > 0 || has_driver_open(root, process->pid);
+}
+
+/* What a dead process left on the GPU is still its owner's. A later process with its PID takes the
+ * entry over only by using the GPU itself. */
+static void look_again(int root, bool shares_pids, struct process *process)
 {
     struct process found = *process;
 
     int r = read_stat(root, &found);
-    if (r == 0 && found.start_ticks == process->start_ticks)
+    if (r == 0 && !process->gone && found.start_ticks == process->start_ticks) {
         *process = found;
-    else
-        process->gone = r == 0 || r == -ENOENT || r == -ESRCH;
+        return;
+    }
+    process->gone |= r == 0 || r == -ENOENT || r == -ESRCH;
+    if (r < 0 || !uses_gpu_itself(root, process))
+        return;
+    found.verified = false;
+    look_up(root, shares_pids, &found);
+    if (found.verified)
+        *process = found;
 }
 
 void host_read_process(int root, bool shares_pids, struct process *process)
 {
     process->looked_up = true;
-    if (process->gone)
-        return;
-    if (process->verified)
-        look_again(root, process);
+    if (process->verified || process->gone)
+        look_again(root, shares_pids, process);
     else
         look_up(root, shares_pids, process);
 }

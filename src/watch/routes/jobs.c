@@ -6,7 +6,7 @@ static void commit(struct request *request, json_t *reply)
 {
     struct node *node = &request->watch->node;
 
-    /* The time up to now is the old tenants', so a job between two samples is booked too. */
+    /* The time up to now is the old tenants', so a job between two samples is counted too. */
     if (node->origin == ORIGIN_WATCHED)
         accounts_advance(request->watch);
     FOR_EACH_OF(gpu, node->gpus, node->gpu_count)
@@ -22,9 +22,7 @@ static void begin_job(struct request *request)
     struct allocation allocation;
     struct error err;
 
-    int r = node->origin == ORIGIN_WATCHED
-                ? allocation_from_json(node, request->body, &allocation, &err)
-                : error_set(&err, -ESRCH, "use is counted only while gpukeeld runs");
+    int r = allocation_from_json(node, request->body, &allocation, &err);
     if (r < 0) {
         request_refuse(request, r, "%s", err.message);
         return;
@@ -35,11 +33,15 @@ static void begin_job(struct request *request)
 
 static void end_job(struct request *request)
 {
-    struct allocation *allocation =
-        allocation_find(&request->watch->node, json_get_text(request->body, "job"));
+    struct node *node = &request->watch->node;
+    struct allocation *allocation = allocation_find(node, json_get_text(request->body, "job"));
 
-    if (allocation)
+    if (allocation) {
+        FOR_EACH_OF(gpu, node->gpus, node->gpu_count)
+            if (gpu->state != GPU_ANSWERING)
+                tenants_remove_job(gpu, allocation->job);
         allocations_end(request->watch, allocation);
+    }
     commit(request, json_pack("{sb}", "ended", allocation != NULL));
 }
 
@@ -57,6 +59,8 @@ static void list_announced(struct request *request)
     json_t *jobs = json_array();
 
     FOR_EACH_OF(allocation, watch->node.allocations, watch->node.allocation_count) {
+        if (accounts_are_private(request) && allocation->uid != (int64_t)request->caller.uid)
+            continue;
         json_t *job = allocation_to_json(allocation);
 
         json_put(job, "leased",
