@@ -21,7 +21,7 @@ REDIRECTS = 0x1D
 class Device:
     pci: str
     kind: int
-    above: "Device | str"  # a bridge, or the directory of a host bridge
+    above: Device | str  # a bridge, or the directory of a host bridge
     numa: int = 0
     link: tuple = GEN5
     max_link: tuple = GEN5

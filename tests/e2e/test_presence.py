@@ -4,7 +4,7 @@ import re
 import shutil
 
 import pytest
-from harness import findings, states, wait_for
+from harness import findings, states
 
 
 def identities(report):
