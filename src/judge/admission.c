@@ -81,6 +81,18 @@ static bool reaches(const struct node *node, const struct finding *finding, cons
            gpu_set_has(&finding->gpus, node_position(node, gpu));
 }
 
+/* The finding that tells why the driver, or this GPU, does not answer; or NULL. */
+static const struct finding *account_of(const struct node *node, const struct assessment *assessment,
+                                        const struct gpu *gpu)
+{
+    FOR_EACH_OF(finding, assessment->findings, assessment->finding_count)
+        if ((finding->blinds || finding->severity == SEVERITY_FAIL) &&
+            (gpu ? gpu_set_has(&finding->gpus, node_position(node, gpu))
+                 : gpu_set_count(&finding->gpus) == 0))
+            return finding;
+    return NULL;
+}
+
 static void weigh(struct admission *gravest, struct admission other)
 {
     if (other.standing > gravest->standing)
@@ -100,6 +112,8 @@ struct admission admission_decide(const struct node *node, const struct assessme
     FOR_EACH_OF(each, gpu ?: node->gpus, gpu ? 1 : node->gpu_count)
         weigh(&admission, (struct admission){standing_of_gpu(each, gpu), .gpu = each});
 
+    if (admission.standing == STANDING_UNUSABLE && !admission.cause)
+        admission.cause = account_of(node, assessment, admission.gpu);
     admission.admits = admission.standing < STANDING_UNPROVEN;
     admission.drains = admission.standing == STANDING_FAILING;
     admission.resumes = admission.standing == STANDING_SOUND;

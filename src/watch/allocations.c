@@ -91,7 +91,10 @@ void allocations_end(struct watch *watch, struct allocation *allocation)
 {
     struct node *node = &watch->node;
     const struct allocation *last = &node->allocations[--node->allocation_count];
+    struct lease_terms lease = {0};
 
+    TEXT_COPY(lease.job, allocation->job);
+    reconciler_end_lease(&watch->reconciler, &lease);
     documents_put(watch->documents, COLLECTION, allocation->job, NULL);
     memmove(allocation, allocation + 1, (size_t)(last - allocation) * sizeof(*allocation));
 }

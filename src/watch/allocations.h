@@ -9,7 +9,7 @@ MUST_CHECK int allocations_load(struct watch *watch, struct error *err);
 /* Date it and add it, in place of those that had its ID or its GPUs. */
 void allocations_begin(struct watch *watch, struct allocation *allocation);
 
-/* `allocation` is one of the node's. */
+/* `allocation` is one of the node's. Its leases end with it. */
 void allocations_end(struct watch *watch, struct allocation *allocation);
 
 /* Drop those of another boot. */

@@ -2,6 +2,7 @@
 
 #include "cli/ask.h"
 #include "cli/maintenance/survey.h"
+#include "judge/admission.h"
 
 #define POLL_US 100000
 
@@ -12,6 +13,7 @@ struct check {
     const json_t *expected, *report;
     json_t *after;
     enum outcome outcome;
+    bool unproven; /* nothing is wrong but that something has yet to come up */
 };
 
 static bool same_slot(const json_t *gpu, const json_t *other)
@@ -93,21 +95,38 @@ static bool concerns_returned_gpu(const struct check *check, const json_t *findi
     return i == 0;
 }
 
-static void check_findings(struct check *check, bool all_back)
+static void check_admission(struct check *check, const json_t *admission)
 {
+    const json_t *position = json_object_get(admission, "finding");
+    const json_t *cause = json_array_get(json_object_get(check->report, "findings"),
+                                         json_is_integer(position) ? (size_t)json_integer_value(position) : SIZE_MAX);
+
+    if (json_get_flag(admission, "resumes"))
+        return;
+    check->unproven |= check->outcome == OUTCOME_DONE &&
+                       json_says(admission, "standing", standing_names[STANDING_UNPROVEN]);
+    object_to(check, OUTCOME_NOT_DONE,
+              admission ? json_get_text(admission, "reason") : "gpukeeld is of an older version",
+              cause       ? json_get_text(cause, "next")
+              : admission ? "Run `gpukeel status`."
+                          : "Restart it.");
+}
+
+static void check_findings(struct check *check)
+{
+    const json_t *gpus = json_object_get(check->report, "gpus"), *finding, *gpu;
     json_t *warnings = json_array();
-    const json_t *finding;
     size_t i;
 
-    json_array_foreach(json_object_get(check->report, "findings"), i, finding) {
-        if (json_says(finding, "severity", "info") || !concerns_returned_gpu(check, finding))
-            continue;
-        if (json_says(finding, "severity", "fail") || !all_back)
-            object_to(check, OUTCOME_NOT_DONE, json_get_text(finding, "summary"),
-                      json_get_text(finding, "next"));
-        else
+    if (json_array_size(check->expected) == 0)
+        check_admission(check, json_object_get(check->report, "admission"));
+    json_array_foreach(gpus, i, gpu)
+        if (in_slot_of(check->expected, gpu) && !json_says(gpu, "state", "passed through"))
+            check_admission(check, json_object_get(gpu, "admission"));
+    json_array_foreach(json_object_get(check->report, "findings"), i, finding)
+        if (json_says(finding, "severity", "warn") && concerns_returned_gpu(check, finding) &&
+            !json_says(check->after, "reason", json_get_text(finding, "summary")))
             json_push(warnings, json_text(json_get_text(finding, "summary")));
-    }
     json_put(check->after, "warnings", warnings);
 }
 
@@ -202,10 +221,10 @@ static bool check_node(struct check *check, const struct host *host)
                              tally.back > 0 && tally.compared == tally.back, "replaced", replaced);
     check_versions(check, host);
     check_fabric_manager(check, host, tally.back);
-    check_findings(check, tally.missing == 0 && json_array_size(check->expected) > 0);
+    check_findings(check);
     if (tally.missing > 0)
         object_to(check, OUTCOME_NOT_DONE, "not every GPU has answered", "Run `gpukeel status`.");
-    return tally.awaited > 0 &&
+    return (tally.awaited > 0 || check->unproven) &&
            (json_says(driver, "state", "up") || json_says(driver, "state", "starting") ||
             json_says(driver, "state", "released"));
 }

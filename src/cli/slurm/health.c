@@ -28,14 +28,20 @@ static bool is_our_hooks(const struct hook *hook, const struct node_state *state
            ret_reason[0];
 }
 
-/* A summary can quote a program's name, and sites feed reasons to scripts of their own. */
+/* A summary can quote a program's name, and sites feed reasons to scripts of their own. So quotes
+ * are left out, and whatever else a shell or Slurm would read is replaced. */
 static char *reason_for_slurm(const char *reason)
 {
-    char *text = xasprintf(OURS_START "%s" OURS_END, reason);
+    char *text = xasprintf(OURS_START "%s" OURS_END, reason), *out = text;
 
-    for (char *c = text; *c; c++)
-        if (*c < ' ' || *c > '~' || strchr("\"'`$\\|[]=", *c))
-            *c = '?';
+    for (const char *c = text; *c; c++)
+        if (*c == '[' || *c == ']')
+            *out++ = *c == '[' ? '(' : ')';
+        else if (*c < ' ' || *c > '~' || strchr("$\\|=", *c))
+            *out++ = '?';
+        else if (!strchr("\"'`", *c))
+            *out++ = *c;
+    *out = '\0';
     return text;
 }
 
@@ -62,40 +68,8 @@ static int drain(struct hook *hook, const struct node_state *state, const char *
     return r;
 }
 
-/* Just after boot or during maintenance, no failing finding does not mean a sound node. */
-static bool has_recovered(const struct hook *hook)
-{
-    const json_t *gpu;
-    size_t i;
-
-    json_array_foreach(json_object_get(hook->report, "gpus"), i, gpu) {
-        const char *state = json_get_text(gpu, "state");
-
-        if (text_equal(state, "released") ||
-            (!text_equal(state, "answering") && !json_says(gpu, "verdict", "ok")))
-            return false;
-    }
-    return hook->result->verdict <= VERDICT_WARN &&
-           json_says(json_object_get(hook->report, "driver"), "state", "up");
-}
-
-static bool failure_is_silenced(const struct hook *hook)
-{
-    const json_t *finding;
-    size_t i;
-
-    json_array_foreach(json_object_get(hook->report, "findings"), i, finding)
-        if (silence_hides_failure(json_get_text(finding, "silenced")))
-            return true;
-    return false;
-}
-
 static int resume(struct hook *hook, struct error *err)
 {
-    if (failure_is_silenced(hook)) {
-        hook_say(hook, "left the node drained, since its failure is only silenced");
-        return 0;
-    }
     int r = controller_drain(hook, NULL, err);
     if (r == 0)
         hook_say(hook, "resumed the node");
@@ -107,6 +81,7 @@ static int settle_with_controller(struct hook *hook, struct error *err)
     const struct hook_result *result = hook->result;
     const bool fails = result->verdict == VERDICT_FAIL ||
                        (result->verdict == VERDICT_UNKNOWN && result->drain_on_error);
+    const json_t *admission = json_object_get(hook->report, "admission");
     char hooks_reason[REASON_MAX] = "";
     struct node_state state;
 
@@ -123,8 +98,12 @@ static int settle_with_controller(struct hook *hook, struct error *err)
     if (fails)
         return drain(hook, &state, result->reason, err);
     /* Resuming would call off a reboot that someone has asked for. */
-    if (state.drained && !state.rebooting && hook->config.slurm.resume && has_recovered(hook))
-        return resume(hook, err);
+    if (state.drained && !state.rebooting && hook->config.slurm.resume) {
+        if (json_get_flag(admission, "resumes"))
+            return resume(hook, err);
+        if (result->verdict != VERDICT_UNKNOWN)
+            hook_say(hook, "left the node drained: %s", json_get_text(admission, "reason"));
+    }
     return by_hook ? drain(hook, &state, hooks_reason, err) : 0;
 }
 

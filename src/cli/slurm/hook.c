@@ -3,7 +3,9 @@
 #include "cli/ask.h"
 #include "cli/command.h"
 #include "cli/slurm/records.h"
+#include "model/finding_json.h"
 #include "watch/configure.h"
+#include "watch/report.h"
 
 #include <poll.h>
 #include <signal.h>
@@ -18,6 +20,8 @@
 /* The rest of the time is then still enough to read the GPUs directly. */
 #define AGENT_PATIENCE_MS 1500
 #define DRIVER_PATIENCE_MS 3000
+#define SLOW_AGENT_PATIENCE_MS 300
+#define FINISHING_MS 1500 /* for the controller, or for changes */
 
 void hook_say(struct hook *hook, const char *format, ...)
 {
@@ -36,7 +40,7 @@ void hook_give_up(struct hook *hook, const char *why)
     struct hook_result *result = hook->result;
 
     hook_say(hook, "gpukeel could not finish its check: %s", why);
-    if (result->verdict == VERDICT_FAIL)
+    if (result->verdict == VERDICT_FAIL || result->refuses)
         return;
     result->verdict = VERDICT_UNKNOWN;
     TEXT_FORMAT(result->reason, "could not check the GPUs: %s", why);
@@ -47,32 +51,77 @@ static int time_left_ms(const struct hook *hook)
     return (int)MAX(hook->deadline_ms - clock_steady_ms(), 1);
 }
 
+static int ask_for_report(struct hook *hook, int patience_ms, struct error *err)
+{
+    json_t *report = NULL;
+
+    int r = ask_agent_within(hook->places, "/api/v1/report", NULL, patience_ms, &report, err);
+    hook->agent = r == 0 ? AGENT_ANSWERS : ask_found_no_agent(r) ? AGENT_ABSENT : AGENT_SLOW;
+    if (r == 0)
+        json_decref(TAKE_AS(hook->report, report));
+    return r;
+}
+
+/* Waiting for the store of a slow agent would only use up the time. */
+static int read_gpus(struct hook *hook, struct error *err)
+{
+    const struct look_options options = {DRIVER_PATIENCE_MS};
+    AUTO_WATCH struct watch *watch = NULL;
+    int r;
+
+    if (hook->agent == AGENT_SLOW) {
+        watch = watch_new(&hook->config, ORIGIN_ONE_LOOK);
+        watch->node.now = clock_now();
+        TEXT_COPY(watch->node.store_error, "the agent has it, and does not answer");
+        r = watch_look(watch, hook->places, options, err);
+    } else {
+        r = ask_gpus(hook->places, options, &watch, err);
+    }
+    if (r < 0)
+        return r;
+    hook->has_store = watch->store != NULL;
+    hook->report = watch_report(watch, REPORT_FULL);
+    return 0;
+}
+
 int hook_read_report(struct hook *hook)
 {
     struct error err;
 
-    int r = ask_agent_within(hook->places, "/api/v1/report", NULL, AGENT_PATIENCE_MS, &hook->report,
-                             &err);
-    hook->has_agent = r == 0;
-    if (r < 0 && !ask_found_no_agent(r))
+    if (ask_for_report(hook, AGENT_PATIENCE_MS, &err) == 0)
+        return 0;
+    if (hook->agent == AGENT_SLOW)
         hook_say(hook, "%s; reading the GPUs directly", err.message);
-    if (r < 0)
-        r = ask_report_directly(hook->places, REPORT_FULL,
-                                (struct look_options){DRIVER_PATIENCE_MS}, &hook->report, &err);
-    if (r < 0)
+
+    int r = read_gpus(hook, &err);
+    if (r < 0) {
         hook_give_up(hook, err.message);
-    return r;
+        return r;
+    }
+    /* Only the agent can say whether a failure counts, so it gets what time is left. */
+    if (hook->agent == AGENT_SLOW && reported_verdict(hook->report) == VERDICT_FAIL)
+        (void)ask_for_report(hook, MAX(time_left_ms(hook) - FINISHING_MS, 1), &err);
+    return 0;
 }
 
 json_t *hook_ask(struct hook *hook, const char *purpose, const char *route, json_t *body)
 {
     AUTO_JSON json_t *owned = body;
-    const int patience_ms = MAX(time_left_ms(hook) - MARGIN_MS, 1);
+    const int patience_ms =
+        hook->agent == AGENT_SLOW ? SLOW_AGENT_PATIENCE_MS : MAX(time_left_ms(hook) - MARGIN_MS, 1);
     json_t *reply = NULL;
     struct error err;
 
-    if (hook->has_agent &&
-        ask_agent_within(hook->places, route, owned, patience_ms, &reply, &err) < 0)
+    if (hook->agent == AGENT_SLOW ? !request_find_route(route)->changes
+                                  : hook->agent == AGENT_ABSENT && !hook->has_store)
+        return NULL;
+
+    int r = ask_agent_within(hook->places, route, owned, patience_ms, &reply, &err);
+    if (ask_found_no_agent(r))
+        r = ask(hook->places, route, owned, &reply, &err);
+    if (r == -ETIMEDOUT)
+        hook_say(hook, "the agent will %s when it catches up", purpose);
+    else if (r < 0)
         hook_say(hook, "cannot %s: %s", purpose, err.message);
     return reply;
 }
@@ -135,7 +184,7 @@ static void supervise(struct hook *hook, void (*work)(struct hook *hook))
 
 static int status_of(const struct hook_result *result)
 {
-    const bool drains = (result->verdict == VERDICT_FAIL && result->drain) ||
+    const bool drains = ((result->verdict == VERDICT_FAIL || result->refuses) && result->drain) ||
                         (result->verdict == VERDICT_UNKNOWN && result->drain_on_error);
 
     return drains ? (int)result->verdict : EXIT_SUCCESS;
@@ -170,7 +219,7 @@ int hook_run(const char *name, const struct places *places, bool json,
     supervise(&hook, work);
 
     const int status = status_of(hook.result);
-    if (hook.result->verdict == VERDICT_FAIL && !hook.result->drain)
+    if ((hook.result->verdict == VERDICT_FAIL || hook.result->refuses) && !hook.result->drain)
         hook_say(&hook, "would drain the node, but [slurm] does not have drain = on");
     if (status != EXIT_SUCCESS && !text_equal(name, "health"))
         records_save_reason(places->state_dir, hook.result->reason);

@@ -70,7 +70,8 @@ static bool add_nameless(const json_t *gpus, const char *name, struct gpu_set *s
     size_t i;
 
     json_array_foreach(gpus, i, gpu)
-        if (!json_says(gpu, "state", "answering") && !json_says(gpu, "verdict", "ok") &&
+        if (!json_says(gpu, "state", "answering") &&
+            !json_get_flag(json_object_get(gpu, "admission"), "resumes") &&
             (sliced || json_is_null(json_object_get(gpu, "minor")))) {
             gpu_set_add(set, i);
             found = true;
@@ -84,9 +85,11 @@ static void add_gpu(struct hook *hook, const struct numbering *numbering, const 
     const json_t *gpus = json_object_get(hook->report, "gpus");
     int64_t number;
 
-    const int position = text_to_integer(name, 10, &number) == 0
-                             ? find_by_number(gpus, numbering, number)
-                             : find_by_uuid(gpus, name, job);
+    const bool numbered = text_to_integer(name, 10, &number) == 0;
+    const int position =
+        numbered ? find_by_number(gpus, numbering, number) : find_by_uuid(gpus, name, job);
+
+    job->guessed |= numbered && numbering->doubt.message[0];
     if (position >= 0) {
         gpu_set_add(&job->gpus, (size_t)position);
     } else if (position == -ENOTSUP || !add_nameless(gpus, name, &job->gpus)) {
@@ -95,6 +98,10 @@ static void add_gpu(struct hook *hook, const struct numbering *numbering, const 
                       position == -ENOTSUP ? "under MIG it must give UUIDs, as with AutoDetect=nvml"
                                            : "compare gres.conf with gpu-order in [slurm]");
         hook_give_up(hook, why);
+        /* The driver lists every GPU, so this one has been retired or taken out. */
+        hook->result->refuses |=
+            hook->gives_gpus && position == -ENOENT && !text_after(name, "MIG-") &&
+            json_says(json_object_get(hook->report, "driver"), "state", "up");
     }
 }
 
@@ -119,6 +126,9 @@ bool job_read(struct hook *hook, struct job *ret_job)
     for (char *rest = copy, *name; (name = strsep(&rest, ", "));)
         if (*name)
             add_gpu(hook, &numbering, name, &job);
+    if (job.guessed)
+        hook_say(hook, "judging all GPUs, since %s; set gpu-order in [slurm]",
+                 numbering.doubt.message);
     *ret_job = job;
     return true;
 }

@@ -7,6 +7,7 @@ struct job {
     const char *id;
     int32_t uid;         /* -1 if unknown */
     struct gpu_set gpus; /* positions in the report */
+    bool guessed;        /* nothing says what Slurm's numbers mean, so any GPU may be the job's */
     bool shared;         /* other jobs may have the same GPUs */
 };
 

@@ -39,10 +39,11 @@ void prolog_work(struct hook *hook)
 {
     struct job job;
 
+    hook->gives_gpus = true;
     if (!job_read(hook, &job))
         return;
-    hook_judge(hook, &job.gpus);
-    if (hook->result->verdict == VERDICT_FAIL && hook->result->drain)
+    hook_judge(hook, job.guessed ? NULL : &job.gpus);
+    if (hook->result->refuses && hook->result->drain)
         return;
 
     AUTO_JSON json_t *addresses = job_addresses(hook, &job);
@@ -53,7 +54,7 @@ void prolog_work(struct hook *hook)
                            json_text(getenv("SLURM_JOB_SLUID")), "account",
                            json_text(getenv("SLURM_JOB_ACCOUNT")), "uid", job.uid, "shared",
                            job.shared, "gpus", addresses));
-    if (begun || !hook->has_agent) /* or nobody would know to end the lease */
+    if (begun || hook->agent != AGENT_ANSWERS) /* or nobody would know to end the lease */
         job_lease_settings(hook, &job);
 }
 
@@ -125,7 +126,7 @@ void epilog_work(struct hook *hook)
 
     if (!job_read(hook, &job))
         return;
-    hook_judge(hook, &job.gpus);
+    hook_judge(hook, job.guessed ? NULL : &job.gpus);
 
     AUTO_JSON json_t *announced = ask_announced(hook);
     const json_t *announcement = find_job(json_object_get(announced, "jobs"), job.id);
@@ -133,7 +134,7 @@ void epilog_work(struct hook *hook)
     job_find_leftovers(hook, &job);
     if (json_get_flag(announcement, "leased"))
         job_restore_settings(hook, job.id);
-    if (announcement)
+    if (announcement || hook->agent == AGENT_SLOW)
         json_decref(
             hook_ask(hook, "end the job", "/api/v1/jobs/end", json_pack("{ss}", "job", job.id)));
 }

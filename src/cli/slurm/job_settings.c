@@ -74,7 +74,9 @@ static int read_wishes(const struct hook *hook, const struct job *job, const cha
             return -EINVAL;
     if (job->shared || gpu_set_count(&job->gpus) == 0)
         return error_set(err, -EBUSY, "the job has no whole GPU to itself");
-    if (!hook->has_agent)
+    if (job->guessed)
+        return error_set(err, -ENODEV, "it is not certain which GPUs are the job's");
+    if (hook->agent != AGENT_ANSWERS)
         return error_set(err, -ENOTSUP, "gpukeeld, which would have to undo them, does not answer");
     return 0;
 }

@@ -1,5 +1,7 @@
-/* From a report to a hook's verdict, and to a reason that fits `sinfo -R`. */
+/* From the report's admission to a hook's verdict, and to a reason that fits `sinfo -R`. */
 #include "cli/slurm/hook.h"
+#include "judge/admission.h"
+#include "model/finding_json.h"
 
 #define SUMMARY_MAX 120
 
@@ -14,22 +16,18 @@ bool finding_touches(const json_t *finding, const struct gpu_set *gpus)
     return json_array_size(positions) == 0;
 }
 
-/* A hang only warns at first. But a job that starts on it hangs too, and cannot be killed. On a
- * driver that is merely blocked, the job waits and then runs. */
-static bool fails(const struct hook *hook, const json_t *finding)
+/* The entry at this position in one of the report's lists, or NULL. */
+static const json_t *entry_at(const struct hook *hook, const char *list, const json_t *position)
 {
-    const char *rule = json_get_text(finding, "rule");
-
-    return json_says(finding, "severity", "fail") ||
-           ((text_equal(rule, "driver-hung") || text_equal(rule, "gpu-hung")) &&
-            !policy_override(&hook->config.policy, rule));
+    return json_is_integer(position) ? json_array_get(json_object_get(hook->report, list),
+                                                      (size_t)json_integer_value(position))
+                                     : NULL;
 }
 
 static void describe(const struct hook *hook, const json_t *finding, char ret_text[REASON_MAX])
 {
     const json_t *positions = json_object_get(finding, "gpus");
-    const json_t *gpu = json_array_get(json_object_get(hook->report, "gpus"),
-                                       (size_t)json_integer_value(json_array_get(positions, 0)));
+    const json_t *gpu = entry_at(hook, "gpus", json_array_get(positions, 0));
     const char *pci = json_array_size(positions) == 1 ? json_get_text(gpu, "pci") : "";
     const char *summary = json_get_text(finding, "summary");
     const long long incident = json_get_integer(finding, "incident");
@@ -40,44 +38,90 @@ static void describe(const struct hook *hook, const json_t *finding, char ret_te
                 incident ? phrase_format("; inc-%lld", incident).text : "");
 }
 
-static bool is_unread(const struct hook *hook, const struct gpu_set *gpus)
+static void explain(const struct hook *hook, const json_t *admission, char ret_text[REASON_MAX])
 {
-    const json_t *gpu;
-    size_t i;
+    const json_t *cause = entry_at(hook, "findings", json_object_get(admission, "finding"));
 
-    if (!json_says(hook->report, "verdict", "unknown"))
-        return false;
-    json_array_foreach(json_object_get(hook->report, "gpus"), i, gpu)
-        if (json_says(gpu, "verdict", "unknown") && gpus && gpu_set_has(gpus, i))
-            return true;
-    return !gpus || !json_says(json_object_get(hook->report, "driver"), "state", "up");
+    if (cause)
+        describe(hook, cause, ret_text);
+    else
+        text_copy(ret_text, REASON_MAX,
+                  admission ? json_get_text(admission, "reason")
+                            : "gpukeeld is of an older version; restart it");
 }
 
-static void note(struct hook *hook, enum verdict verdict, const char *text)
+/* An older agent gives no admission. */
+static enum standing standing_of(const json_t *admission)
 {
-    struct hook_result *result = hook->result;
+    const int found =
+        text_find(json_get_text(admission, "standing"), standing_names, STANDING_COUNT);
 
-    hook_say(hook, "%s: %s", verdict_names[verdict], text);
-    if (result->verdict == VERDICT_FAIL || (result->verdict && verdict != VERDICT_FAIL))
-        return;
-    result->verdict = verdict;
-    if (verdict != VERDICT_WARN)
-        TEXT_COPY(result->reason, text);
+    return found < 0 ? STANDING_UNREAD : (enum standing)found;
+}
+
+/* The gravest of these GPUs'. If none of a job's was found, only what holds for all can count. */
+static const json_t *admission_of(const struct hook *hook, const struct gpu_set *gpus)
+{
+    const json_t *gravest = NULL, *mildest = json_object_get(hook->report, "admission"), *gpu;
+    size_t i;
+
+    json_array_foreach(gpus ? json_object_get(hook->report, "gpus") : NULL, i, gpu) {
+        const json_t *own = json_object_get(gpu, "admission");
+
+        if (standing_of(own) < standing_of(mildest))
+            mildest = own;
+        if (gpu_set_has(gpus, i) && (!gravest || standing_of(own) > standing_of(gravest)))
+            gravest = own;
+    }
+    return gravest ?: mildest;
+}
+
+static enum verdict verdict_of(const struct hook *hook, const json_t *admission)
+{
+    const enum standing standing = standing_of(admission);
+
+    if (json_get_flag(admission, "drains") || (hook->result->refuses && standing == STANDING_UNUSABLE))
+        return VERDICT_FAIL;
+    if (hook->result->refuses || !admission ||
+        (standing >= STANDING_UNREAD && reported_verdict(hook->report) > VERDICT_WARN))
+        return VERDICT_UNKNOWN;
+    return VERDICT_OK;
+}
+
+/* Returns whether there was any. */
+static bool say_other_findings(struct hook *hook, const struct gpu_set *gpus, const json_t *told)
+{
+    char text[REASON_MAX];
+    const json_t *finding;
+    bool any = false;
+    size_t i;
+
+    json_array_foreach(json_object_get(hook->report, "findings"), i, finding) {
+        if (finding == told || json_says(finding, "severity", "info") ||
+            !finding_touches(finding, gpus))
+            continue;
+        const bool doubted =
+            json_says(finding, "severity", "fail") && hook->result->verdict != VERDICT_FAIL;
+        describe(hook, finding, text);
+        hook_say(hook, "%s: %s", doubted ? "unknown" : json_get_text(finding, "severity"), text);
+        any = true;
+    }
+    return any;
 }
 
 void hook_judge(struct hook *hook, const struct gpu_set *gpus)
 {
-    const enum verdict milder = is_unread(hook, gpus) ? VERDICT_UNKNOWN : VERDICT_WARN;
-    char text[REASON_MAX];
-    const json_t *finding;
-    size_t i;
+    struct hook_result *result = hook->result;
+    const json_t *admission = admission_of(hook, gpus), *told = NULL;
 
-    json_array_foreach(json_object_get(hook->report, "findings"), i, finding) {
-        if (json_says(finding, "severity", "info") || !finding_touches(finding, gpus))
-            continue;
-        describe(hook, finding, text);
-        note(hook, fails(hook, finding) ? VERDICT_FAIL : milder, text);
+    result->refuses |= hook->gives_gpus && json_is_false(json_object_get(admission, "admits"));
+    const enum verdict verdict = verdict_of(hook, admission);
+    if (verdict == VERDICT_FAIL || (verdict == VERDICT_UNKNOWN && result->verdict == VERDICT_OK)) {
+        told = entry_at(hook, "findings", json_object_get(admission, "finding"));
+        result->verdict = verdict;
+        explain(hook, admission, result->reason);
+        hook_say(hook, "%s: %s", verdict_names[verdict], result->reason);
     }
-    if (milder == VERDICT_UNKNOWN && hook->result->verdict == VERDICT_OK)
-        note(hook, milder, "the driver has not answered yet");
+    if (say_other_findings(hook, gpus, told) && result->verdict == VERDICT_OK)
+        result->verdict = VERDICT_WARN;
 }

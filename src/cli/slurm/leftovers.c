@@ -77,7 +77,7 @@ static const char *deal_with(const struct hook *hook, const struct job *job, con
 
     if (!hook->config.slurm.kill_leftovers)
         return "";
-    if (pid <= 1 || !may_kill(job, process))
+    if (pid <= 1 || job->guessed || !may_kill(job, process))
         return "; not killed, since it may not be the job's";
     return kill((pid_t)pid, SIGKILL) == 0 || errno == ESRCH ? "; killed" : "; could not be killed";
 }

@@ -9,11 +9,13 @@
 #include <libgen.h>
 
 #define GRES_MAX_BYTES (4 << 20)
+#define INCLUDES_MAX 16
 #define DEVICE "nvidia"
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 /* Each is "" where the line does not have it. */
 struct gres_line {
-    const char *nodes, *name, *files, *detect;
+    const char *nodes, *name, *files, *detect, *include;
 };
 
 static void add_minor(struct numbering *numbering, const char *digits)
@@ -41,17 +43,17 @@ static void add_files(struct numbering *numbering, const char *files)
 
 static struct gres_line split_line(char *text)
 {
-    static const char *const keys[] = {"NodeName", "Name", "File", "AutoDetect"};
-    const char *values[ARRAY_LEN(keys)] = {"", "", "", ""};
+    static const char *const keys[] = {"NodeName", "Name", "File", "AutoDetect", "Include"};
+    const char *values[ARRAY_LEN(keys)] = {"", "", "", "", ""};
 
     text[strcspn(text, "#")] = '\0';
-    for (char *rest, *word = strtok_r(text, " \t\r=\"", &rest); word;
-         word = strtok_r(NULL, " \t\r=\"", &rest)) {
+    for (char *rest, *word = strtok_r(text, " \t=\"", &rest); word;
+         word = strtok_r(NULL, " \t=\"", &rest)) {
         const int key = text_find(word, keys, ARRAY_LEN(keys));
         if (key >= 0)
-            values[key] = strtok_r(NULL, " \t\r=\"", &rest) ?: "";
+            values[key] = strtok_r(NULL, " \t=\"", &rest) ?: "";
     }
-    return (struct gres_line){values[0], values[1], values[2], values[3]};
+    return (struct gres_line){values[0], values[1], values[2], values[3], values[4]};
 }
 
 static bool lists_node(const char *nodes, const char *node)
@@ -66,43 +68,84 @@ static bool lists_node(const char *nodes, const char *node)
     return false;
 }
 
-/* Slurm sorts the GPUs that it has detected: by their links, which NVML gives in the order of the
- * bus, or else by their files. A node's own AutoDetect wins over the cluster's. */
-static void parse_gres(char *text, const char *node, struct numbering *numbering)
+/* Add a file with plain line ends, and with its continued lines joined. */
+static int add_gres_file(const char *directory, const char *name, struct buffer *lines,
+                         struct error *err)
 {
-    const char *clusters = "", *own = NULL;
+    AUTO_FREE char *path = *name == '/' ? xstrdup(name) : xasprintf("%s/%s", directory, name);
+    AUTO_BUFFER struct buffer file = {0};
 
-    for (char *wrap = text; (wrap = strstr(wrap, "\\\n"));)
-        wrap[0] = wrap[1] = ' ';
-    for (char *rest = text; rest;) {
-        const struct gres_line line = split_line(strsep(&rest, "\n"));
+    int r = file_read_all(AT_FDCWD, path, GRES_MAX_BYTES, &file, err);
+    if (r < 0)
+        return r;
+    for (const char *c = text_after(buffer_text(&file), BYTE_ORDER_MARK) ?: buffer_text(&file); *c;) {
+        const size_t length = strcspn(c, "\r\n");
+        const bool continues = length > 0 && c[length - 1] == '\\';
 
-        if (*line.nodes && !lists_node(line.nodes, node))
-            continue;
-        if (*line.detect)
-            *(*line.nodes || *line.name ? &own : &clusters) = line.detect;
-        if (strcasecmp(line.name, "gpu") == 0)
-            add_files(numbering, line.files);
+        buffer_add_bytes(lines, c, length - continues);
+        buffer_add(lines, continues ? " " : "\n");
+        c += length + (text_after(c + length, "\r\n") ? 2 : c[length] != '\0');
     }
-    if (strcasecmp(own ?: clusters, "nvml") == 0)
-        numbering->order = BY_BUS;
-    else if (numbering->count > 0 && strcasecmp(own ?: clusters, "nvidia") != 0)
-        numbering->order = AS_LISTED;
+    return 0;
 }
 
-/* It always lies beside slurm.conf, which slurmd names to the prolog and the epilog. */
+struct gres {
+    const char *directory, *node;
+    struct phrase clusters_detection, own_detection;
+    unsigned includes;
+    struct numbering *numbering;
+};
+
+/* NOLINTNEXTLINE(misc-no-recursion): INCLUDES_MAX bounds it */
+static int parse_gres(struct gres *gres, const char *name, struct error *err)
+{
+    AUTO_BUFFER struct buffer lines = {0};
+
+    int r = gres->includes++ <= INCLUDES_MAX
+                ? add_gres_file(gres->directory, name, &lines, err)
+                : error_set(err, -ELOOP, "gres.conf includes over %d files", INCLUDES_MAX);
+    for (char *rest = lines.data; r == 0 && rest;) {
+        const struct gres_line line = split_line(strsep(&rest, "\n"));
+
+        if (*line.include)
+            r = parse_gres(gres, line.include, err);
+        if (*line.nodes && !lists_node(line.nodes, gres->node))
+            continue;
+        if (*line.detect)
+            *(*line.nodes || *line.name ? &gres->own_detection : &gres->clusters_detection) =
+                phrase_format("%s", line.detect);
+        if (strcasecmp(line.name, "gpu") == 0)
+            add_files(gres->numbering, line.files);
+    }
+    return r;
+}
+
+/* gres.conf always lies beside slurm.conf, which slurmd names to the prolog and the epilog.
+ *
+ * Slurm sorts the GPUs that it has detected: by their links, which NVML gives in the order of the
+ * bus, or else by their files. A node's own AutoDetect wins over the cluster's. */
 static void read_gres(const struct hook *hook, struct numbering *numbering)
 {
     const char *chosen = hook->config.slurm.slurm_conf;
     AUTO_FREE char *slurm_conf = xstrdup(*chosen ? chosen : getenv("SLURM_CONF") ?: "");
-    AUTO_BUFFER struct buffer text = {0};
-    struct error err;
+    const struct phrase node = controller_node_name(hook);
 
     if (!*slurm_conf)
         return;
-    AUTO_FREE char *path = xasprintf("%s/gres.conf", dirname(slurm_conf));
-    if (file_read_all(AT_FDCWD, path, GRES_MAX_BYTES, &text, &err) >= 0 && text.length > 0)
-        parse_gres(text.data, controller_node_name(hook).text, numbering);
+    struct gres gres = {dirname(slurm_conf), node.text, .numbering = numbering};
+    if (parse_gres(&gres, "gres.conf", &numbering->doubt) < 0)
+        return;
+
+    const char *detection = (gres.own_detection.text[0] ? &gres.own_detection : &gres.clusters_detection)->text;
+    if (strcasecmp(detection, "nvml") == 0)
+        numbering->order = BY_BUS;
+    else if (strcasecmp(detection, "nvidia") == 0)
+        numbering->order = BY_MINOR;
+    else if (numbering->count > 0)
+        numbering->order = AS_LISTED;
+    else
+        (void)error_set(&numbering->doubt, -ENODATA, "%s/gres.conf names no GPU of %s",
+                        gres.directory, node.text);
 }
 
 struct numbering numbering_read(const struct hook *hook)

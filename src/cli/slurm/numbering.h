@@ -11,6 +11,7 @@ struct numbering {
     } order;
     int64_t minors[GPUS_MAX]; /* the N of each /dev/nvidiaN that Slurm has; with none, it has all */
     size_t count;
+    struct error doubt; /* why gres.conf does not tell, so that the order is a guess; or "" */
 };
 
 /* From gpu-order, or else from this node's lines of gres.conf. */

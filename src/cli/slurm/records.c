@@ -10,6 +10,7 @@
 #define LOG_FILE "slurm.log"
 #define REASON_FILE "slurm-reason"
 #define LOG_MAX_BYTES 4000000
+#define RECORD_MODE 0600 /* they name users' jobs and programs */
 
 /* The directory may belong to the agent's user, who must not steer root's writes. */
 static int open_record(const char *state_dir, const char *name, int flags, struct stat *ret_status)
@@ -19,10 +20,12 @@ static int open_record(const char *state_dir, const char *name, int flags, struc
 
     if (flags & O_CREAT)
         (void)!directory_create(state_dir, 0755, &err);
-    AUTO_FD int fd = open(path, flags | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0644);
+    AUTO_FD int fd = open(path, flags | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, RECORD_MODE);
     if (fd < 0 || fstat(fd, ret_status) < 0 || !S_ISREG(ret_status->st_mode) ||
         ret_status->st_nlink != 1 || ret_status->st_uid != geteuid())
         return -EPERM;
+    if ((ret_status->st_mode & ALLPERMS) != RECORD_MODE)
+        (void)fchmod(fd, RECORD_MODE);
     return TAKE_FD(fd);
 }
 
@@ -41,6 +44,8 @@ void records_log(const char *state_dir, const char *hook_name, const char *text)
     if (lines.length == 0)
         return;
 
+    /* Opening it makes the older log private too. */
+    AUTO_FD int older_fd = open_record(state_dir, LOG_FILE ".1", O_RDONLY, &status);
     AUTO_FD int fd = open_record(state_dir, LOG_FILE, O_WRONLY | O_APPEND | O_CREAT, &status);
     if (fd < 0 || fd_write_all(fd, lines.data, lines.length) < 0 || status.st_size < LOG_MAX_BYTES)
         return;

@@ -1,5 +1,6 @@
 #include "watch/dispatch/cluster.h"
 
+#include "judge/admission.h"
 #include "watch/releases.h"
 
 #include <ctype.h>
@@ -41,21 +42,12 @@ static struct phrase reason_of(const struct finding *finding)
     return reason;
 }
 
-/* The finding behind the verdict, or NULL. The gravest come first. */
-static const struct finding *cause_of(const struct assessment *assessment, enum verdict verdict)
+/* The gravest come first. */
+static const struct finding *first_warning(const struct assessment *assessment)
 {
-    FOR_EACH_OF(finding, assessment->findings, assessment->finding_count)
-        if (verdict == VERDICT_UNKNOWN ? finding->blinds : finding->severity > SEVERITY_INFO)
-            return finding;
-    return NULL;
-}
-
-static const struct finding *silenced_failure(const struct assessment *assessment)
-{
-    FOR_EACH_OF(finding, assessment->findings, assessment->finding_count)
-        if (silence_hides_failure(finding->silenced))
-            return finding;
-    return NULL;
+    return assessment->finding_count > 0 && assessment->findings->severity > SEVERITY_INFO
+               ? assessment->findings
+               : NULL;
 }
 
 /* The message does not count: its figures may change with each sample. */
@@ -73,41 +65,39 @@ static bool same_mark(const json_t *a, const json_t *b)
 
 static json_t *mark_of(const struct watch *watch)
 {
-    static const char *const statuses[VERDICT_COUNT] = {"True", "True", "False", "Unknown"};
     const struct node *node = &watch->node;
-    const enum verdict verdict = assessment_verdict(&watch->assessment, node, NULL);
-    const struct finding *cause = cause_of(&watch->assessment, verdict);
-    const struct finding *silenced =
-        verdict == VERDICT_FAIL ? NULL : silenced_failure(&watch->assessment);
-    const bool unseen =
-        verdict != VERDICT_FAIL && (verdict == VERDICT_UNKNOWN || node->release.whole);
+    const struct admission admission =
+        admission_decide(node, &watch->assessment, &watch->config.policy, NULL);
+    const struct finding *cause =
+        admission.standing <= STANDING_UNREMEMBERED ? first_warning(&watch->assessment) : admission.cause;
+    const char *status = admission.drains ? "False" : admission.standing >= STANDING_UNREAD ? "Unknown" : "True";
     AUTO_BUFFER struct buffer message = {0};
     struct phrase reason = {"Healthy"};
 
-    if (verdict != VERDICT_FAIL && node->release.whole) {
+    if (!admission.drains && (node->release.whole || admission.standing == STANDING_RELEASED)) {
         reason = (struct phrase){"Released"};
-        buffer_printf(&message, "The GPUs are released by %s", node->release.by);
+        buffer_printf(&message, "GPUs are released by %s", node->release.by);
+    } else if (cause && admission.standing == STANDING_SILENCED) {
+        reason = (struct phrase){"Silenced"};
+        buffer_printf(&message, "%.*s: %s", MESSAGE_MAX, cause->summary, cause->silenced);
     } else if (cause) {
         reason = reason_of(cause);
         buffer_printf(&message, "%.*s. %s", MESSAGE_MAX, cause->summary, cause->next ?: "");
-    } else if (unseen) {
+    } else if (admission.standing >= STANDING_UNREAD) {
         reason = (struct phrase){"Unreadable"};
-        buffer_add(&message, "The GPUs cannot be read");
-    } else if (silenced) {
-        reason = (struct phrase){"Silenced"};
-        buffer_printf(&message, "%.*s: %s", MESSAGE_MAX, silenced->summary, silenced->silenced);
+        buffer_printf(&message, "%s cannot be read", admission.gpu ? gpu_name(admission.gpu).text : "The GPUs");
     } else {
         buffer_printf(&message, "No fault on %zu GPU%s", node->gpu_count,
                       text_plural(node->gpu_count));
     }
 
     json_t *mark =
-        json_pack("{ss ss so sI}", "status", statuses[unseen ? VERDICT_UNKNOWN : verdict], "reason",
+        json_pack("{ss ss so sI}", "status", status, "reason",
                   reason.text, "message", json_text(message.data), "incident",
                   (json_int_t)(cause ? cause->incident : 0));
-    /* Not knowing changes nothing, and a taint would keep out the pod that installs the driver. */
-    if (!unseen && !silenced && !driver_is_absent(node))
-        json_put(mark, "taint", json_boolean(verdict == VERDICT_FAIL));
+    /* A taint would keep out the pod that installs the driver. */
+    if ((admission.drains && !driver_is_absent(node)) || admission.resumes)
+        json_put(mark, "taint", json_boolean(admission.drains));
     return mark;
 }
 
