@@ -1,9 +1,8 @@
 #include "judge/admission.h"
 
-#include "judge/rule.h"
-
 const char *const standing_names[STANDING_COUNT] = {
-    "sound", "unremembered", "silenced", "unread", "unproven", "released", "unusable", "failing",
+    "sound",    "unremembered", "suspect",  "silenced", "unread",
+    "unproven", "released",     "unusable", "failing",
 };
 
 /* Where no agent has ever run there is no store, and so nothing that could have been missed. */
@@ -57,8 +56,7 @@ static enum standing standing_of_gpu(const struct gpu *gpu, bool wanted)
     }
 }
 
-static enum standing standing_of_finding(const struct node *node, const struct policy *policy,
-                                         const struct finding *finding)
+static enum standing standing_of_finding(const struct node *node, const struct finding *finding)
 {
     const bool fails = finding->severity == SEVERITY_FAIL;
 
@@ -67,12 +65,12 @@ static enum standing standing_of_finding(const struct node *node, const struct p
     /* On a driver that is merely blocked, a job waits and then runs. */
     if (text_equal(finding->rule, "driver-hung"))
         return STANDING_UNUSABLE;
-    if (finding->blinds && node->driver.state == DRIVER_UP &&
-        rule_in_grace(&(struct judgement){node, policy}))
+    if (finding->waiting)
         return STANDING_UNPROVEN;
     if (fails || finding->blinds)
         return STANDING_UNREAD;
-    return silence_hides_failure(finding->silenced) ? STANDING_SILENCED : STANDING_SOUND;
+    return finding->silence_holds || silence_hides_failure(finding->silenced) ? STANDING_SILENCED
+                                                                              : STANDING_SOUND;
 }
 
 static bool reaches(const struct node *node, const struct finding *finding, const struct gpu *gpu)
@@ -82,8 +80,8 @@ static bool reaches(const struct node *node, const struct finding *finding, cons
 }
 
 /* The finding that tells why the driver, or this GPU, does not answer; or NULL. */
-static const struct finding *account_of(const struct node *node, const struct assessment *assessment,
-                                        const struct gpu *gpu)
+static const struct finding *account_of(const struct node *node,
+                                        const struct assessment *assessment, const struct gpu *gpu)
 {
     FOR_EACH_OF(finding, assessment->findings, assessment->finding_count)
         if ((finding->blinds || finding->severity == SEVERITY_FAIL) &&
@@ -100,14 +98,16 @@ static void weigh(struct admission *gravest, struct admission other)
 }
 
 struct admission admission_decide(const struct node *node, const struct assessment *assessment,
-                                  const struct policy *policy, const struct gpu *gpu)
+                                  const struct gpu *gpu)
 {
     struct admission admission = {lacks_memory(node) ? STANDING_UNREMEMBERED : STANDING_SOUND};
 
+    if (assessment->failure_held_back)
+        admission.standing = STANDING_SUSPECT;
     FOR_EACH_OF(finding, assessment->findings, assessment->finding_count)
         if (reaches(node, finding, gpu))
             weigh(&admission,
-                  (struct admission){standing_of_finding(node, policy, finding), .cause = finding});
+                  (struct admission){standing_of_finding(node, finding), .cause = finding});
     weigh(&admission, (struct admission){standing_of_driver(node)});
     FOR_EACH_OF(each, gpu ?: node->gpus, gpu ? 1 : node->gpu_count)
         weigh(&admission, (struct admission){standing_of_gpu(each, gpu), .gpu = each});

@@ -3,12 +3,12 @@
 #pragma once
 
 #include "model/finding.h"
-#include "model/policy.h"
 
 /* Mildest first; the gravest that applies counts. */
 enum standing {
     STANDING_SOUND,        /* shown to be fit for jobs, perhaps with warnings */
     STANDING_UNREMEMBERED, /* judged without the node's incidents and silences */
+    STANDING_SUSPECT,      /* a failure has been seen, but has not yet lasted */
     STANDING_SILENCED,     /* it would fail but for a silence */
     STANDING_UNREAD,       /* we cannot tell, and nothing says that a job would suffer */
     STANDING_UNPROVEN,     /* something that jobs need has not come up since the boot */
@@ -33,6 +33,6 @@ struct admission {
 /* For a job on `gpu`, which faults of the whole node also reach; or for all GPUs if it is NULL.
  * The assessment is the finished one, with incidents and silences applied. */
 struct admission admission_decide(const struct node *node, const struct assessment *assessment,
-                                  const struct policy *policy, const struct gpu *gpu);
+                                  const struct gpu *gpu);
 
 extern const char *const standing_names[STANDING_COUNT];

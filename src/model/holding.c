@@ -7,7 +7,7 @@
 /* Some of these events are dated only to the second, and others only when they are noticed. */
 #define CAUSE_SLACK_MS (3 * SECOND_MS)
 
-const char *const layer_names[LAYER_COUNT] = {"earlier", "file", "set", "lease"};
+const char *const layer_names[LAYER_COUNT] = {"earlier", "file", "set", "boot", "lease"};
 
 const char *const holding_state_names[HOLDING_STATE_COUNT] = {
     [HOLDING_WAITING] = "waiting",

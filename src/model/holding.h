@@ -36,6 +36,7 @@ enum layer {
     LAYER_EARLIER, /* what the GPU had before a lease or an unfinished change; applied once */
     LAYER_FILE,
     LAYER_SET,
+    LAYER_BOOT, /* set by dcgmi, until the next reboot */
     LAYER_LEASE,
     LAYER_COUNT,
 };
@@ -72,6 +73,9 @@ struct holding {
     enum layer layer;
     struct setting_value wanted; /* as it was given; see setting_resolve() */
     char origin[ORIGIN_MAX];
+
+    /* The lasting target that was set by hand, and the file's under it; or no values. */
+    struct setting_value manual, site;
 
     enum holding_state state;
     char detail[200]; /* of the last refusal */

@@ -145,6 +145,7 @@ struct node {
 
     struct holding *holdings; /* owned: the settings that have a target */
     size_t holding_count;
+    struct target_gaps target_gaps;
     char config_fault[512]; /* why the last good configuration is in use, or "" */
 
     struct event_log events;

@@ -32,6 +32,8 @@ static json_t *origin_note(const json_t *setting)
 
     if (text_equal(source, "lease"))
         return lease_text(json_object_get(setting, "lease"));
+    if (text_equal(source, "boot"))
+        return json_sprintf("set by %s, until the next reboot", origin);
     return json_sprintf("%s %s", text_equal(source, "set") ? "set by" : "from", origin);
 }
 

@@ -26,6 +26,17 @@ static struct holding hold(const struct node *node, const struct gpu *gpu,
     return holding;
 }
 
+static void note_override(struct holding *holding, const struct targets *targets,
+                          const struct gpu *gpu)
+{
+    const struct target manual = targets_winner(targets, gpu, holding->setting, LAYER_BOOT);
+    const struct target site = targets_winner(targets, gpu, holding->setting, LAYER_FILE);
+    const bool overrides = manual.layer >= LAYER_SET && site.layer == LAYER_FILE;
+
+    holding->manual = overrides ? manual.value : (struct setting_value){0};
+    holding->site = overrides ? site.value : (struct setting_value){0};
+}
+
 void holdings_rebuild(struct node *node, const struct targets *targets, int64_t held_wall_ms)
 {
     struct holding *holdings = NULL;
@@ -34,8 +45,11 @@ void holdings_rebuild(struct node *node, const struct targets *targets, int64_t 
     FOR_EACH_OF(gpu, node->gpus, node->gpu_count)
         FOR_EACH_SETTING(setting) {
             struct target target = targets_winner(targets, gpu, setting, LAYER_LEASE);
-            if (target.value.known && gpu->id.uuid[0])
-                *APPEND(holdings, count) = hold(node, gpu, &target, held_wall_ms);
+            if (!target.value.known || !gpu->id.uuid[0])
+                continue;
+            struct holding *holding = APPEND(holdings, count);
+            *holding = hold(node, gpu, &target, held_wall_ms);
+            note_override(holding, targets, gpu);
         }
     free(node->holdings);
     node->holdings = holdings;

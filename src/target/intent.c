@@ -3,24 +3,34 @@
 #include "base/memory.h"
 #include "target/holdings.h"
 
-static enum layer layer_of(const struct intent *intent)
+enum layer intent_layer(const struct intent *intent)
 {
-    return intent->lease.id ? LAYER_LEASE : LAYER_SET;
+    return intent->lease.id ? LAYER_LEASE : intent->until_reboot ? LAYER_BOOT : LAYER_SET;
+}
+
+static bool edits_profiles(const struct intent *intent, enum setting setting)
+{
+    return setting == SETTING_POWER_PROFILES && intent->profile_action != PROFILES_OVERWRITE;
+}
+
+static struct setting_value edit_profiles(const struct intent *intent, struct setting_value base)
+{
+    const uint32_t given = intent->values[SETTING_POWER_PROFILES].first;
+
+    return setting_value_of(
+        intent->profile_action == PROFILES_ADD ? base.first | given : base.first & ~given, 0);
 }
 
 /* Profiles are added to, or cleared from, the target or else what the GPU has. */
 static struct setting_value value_for(const struct intent *intent, const struct targets *targets,
                                       const struct gpu *gpu, enum setting setting)
 {
-    const struct setting_value value = intent->values[setting];
+    if (!edits_profiles(intent, setting))
+        return intent->values[setting];
 
-    if (setting != SETTING_POWER_PROFILES || intent->profile_action == PROFILES_OVERWRITE)
-        return value;
-
-    const struct target target = targets_winner(targets, gpu, setting, layer_of(intent));
-    const uint32_t base = (target.value.known ? target.value : setting_current(gpu, setting)).first;
-    return setting_value_of(
-        intent->profile_action == PROFILES_ADD ? base | value.first : base & ~value.first, 0);
+    const struct target target =
+        targets_winner(targets, gpu, setting, MAX(intent_layer(intent), LAYER_BOOT));
+    return edit_profiles(intent, target.value.known ? target.value : setting_current(gpu, setting));
 }
 
 static struct target *entry(const struct targets *targets, const struct gpu *gpu,
@@ -32,7 +42,7 @@ static struct target *entry(const struct targets *targets, const struct gpu *gpu
 static void set(const struct intent *intent, struct targets *targets, const struct gpu *gpu,
                 enum setting setting)
 {
-    struct target target = target_for(gpu, setting, layer_of(intent));
+    struct target target = target_for(gpu, setting, intent_layer(intent));
     const struct setting_value present = targets_present(targets, gpu, setting);
 
     target.value = value_for(intent, targets, gpu, setting);
@@ -43,31 +53,67 @@ static void set(const struct intent *intent, struct targets *targets, const stru
                     present.known ? present : setting_default(setting));
     else
         target_remove(&targets->entries, entry(targets, gpu, setting, LAYER_EARLIER));
+    if (target.layer == LAYER_SET)
+        target_remove(&targets->entries, entry(targets, gpu, setting, LAYER_BOOT));
     target_put(&targets->entries, &target);
+}
+
+/* The target that `config set` or dcgmi has made, or no value. */
+static struct setting_value manual_value(const struct targets *targets, const struct gpu *gpu,
+                                         enum setting setting)
+{
+    const struct target target = targets_winner(targets, gpu, setting, LAYER_BOOT);
+
+    return target.layer >= LAYER_SET ? target.value : (struct setting_value){0};
 }
 
 static void unset(const struct intent *intent, struct targets *targets, const struct gpu *gpu,
                   enum setting setting)
 {
-    struct target *lasting = entry(targets, gpu, setting, LAYER_SET);
+    const struct target exemption = target_for(gpu, setting, LAYER_SET);
     const bool leased = entry(targets, gpu, setting, LAYER_LEASE);
     struct setting_value afterwards = {0};
 
     if (intent->reset)
         afterwards = setting_default(setting);
-    else if (leased && lasting)
-        afterwards = lasting->value;
-    target_remove(&targets->entries, lasting);
+    else if (leased)
+        afterwards = manual_value(targets, gpu, setting);
+    target_remove(&targets->entries, entry(targets, gpu, setting, LAYER_BOOT));
+    target_remove(&targets->entries, entry(targets, gpu, setting, LAYER_SET));
+    if (target_find(&targets->entries, EVERY_CARD, setting, LAYER_SET))
+        target_put(&targets->entries, &exemption);
     if (afterwards.known || !leased)
         target_remove(&targets->entries, entry(targets, gpu, setting, LAYER_EARLIER));
     targets_owe(targets, gpu->id.uuid, setting, afterwards);
 }
 
-void intent_amend(const struct intent *intent, struct targets *targets, const struct gpu *gpu)
+static void amend_node(const struct intent *intent, struct targets *targets, enum setting setting)
 {
-    FOR_EACH_SETTING(setting)
-        if (intent->values[setting].known && gpu->id.uuid[0])
-            (intent->kind == INTENT_SET ? set : unset)(intent, targets, gpu, setting);
+    const struct target *old = target_find(&targets->entries, EVERY_CARD, setting, LAYER_SET);
+    struct target target = {EVERY_CARD, setting, LAYER_SET, intent->values[setting]};
+
+    TEXT_COPY(target.origin, intent->origin);
+    if (intent->kind == INTENT_SET && edits_profiles(intent, setting))
+        target.value = edit_profiles(intent, old ? old->value : setting_default(setting));
+    else
+        targets_unset_for_node(targets, setting);
+    if (intent->kind == INTENT_SET)
+        targets_set_for_node(targets, target);
+}
+
+void intent_amend(const struct intent *intent, struct targets *targets, const struct gpu_set *gpus)
+{
+    const struct node *node = targets->node;
+
+    FOR_EACH_SETTING(setting) {
+        if (!intent->values[setting].known)
+            continue;
+        FOR_EACH_OF(gpu, node->gpus, node->gpu_count)
+            if (gpu_set_has(gpus, node_position(node, gpu)) && gpu->id.uuid[0])
+                (intent->kind == INTENT_SET ? set : unset)(intent, targets, gpu, setting);
+        if (intent->whole_node && intent_layer(intent) == LAYER_SET)
+            amend_node(intent, targets, setting);
+    }
 }
 
 /* One setting of one GPU, being planned. */
@@ -99,8 +145,12 @@ static void plan_set(const struct planner *planner)
         add_step(planner, value_for(intent, planner->targets, planner->gpu, planner->setting),
                  intent->force || lease);
 
-    if (!step->uuid[0])
+    if (!step->uuid[0] && !(intent->whole_node && intent_layer(intent) == LAYER_SET))
         step_end(step, STEP_SKIPPED, "the GPU has not answered, so its UUID is unknown");
+    else if (intent->lease.id &&
+             targets_count_leases(planner->targets, planner->gpu, planner->setting) >= LEASES_MAX)
+        step_end(step, STEP_REFUSED,
+                 phrase_format("it has %d leases already; end some of them", LEASES_MAX).text);
     else if (lease && (step->state == STEP_PLANNED || step->state == STEP_NEEDLESS))
         step_end(step, STEP_SHADOWED,
                  phrase_format("it applies when lease %lld ends", (long long)lease->lease.id).text);
@@ -112,7 +162,7 @@ static void plan_unset(const struct planner *planner)
     const enum setting setting = planner->setting;
     const bool resets = planner->intent->reset && setting_default(setting).known;
 
-    if (!entry(planner->targets, gpu, setting, LAYER_SET) &&
+    if (!manual_value(planner->targets, gpu, setting).known &&
         (!resets || setting_is_unsupported(gpu, setting)))
         return;
 

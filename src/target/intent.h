@@ -24,6 +24,8 @@ struct intent {
     enum profile_action profile_action;
     struct lease_terms lease; /* its id is 0 for a lasting change */
     struct lease_terms ended; /* repair: a lease that the changes before it must not leave behind */
+    bool whole_node;          /* no GPUs were chosen, so it is also for cards that come later */
+    bool until_reboot;
     bool force, dry_run;
     bool reset;        /* unset: where no target remains, go back to the default */
     bool repair_drift; /* repair: as for holding_is_due() */
@@ -40,5 +42,8 @@ static inline bool intent_is_atomic(const struct intent *intent)
 void intent_plan(const struct intent *intent, const struct targets *targets, const struct gpu *gpu,
                  const struct clock_table *clocks, struct plan *plan);
 
-/* Change that GPU's targets, once the steps have been made. */
-void intent_amend(const struct intent *intent, struct targets *targets, const struct gpu *gpu);
+/* Change the targets of these GPUs of the node, once the steps have been made. */
+void intent_amend(const struct intent *intent, struct targets *targets, const struct gpu_set *gpus);
+
+/* The layer that a set goes to. */
+enum layer intent_layer(const struct intent *intent);

@@ -8,6 +8,7 @@ void targets_free(struct targets *targets)
 {
     free(targets->entries.items);
     free(targets->locks.items);
+    free(targets->filed.items);
     *targets = (struct targets){targets->node, targets->file};
 }
 
@@ -26,6 +27,7 @@ struct targets targets_copy(const struct targets *targets)
 
     copy.entries = copy_list(&targets->entries);
     copy.locks = copy_list(&targets->locks);
+    copy.filed = copy_list(&targets->filed);
     return copy;
 }
 
@@ -68,6 +70,38 @@ void target_put(struct target_list *list, const struct target *target)
     *APPEND(list->items, list->count) = *target;
 }
 
+void targets_set_for_node(struct targets *targets, struct target target)
+{
+    struct target_list *entries = &targets->entries;
+
+    for (size_t i = entries->count; i-- > 0;)
+        if (entries->items[i].layer == LAYER_SET && entries->items[i].setting == target.setting &&
+            setting_value_equal(entries->items[i].value, target.value))
+            target_remove(entries, &entries->items[i]);
+    TEXT_COPY(target.uuid, EVERY_CARD);
+    target_put(entries, &target);
+}
+
+void targets_unset_for_node(struct targets *targets, enum setting setting)
+{
+    struct target_list *entries = &targets->entries;
+
+    for (size_t i = entries->count; i-- > 0;)
+        if (entries->items[i].setting == setting &&
+            (entries->items[i].layer == LAYER_SET || entries->items[i].layer == LAYER_BOOT))
+            target_remove(entries, &entries->items[i]);
+}
+
+size_t targets_count_leases(const struct targets *targets, const struct gpu *gpu,
+                            enum setting setting)
+{
+    size_t count = 0;
+
+    FOR_EACH_OF(target, targets->entries.items, targets->entries.count)
+        count += is_for(target, gpu->id.uuid, setting, LAYER_LEASE);
+    return count;
+}
+
 bool file_group_has(const struct file_group *group, const struct node *node, const struct gpu *gpu)
 {
     return (!group->hosts[0] || host_list_has(group->hosts, node->name)) &&
@@ -99,8 +133,14 @@ struct target targets_winner(const struct targets *targets, const struct gpu *gp
         return *debt;
     for (enum layer tried = layer; tried > LAYER_FILE; tried--) {
         const struct target *entry = target_find(&targets->entries, gpu->id.uuid, setting, tried);
-        if (entry)
-            return *entry;
+
+        if (!entry && tried == LAYER_SET)
+            entry = target_find(&targets->entries, EVERY_CARD, setting, tried);
+        if (entry && entry->value.known) {
+            found = *entry;
+            TEXT_COPY(found.uuid, gpu->id.uuid);
+            return found;
+        }
     }
 
     const struct file_target *line = winner_in_file(targets, gpu, setting);
@@ -148,6 +188,8 @@ size_t targets_end_lease(struct targets *targets, int64_t id, const char *job)
 /* No job outlives a reboot, and nor does a value that was to come back, but for ECC and MIG. */
 static bool ends_with_boot(const struct target_list *entries, const struct target *target)
 {
+    if (target->layer == LAYER_BOOT)
+        return true;
     if (target->layer == LAYER_LEASE)
         return target->lease.job[0] || target->lease.tied;
     return target->layer == LAYER_EARLIER && !setting_is(target->setting, SETTING_REBOOTS) &&
@@ -169,8 +211,10 @@ bool targets_age(struct targets *targets)
             (rebooted && ends_with_boot(entries, target)))
             target_remove(entries, target);
     }
-    if (rebooted)
+    if (rebooted) {
         TEXT_COPY(targets->boot_id, node->host.boot_id);
+        targets->filed.count = 0;
+    }
     if (rebooted || (node->driver.loaded_wall_ms > targets->saved_wall_ms &&
                      node->driver.loaded_wall_ms <= node->now.wall_ms))
         targets->locks.count = 0;

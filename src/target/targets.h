@@ -1,6 +1,9 @@
 /* targets.h - what was asked for at run time, and which layer wins. Pure.
  *
- * Entries follow the UUID. An entry of LAYER_EARLIER is a debt: once nothing stronger covers its
+ * Entries follow the UUID. In LAYER_SET one for EVERY_CARD stands for each card that has none of
+ * its own, and a card's entry without a value exempts it from that.
+ *
+ * An entry of LAYER_EARLIER is a debt: once nothing stronger covers its
  * setting, its value is applied and it goes. That ends a lease, and undoes a change cut short. */
 #pragma once
 
@@ -8,7 +11,9 @@
 #include "model/node.h"
 
 #define TARGET_ENTRIES_MAX 4096
+#define LEASES_MAX 32 /* of one setting of one GPU; only the newest is in force */
 #define JOB_NAME_MAX 64
+#define EVERY_CARD "node" /* in place of a UUID */
 
 /* What ends a lease, besides being asked to: whichever of these comes first. */
 struct lease_terms {
@@ -38,6 +43,7 @@ struct targets {
     const struct file_groups *file;
     struct target_list entries;
     struct target_list locks; /* the clock locks that we last applied, under this driver */
+    struct target_list filed; /* the file's targets as they last held, in this boot */
     int64_t last_lease;
     char boot_id[40];
     int64_t saved_wall_ms;
@@ -47,6 +53,9 @@ void targets_free(struct targets *targets);
 struct targets targets_copy(const struct targets *targets);
 
 json_t *targets_to_json(const struct targets *targets);
+
+/* Whether they were stored before there were targets for the whole node. */
+bool targets_json_is_old(const json_t *json);
 MUST_CHECK int targets_load_json(struct targets *targets, const json_t *json, struct error *err);
 
 /* An entry with its key filled in. */
@@ -61,6 +70,15 @@ void target_put(struct target_list *list, const struct target *target);
 
 /* `target` may be NULL. Later entries move up. */
 void target_remove(struct target_list *list, struct target *target);
+
+/* Make a target of LAYER_SET the whole node's, in place of the cards' own that say the same. */
+void targets_set_for_node(struct targets *targets, struct target target);
+
+/* Drop every target that was set for this setting, also those of cards that have gone. */
+void targets_unset_for_node(struct targets *targets, enum setting setting);
+
+size_t targets_count_leases(const struct targets *targets, const struct gpu *gpu,
+                            enum setting setting);
 
 /* Whether a [group NAME] section takes in this GPU. */
 bool file_group_has(const struct file_group *group, const struct node *node, const struct gpu *gpu);

@@ -25,10 +25,16 @@ static json_t *list_to_json(const struct target_list *list)
 
 json_t *targets_to_json(const struct targets *targets)
 {
-    return json_pack("{so so sI so sI}", "entries", list_to_json(&targets->entries), "locks",
-                     list_to_json(&targets->locks), "last_lease", (json_int_t)targets->last_lease,
-                     "boot_id", json_text(targets->boot_id), "saved_ms",
-                     (json_int_t)targets->saved_wall_ms);
+    return json_pack("{sb so so so sI so sI}", "whole_node", true, "filed",
+                     list_to_json(&targets->filed), "entries", list_to_json(&targets->entries),
+                     "locks", list_to_json(&targets->locks), "last_lease",
+                     (json_int_t)targets->last_lease, "boot_id", json_text(targets->boot_id),
+                     "saved_ms", (json_int_t)targets->saved_wall_ms);
+}
+
+bool targets_json_is_old(const json_t *json)
+{
+    return json && !json_get_flag(json, "whole_node");
 }
 
 static int target_from_json(const json_t *entry, struct target *target, struct error *err)
@@ -48,6 +54,8 @@ static int target_from_json(const json_t *entry, struct target *target, struct e
         (struct lease_terms){json_get_integer(lease, "id"), "", json_get_integer(lease, "until_ms"),
                              json_get_flag(lease, "tied")};
     TEXT_COPY(target->lease.job, json_get_text(lease, "job"));
+    if (target->layer == LAYER_SET && json_says(entry, "value", ""))
+        return 0;
     return setting_parse(target->setting, json_get_text(entry, "value"), &target->value, err);
 }
 
@@ -70,6 +78,8 @@ int targets_load_json(struct targets *targets, const json_t *json, struct error 
     int r = list_from_json(json_object_get(json, "entries"), &targets->entries, err);
     if (r == 0)
         r = list_from_json(json_object_get(json, "locks"), &targets->locks, err);
+    if (r == 0)
+        r = list_from_json(json_object_get(json, "filed"), &targets->filed, err);
     if (r == 0)
         return 0;
     targets_free(targets);

@@ -13,20 +13,23 @@ static json_t *reason_json(const struct admission *admission, const struct node 
         buffer_printf(&text, "%s%s", admission->cause->summary,
                       admission->standing == STANDING_SILENCED ? ", which is only silenced" : "");
     else if (gpu)
-        buffer_printf(&text, "%s is %s", gpu_name(gpu).text,
-                      gpu_state_name(admission->standing == STANDING_RELEASED ? GPU_RELEASED : gpu->state));
+        buffer_printf(
+            &text, "%s is %s", gpu_name(gpu).text,
+            gpu_state_name(admission->standing == STANDING_RELEASED ? GPU_RELEASED : gpu->state));
+    else if (admission->standing == STANDING_SUSPECT)
+        buffer_add(&text, "A fault has just appeared, and fails the node if it lasts");
     else if (admission->standing == STANDING_UNREMEMBERED)
         buffer_printf(&text, "The store of incidents cannot be read: %s", node->store_error);
     else
-        buffer_printf(&text, "The state of the driver is: %s", driver_state_name(node->driver.state));
+        buffer_printf(&text, "The state of the driver is: %s",
+                      driver_state_name(node->driver.state));
     return json_text(text.data);
 }
 
 static json_t *admission_json(const struct watch *watch, const struct gpu *gpu)
 {
     const struct node *node = &watch->node;
-    const struct admission admission =
-        admission_decide(node, &watch->assessment, &watch->config.policy, gpu);
+    const struct admission admission = admission_decide(node, &watch->assessment, gpu);
 
     return json_pack(
         "{ss sb sb sb so so}", "standing", standing_names[admission.standing], "admits",

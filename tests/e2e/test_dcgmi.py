@@ -171,3 +171,18 @@ def test_another_user_may_read_but_neither_set_nor_release(node, agent):
         assert as_nobody("dcgmi config --set -P 500") == 239
         assert as_nobody("release --holders") == 0
         assert as_nobody("release -- true") == 2
+
+
+def test_its_targets_end_with_the_boot_and_uncover_the_lasting_ones(node, agent):
+    assert node.cli("config", "set", "--gpus=0", "--power-limit=500").returncode == 0
+    dcgmi(node, "config --set -c 2 -P 400")
+    agent.stop()
+    agent = node.start()
+    assert "until the next reboot" in node.cli("config", "get").stdout
+    wait_for(lambda: readings(node, "power_limit_watts") == [400] * 8)
+
+    agent.stop()
+    node.sim("reboot")
+    node.start()
+    wait_for(lambda: readings(node, "power_limit_watts") == [500] + [700] * 7)
+    assert cells(dcgmi(node, "config --get"), "Compute Mode") == [["Not Specified", "Unrestricted"]]

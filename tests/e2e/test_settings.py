@@ -306,7 +306,7 @@ def test_groups_last_and_deleting_one_undoes_nothing(node, other):
 
 
 def test_targets_follow_the_card_and_not_its_slot(node):
-    config(node, "set", "--power-limit=500")
+    config(node, "set", "--gpus=0,1", "--power-limit=500")
     node.sim("fault", "swap", "--gpu", 0)
     assert [setting(node, "power-limit", gpu)["target"] for gpu in (0, 1)] == [None, "500 W"]
 
@@ -321,3 +321,96 @@ def test_a_caller_without_the_right_is_told_why(node):
             env=node.env, user=65534, pass_fds=[program.fileno()], capture_output=True, text=True,
         )  # fmt: skip
     assert done.returncode == 2 and "may not change" in done.stderr
+
+
+def swap_and_reboot(node, agent, gpu):
+    agent.stop()
+    node.sim("fault", "swap", "--gpu", gpu)
+    node.sim("reboot")
+    return node.start()
+
+
+def targets(node):
+    return [setting(node, "power-limit", gpu)["target"] for gpu in (0, 1)]
+
+
+def test_a_target_without_gpus_is_the_nodes_and_covers_a_new_card(node, other):
+    agent = node.start()
+    config(node, "set", "--gpus=0", "--power-limit=400")
+    config(node, "set", "--power-limit=500")
+    assert targets(node) == ["500 W", "500 W"]
+    config(node, "unset", "--gpus=0", "--power-limit")
+    swap_and_reboot(node, agent, 1)
+    wait_watts(other, 700, 500)
+    assert targets(node) == [None, "500 W"]
+    config(node, "unset", "--power-limit")
+    assert targets(node) == [None, None]
+
+
+def test_a_target_by_hand_above_the_files_cap_warns_but_a_lease_does_not(node):
+    node.configure(CAPPED)
+    agent = node.start()
+    config(node, "set", "--gpus=0", "--power-limit=550")
+    config(node, "set", "--gpus=1", "--power-limit=700", "--job=7")
+    assert not findings(agent.report(), "cap-overridden")
+    config(node, "set", "--gpus=0", "--power-limit=100%")
+    warning = agent.wait_finding("cap-overridden", "warn")
+    assert warning["gpus"] == [0] and "600 W" in warning["summary"]
+    config(node, "unset", "--power-limit")
+    agent.wait_verdict("ok")
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_cap_that_is_deleted_from_the_file_warns_until_it_is_lifted(node, other, restart):
+    node.configure(CAPPED)
+    agent = node.start()
+    wait_for(lambda: node.cli("config", "get").returncode == 0)
+    node.configure("")
+    if restart:
+        agent.stop()
+        agent = node.start()
+    else:
+        agent.process.send_signal(signal.SIGHUP)
+    agent.wait_report(lambda r: [f["gpus"] for f in findings(r, "target-deleted")] == [[0, 1]])
+    command = agent.wait_finding("target-deleted", "warn")["next"].split("`")[1]
+    assert other.watts(0) == 600
+    assert node.cli(*command.split()[2:]).returncode == 0
+    wait_watts(other, 700, 700)
+    agent.wait_verdict("ok")
+
+
+@pytest.mark.parametrize(("hosts", "severity"), [("", "info"), ("hosts = *", "warn")])
+def test_a_group_that_matches_no_gpu_is_told(node, hosts, severity):
+    elsewhere = "[group far]\nhosts = no-such-host\ngpus = 7\n"
+    node.configure(f"{elsewhere}[group big]\ngpus = model:H100-SXM\npower-limit = 500\n{hosts}")
+    summary = node.start().wait_finding("group-unmatched", severity)["summary"]
+    assert "[group big]" in summary and "far" not in summary
+    assert "[group big] matches no GPU" in node.cli("config", "check").stderr
+
+
+def test_leases_of_one_setting_are_limited(node):
+    node.start()
+    for job in range(32):
+        config(node, "set", "--gpus=0", f"--power-limit={300 + job}", f"--job=j{job}")
+    [step] = config(node, "set", "--gpus=0", "--power-limit=400", "--job=last", status=2)["steps"]
+    assert "32 leases" in step["detail"]
+    config(node, "unset", "--job=j0")
+    config(node, "set", "--gpus=0", "--power-limit=400", "--job=last")
+
+
+def test_questions_from_those_who_may_change_nothing_call_no_driver(node):
+    node.configure("", base="[agent]\ninterval = 60s\n")
+    agent = node.start()
+
+    def clocks():
+        return [gpu["clocks"] for gpu in json.loads(agent.get("/api/v1/settings/limits"))["gpus"]]
+
+    def calls():
+        names = ("GetSupportedMemoryClocks", "GetComputeMode")
+        return [node.calls(f"nvmlDevice{name}") for name in names]
+
+    wait_for(lambda: all(clocks()))
+    before = calls()
+    for _ in range(5):
+        assert all(clocks()) and json.loads(agent.get("/api/v1/settings"))["holds"]
+    assert all(before) and calls() == before

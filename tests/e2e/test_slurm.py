@@ -106,11 +106,15 @@ def test_gres_conf_says_what_slurms_numbers_mean(node, scratch):
     agent = start(node, "")
     gpus = agent.report()["gpus"]
     slurmd = {"SLURM_CONF": scratch / "slurm.conf", "SLURMD_NODENAME": "gpu07"}
+    (scratch / "gpus.conf").write_text("Name=gpu File=/dev/nvidia[6-7]")
     for gres, minor in [
         ("Name=gpu File=/dev/nvidia[0-7]", 1),
         ("AutoDetect=nvml", gpus[1]["minor"]),
         ("# AutoDetect=nvml\nAutoDetect=nvidia", 1),
         ("autodetect = NVML\r\nName=gpu File=/dev/nvidia[0,1,7]\r\n", 0),
+        ("# GPUs\rName=gpu \\\r File=/dev/nvidia[4-7]\r", 5),
+        ("\ufeffName=gpu \\\r\n File=/dev/nvidia[4-7]\r\n", 5),
+        ("Include gpus.conf", 7),
         ("AutoDetect=nvidia\nName=gpu File=/dev/nvidia7,/dev/nvidia0,/dev/nvidia3", 3),
         ("Name=gpu File=/dev/nvidia3\nName=mps File=/dev/nvidia3\nName=gpu File=/dev/nvidia0", 0),
         (
@@ -270,6 +274,7 @@ def test_a_hung_driver_fails_the_prolog_before_it_fails_the_node(node):
     node.sim("fault", "hang", "--gpu", "all")
     agent.wait_finding("driver-hung", "warn")
     assert outcome(hook(node, "prolog")) == ("fail", 2)
+    assert outcome(hook(node, "epilog")) == ("unknown", 0)
 
 
 def test_the_deadline_ends_a_hook_that_is_stuck(node, scratch):

@@ -18,7 +18,7 @@ static void complain(struct life *life, const char *invariant, const char *forma
 
 static struct admission admission_of(const struct watch *watch, const struct gpu *gpu)
 {
-    return admission_decide(&watch->node, &watch->assessment, &watch->config.policy, gpu);
+    return admission_decide(&watch->node, &watch->assessment, gpu);
 }
 
 static enum verdict verdict_of(const struct watch *watch)

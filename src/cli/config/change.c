@@ -214,8 +214,9 @@ const struct command config_set_command = {
     "[-- COMMAND]",
     "Change settings, and hold them",
     "All GPUs are checked first, and a failure rolls everything back. The targets outlive\n"
-    "restarts and reboots. With --for, --job or a command they are a lease, after which\n"
-    "the earlier values come back; the exit status is then the command's.\n\nExamples:\n"
+    "restarts and reboots, and without --gpus or --group also cover cards that come later.\n"
+    "With --for, --job or a command they are a lease, after which the earlier values come\n"
+    "back; the exit status is then the command's.\n\nExamples:\n"
     "  sudo gpukeel config set --gpus 0,1 --power-limit 600 --compute-mode exclusive\n"
     "  sudo gpukeel config set --power-limit 85% --for 2h\n"
     "  sudo gpukeel config set --clocks 1410 -- ./benchmark\n",

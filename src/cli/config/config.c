@@ -1,6 +1,10 @@
 /* config.c - gpukeel config: see the settings at which GPUs are held. */
+#include "base/log.h"
+#include "base/memory.h"
 #include "cli/ask.h"
 #include "cli/config/form.h"
+#include "model/finding_json.h"
+#include "target/gaps.h"
 #include "watch/watch.h"
 
 static int show(const struct command *command, char **argv, const char *route, layout_fn *report)
@@ -38,6 +42,30 @@ static int run_log(const struct command *command, char **argv)
     return OUTCOME_DONE;
 }
 
+/* Only where an agent knows the GPUs, so that a file can be checked anywhere. */
+static void tell_of_unmatched_groups(const struct places *places, const struct file_groups *groups)
+{
+    AUTO(node_free) struct node node = {0};
+    AUTO_JSON json_t *report = NULL;
+    const json_t *entry;
+    struct error err;
+    size_t i;
+
+    if (groups->count < 2 || ask_agent(places, "/api/v1/report?brief", NULL, &report, &err) < 0)
+        return;
+    TEXT_COPY(node.name, json_get_text(report, "node"));
+    json_array_foreach(json_object_get(report, "gpus"), i, entry) {
+        struct gpu *gpu = APPEND(node.gpus, node.gpu_count);
+
+        gpu->index = (int)i;
+        gpu->id = identity_from_json(entry);
+    }
+    gaps_find_unmatched(&node.target_gaps, &(struct targets){&node, groups});
+    FOR_EACH_OF(group, node.target_gaps.unmatched, node.target_gaps.unmatched_count)
+        log_line("[group %s] matches no GPU of this node, whose first is the model \"%s\"",
+                 (*group)->name, node.gpus->id.model);
+}
+
 static int run_check(const struct command *command, char **argv)
 {
     struct form form = {command};
@@ -55,6 +83,7 @@ static int run_check(const struct command *command, char **argv)
     AUTO_JSON json_t *reply = report_file_json(path ?: CONFIG_DEFAULT_PATH, &config.groups);
     json_put(reply, "exists", json_boolean(path || access(CONFIG_DEFAULT_PATH, F_OK) == 0));
     form_print(&form, reply, report_file, stdout);
+    tell_of_unmatched_groups(&form.invocation.places, &config.groups);
     return OUTCOME_DONE;
 }
 

@@ -182,8 +182,8 @@ static int lock_instead(const struct places *places, const char *pair, json_t *r
     take_clockless(reply, &gpus);
     if (gpus.length == 0)
         return DCGMI_OK;
-    body = json_pack("{ss s{ss ss}}", "gpus", gpus.data, "settings", "memory-clocks",
-                     reset ? "unlocked" : as_number(pair).text, "clocks",
+    body = json_pack("{sb ss s{ss ss}}", "until_reboot", true, "gpus", gpus.data, "settings",
+                     "memory-clocks", reset ? "unlocked" : as_number(pair).text, "clocks",
                      reset ? "unlocked" : as_second_number(pair).text);
     int status = dcgmi_ask(places, "/api/v1/settings/set", body, DCGMI_BAD_PARAMETER, &locked);
     if (status == DCGMI_OK)
@@ -308,6 +308,7 @@ int dcgmi_config(char **argv)
 
     json_put(body, "group", json_integer(json_get_integer(group, "number")));
     json_put(body, "force", json_boolean(force));
+    json_put(body, "until_reboot", json_true());
     if (setting)
         return set(&places, body);
     if ((status = dcgmi_ask(&places, "/api/v1/settings", body, DCGMI_GENERIC_ERROR, &state)))

@@ -13,7 +13,7 @@ struct check {
     const json_t *expected, *report;
     json_t *after;
     enum outcome outcome;
-    bool unproven; /* nothing is wrong but that something has yet to come up */
+    bool unproven; /* nothing is wrong that waiting could not settle */
 };
 
 static bool same_slot(const json_t *gpu, const json_t *other)
@@ -98,13 +98,15 @@ static bool concerns_returned_gpu(const struct check *check, const json_t *findi
 static void check_admission(struct check *check, const json_t *admission)
 {
     const json_t *position = json_object_get(admission, "finding");
-    const json_t *cause = json_array_get(json_object_get(check->report, "findings"),
-                                         json_is_integer(position) ? (size_t)json_integer_value(position) : SIZE_MAX);
+    const json_t *cause =
+        json_array_get(json_object_get(check->report, "findings"),
+                       json_is_integer(position) ? (size_t)json_integer_value(position) : SIZE_MAX);
 
     if (json_get_flag(admission, "resumes"))
         return;
     check->unproven |= check->outcome == OUTCOME_DONE &&
-                       json_says(admission, "standing", standing_names[STANDING_UNPROVEN]);
+                       (json_says(admission, "standing", standing_names[STANDING_UNPROVEN]) ||
+                        json_says(admission, "standing", standing_names[STANDING_SUSPECT]));
     object_to(check, OUTCOME_NOT_DONE,
               admission ? json_get_text(admission, "reason") : "gpukeeld is of an older version",
               cause       ? json_get_text(cause, "next")

@@ -107,19 +107,19 @@ int hook_read_report(struct hook *hook)
 json_t *hook_ask(struct hook *hook, const char *purpose, const char *route, json_t *body)
 {
     AUTO_JSON json_t *owned = body;
+    const bool changes = request_find_route(route)->changes;
     const int patience_ms =
         hook->agent == AGENT_SLOW ? SLOW_AGENT_PATIENCE_MS : MAX(time_left_ms(hook) - MARGIN_MS, 1);
     json_t *reply = NULL;
     struct error err;
 
-    if (hook->agent == AGENT_SLOW ? !request_find_route(route)->changes
-                                  : hook->agent == AGENT_ABSENT && !hook->has_store)
+    if (hook->agent == AGENT_SLOW ? !changes : hook->agent == AGENT_ABSENT && !hook->has_store)
         return NULL;
 
     int r = ask_agent_within(hook->places, route, owned, patience_ms, &reply, &err);
     if (ask_found_no_agent(r))
         r = ask(hook->places, route, owned, &reply, &err);
-    if (r == -ETIMEDOUT)
+    if (r == -ETIMEDOUT && changes)
         hook_say(hook, "the agent will %s when it catches up", purpose);
     else if (r < 0)
         hook_say(hook, "cannot %s: %s", purpose, err.message);

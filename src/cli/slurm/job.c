@@ -99,9 +99,9 @@ static void add_gpu(struct hook *hook, const struct numbering *numbering, const 
                                            : "compare gres.conf with gpu-order in [slurm]");
         hook_give_up(hook, why);
         /* The driver lists every GPU, so this one has been retired or taken out. */
-        hook->result->refuses |=
-            hook->gives_gpus && position == -ENOENT && !text_after(name, "MIG-") &&
-            json_says(json_object_get(hook->report, "driver"), "state", "up");
+        hook->result->refuses |= hook->gives_gpus && position == -ENOENT &&
+                                 !text_after(name, "MIG-") &&
+                                 json_says(json_object_get(hook->report, "driver"), "state", "up");
     }
 }
 

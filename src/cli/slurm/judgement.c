@@ -80,7 +80,8 @@ static enum verdict verdict_of(const struct hook *hook, const json_t *admission)
 {
     const enum standing standing = standing_of(admission);
 
-    if (json_get_flag(admission, "drains") || (hook->result->refuses && standing == STANDING_UNUSABLE))
+    if (json_get_flag(admission, "drains") ||
+        (hook->result->refuses && standing == STANDING_UNUSABLE))
         return VERDICT_FAIL;
     if (hook->result->refuses || !admission ||
         (standing >= STANDING_UNREAD && reported_verdict(hook->report) > VERDICT_WARN))

@@ -78,7 +78,8 @@ static int add_gres_file(const char *directory, const char *name, struct buffer 
     int r = file_read_all(AT_FDCWD, path, GRES_MAX_BYTES, &file, err);
     if (r < 0)
         return r;
-    for (const char *c = text_after(buffer_text(&file), BYTE_ORDER_MARK) ?: buffer_text(&file); *c;) {
+    for (const char *c = text_after(buffer_text(&file), BYTE_ORDER_MARK) ?: buffer_text(&file);
+         *c;) {
         const size_t length = strcspn(c, "\r\n");
         const bool continues = length > 0 && c[length - 1] == '\\';
 
@@ -136,7 +137,8 @@ static void read_gres(const struct hook *hook, struct numbering *numbering)
     if (parse_gres(&gres, "gres.conf", &numbering->doubt) < 0)
         return;
 
-    const char *detection = (gres.own_detection.text[0] ? &gres.own_detection : &gres.clusters_detection)->text;
+    const char *detection =
+        (gres.own_detection.text[0] ? &gres.own_detection : &gres.clusters_detection)->text;
     if (strcasecmp(detection, "nvml") == 0)
         numbering->order = BY_BUS;
     else if (strcasecmp(detection, "nvidia") == 0)

@@ -45,7 +45,8 @@ void records_log(const char *state_dir, const char *hook_name, const char *text)
         return;
 
     /* Opening it makes the older log private too. */
-    AUTO_FD int older_fd = open_record(state_dir, LOG_FILE ".1", O_RDONLY, &status);
+    cleanup_fd(&(int){open_record(state_dir, LOG_FILE ".1", O_RDONLY, &status)});
+
     AUTO_FD int fd = open_record(state_dir, LOG_FILE, O_WRONLY | O_APPEND | O_CREAT, &status);
     if (fd < 0 || fd_write_all(fd, lines.data, lines.length) < 0 || status.st_size < LOG_MAX_BYTES)
         return;

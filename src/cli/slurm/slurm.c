@@ -2,10 +2,10 @@
 #include "cli/command.h"
 #include "cli/slurm/job.h"
 
-#define STATUS_HELP \
+#define STATUS_HELP                                                                             \
     "Exit status: 0, unless [slurm] has drain = on. Then 2 if a GPU or the driver fails, and\n" \
-    "3 if the prolog finds a GPU released or not yet ready, or with drain-on-error = on, if\n" \
-    "gpukeel could not tell. It ends within 5 s. What it says is also kept in slurm.log in\n" \
+    "3 if the prolog finds a GPU released or not yet ready, or with drain-on-error = on, if\n"  \
+    "gpukeel could not tell. It ends within 5 s. What it says is also kept in slurm.log in\n"   \
     "the state directory.\n"
 
 static int run_hook(const struct command *command, char **argv, void (*work)(struct hook *hook))

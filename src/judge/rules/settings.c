@@ -4,6 +4,12 @@
 /* Longer than a repair takes, so that one which works opens no incident. */
 #define REPAIR_MS (3 * SECOND_MS)
 
+#define SETTING_SIGNALS                                                                  \
+    {                                                                                    \
+        SIGNAL_PERSISTENCE, SIGNAL_COMPUTE_MODE, SIGNAL_POWER_LIMIT, SIGNAL_ECC_ENABLED, \
+            SIGNAL_MIG_ENABLED, SIGNAL_APPLICATION_SM_CLOCK, SIGNAL_PROFILES_REQUESTED   \
+    }
+
 typedef bool holding_test(const struct judgement *judgement, const struct holding *holding);
 
 /* The holdings that one rule is about. A reload undoes every GPU's settings at once, which is one
@@ -180,6 +186,108 @@ static void judge_unsupported(struct judgement *judgement)
     raise_for(judgement, is_unsupported, SEVERITY_INFO, ACTION_NONE, "not supported");
 }
 
+/* The most that a value lets a GPU have, or 0 if the setting is no cap or the figure is unknown. */
+static uint32_t ceiling_of(const struct gpu *gpu, enum setting setting, struct setting_value value)
+{
+    if (setting == SETTING_POWER_LIMIT)
+        return setting_resolve(gpu, setting, value).first;
+    return value.known && setting_is(setting, SETTING_LOCKS) ? value.second ?: UINT32_MAX : 0;
+}
+
+static void judge_overridden(struct judgement *judgement)
+{
+    const struct node *node = judgement->node;
+    const struct holding *first = NULL;
+    AUTO_BUFFER struct buffer names = {0};
+    struct gpu_set gpus = {0};
+
+    FOR_EACH_OF(holding, node->holdings, node->holding_count) {
+        const struct gpu *gpu = holding->site.known ? node_gpu_by_uuid(node, holding->uuid) : NULL;
+        const uint32_t cap = gpu ? ceiling_of(gpu, holding->setting, holding->site) : 0;
+
+        if (cap && ceiling_of(gpu, holding->setting, holding->manual) > cap &&
+            (!first || first->setting == holding->setting)) {
+            first = first ?: holding;
+            gpu_set_add(&gpus, node_position(node, gpu));
+        }
+    }
+    if (!first)
+        return;
+
+    const enum setting setting = first->setting;
+    gpu_set_describe(&gpus, node, &names);
+    struct finding *finding =
+        rule_raise(judgement, NULL, SEVERITY_WARN, BLAME_CONFIGURATION, ACTION_FIX_CONFIG,
+                   "%s: %s was set by hand to %s, above the config file's %s", names.data,
+                   settings[setting].name, setting_text(setting, first->manual).text,
+                   setting_text(setting, first->site).text);
+    finding->gpus = gpus;
+    finding_write(&finding->next,
+                  "Run `sudo gpukeel config unset --%s`, or raise the cap in the file.",
+                  settings[setting].name);
+}
+
+static void judge_left(struct judgement *judgement)
+{
+    const struct node *node = judgement->node;
+    AUTO_BUFFER struct buffer names = {0}, flags = {0}, listed = {0};
+    struct gpu_set gpus = {0};
+
+    FOR_EACH_SETTING(setting) {
+        const struct gpu_set *left = &node->target_gaps.left[setting];
+
+        if (gpu_set_count(left) == 0)
+            continue;
+        buffer_separate(&listed, ", ");
+        buffer_add(&listed, settings[setting].name);
+        buffer_printf(&flags, " --%s", settings[setting].name);
+        for (size_t i = 0; i < ARRAY_LEN(gpus.bits); i++)
+            gpus.bits[i] |= left->bits[i];
+    }
+    if (flags.length == 0)
+        return;
+
+    gpu_set_describe(&gpus, node, &names);
+    struct finding *finding =
+        rule_raise(judgement, NULL, SEVERITY_WARN, BLAME_CONFIGURATION, ACTION_FIX_CONFIG,
+                   "%s: %s is no longer in the config file, but still in force",
+                   buffer_text(&names), listed.data);
+    finding->gpus = gpus;
+    buffer_truncate(&names, 0);
+    FOR_EACH_OF(gpu, node->gpus, node->gpu_count)
+        if (gpu_set_has(&gpus, node_position(node, gpu)))
+            buffer_printf(&names, "%s%d", names.length ? "," : "", gpu->index);
+    finding_write(
+        &finding->next,
+        "Lift it with `sudo gpukeel config unset --gpus %s --reset%s`, or put it back in the file.",
+        buffer_text(&names), flags.data);
+}
+
+/* One file serves a mixed fleet, so that is only a fault where the group names this host. */
+static void judge_unmatched(struct judgement *judgement)
+{
+    const struct node *node = judgement->node;
+    const struct target_gaps *gaps = &node->target_gaps;
+    AUTO_BUFFER struct buffer names = {0};
+    bool names_host = false;
+
+    if (gaps->unmatched_count == 0 || node->gpu_count == 0)
+        return;
+    FOR_EACH_OF(group, gaps->unmatched, gaps->unmatched_count) {
+        buffer_separate(&names, ", ");
+        buffer_printf(&names, "[group %s]", (*group)->name);
+        names_host |= (*group)->hosts[0] != '\0';
+    }
+
+    struct finding *finding = rule_raise(
+        judgement, NULL, names_host ? SEVERITY_WARN : SEVERITY_INFO, BLAME_CONFIGURATION,
+        names_host ? ACTION_FIX_CONFIG : ACTION_NONE, "No GPU of this node is in %s", names.data);
+    finding_cite(finding, "%s is the model \"%s\"", gpu_name(node->gpus).text,
+                 node->gpus->id.model);
+    FOR_EACH_OF(group, gaps->unmatched, gaps->unmatched_count)
+        finding_cite(finding, "[group %s] has gpus = %s", (*group)->name, (*group)->gpus);
+}
+
 static void judge_config(struct judgement *judgement)
 {
     if (!judgement->node->config_fault[0])
@@ -201,6 +309,7 @@ const struct rule setting_rules[] = {
                    "the target with `gpukeel config set`.",
         .clearing = CLEARS_WHEN_GONE,
         .clears = "When the setting is at its target, or has none.",
+        .needs = SETTING_SIGNALS,
         .judge_node = judge_drift,
     },
     {
@@ -227,6 +336,7 @@ const struct rule setting_rules[] = {
         .clearing = CLEARS_WHEN_GONE,
         .clears = "When the target is enforced again, or has held for the window.",
         .thresholds = {THRESHOLD_RIVAL_REPAIRS, THRESHOLD_RIVAL_WINDOW},
+        .needs = SETTING_SIGNALS,
         .judge_node = judge_rival,
     },
     {
@@ -238,6 +348,7 @@ const struct rule setting_rules[] = {
                    "choose GPUs by model, or give the power limit as a percentage.",
         .clearing = CLEARS_WHEN_GONE,
         .clears = "When the setting is at its target, or has none.",
+        .needs = SETTING_SIGNALS,
         .judge_node = judge_failed,
     },
     {
@@ -250,6 +361,7 @@ const struct rule setting_rules[] = {
                    "and change nothing.",
         .clearing = CLEARS_WHEN_GONE,
         .clears = "When the mode is in effect.",
+        .needs = SETTING_SIGNALS,
         .judge_node = judge_pending,
     },
     {
@@ -263,6 +375,43 @@ const struct rule setting_rules[] = {
         .clearing = CLEARS_WHEN_GONE,
         .clears = "When the target is dropped.",
         .judge_node = judge_unsupported,
+    },
+    {
+        .name = "cap-overridden",
+        .meaning = "A power limit or clock lock that was set by hand is above the config file's, "
+                   "and wins over it. A warning. Leases do not count.",
+        .source = "the site's targets",
+        .next = "Drop the target with `sudo gpukeel config unset`, or raise the cap in the file.",
+        .runbook = "`gpukeel config get` shows who set it, and when.",
+        .clearing = CLEARS_WHEN_GONE,
+        .clears = "When the target is dropped, or is within the file's.",
+        .judge_node = judge_overridden,
+    },
+    {
+        .name = "target-deleted",
+        .meaning = "A target was deleted from the config file, and the GPUs still have its value. "
+                   "A warning.",
+        .source = "the site's targets",
+        .next = "Lift it with `sudo gpukeel config unset --reset`, or put it back in the file.",
+        .runbook = "A cap may guard a circuit, so a lost file does not lift it; the next reboot "
+                   "does. To lift it on a whole fleet, set it to `default` in the file.",
+        .clearing = CLEARS_WHEN_GONE,
+        .clears = "When the GPUs have another value, or a target again.",
+        .needs = SETTING_SIGNALS,
+        .judge_node = judge_left,
+    },
+    {
+        .name = "group-unmatched",
+        .meaning = "A group of the config file takes in no GPU of this node. A warning if its "
+                   "hosts name this node, and otherwise for information.",
+        .source = "the config file",
+        .next = "If the group is meant for this node, correct its gpus; `gpukeel group list` shows "
+                "what each group has.",
+        .runbook = "A model is matched by one whole word of its name, as in model:H100, or by a "
+                   "pattern for all of it, as in model:*H100*HBM3.",
+        .clearing = CLEARS_WHEN_GONE,
+        .clears = "When the group has a GPU, or is gone.",
+        .judge_node = judge_unmatched,
     },
     {
         .name = "config-invalid",

@@ -66,11 +66,13 @@ static bool same_mark(const json_t *a, const json_t *b)
 static json_t *mark_of(const struct watch *watch)
 {
     const struct node *node = &watch->node;
-    const struct admission admission =
-        admission_decide(node, &watch->assessment, &watch->config.policy, NULL);
-    const struct finding *cause =
-        admission.standing <= STANDING_UNREMEMBERED ? first_warning(&watch->assessment) : admission.cause;
-    const char *status = admission.drains ? "False" : admission.standing >= STANDING_UNREAD ? "Unknown" : "True";
+    const struct admission admission = admission_decide(node, &watch->assessment, NULL);
+    const struct finding *cause = admission.standing < STANDING_SILENCED
+                                      ? first_warning(&watch->assessment)
+                                      : admission.cause;
+    const char *status = admission.drains                        ? "False"
+                         : admission.standing >= STANDING_UNREAD ? "Unknown"
+                                                                 : "True";
     AUTO_BUFFER struct buffer message = {0};
     struct phrase reason = {"Healthy"};
 
@@ -85,16 +87,16 @@ static json_t *mark_of(const struct watch *watch)
         buffer_printf(&message, "%.*s. %s", MESSAGE_MAX, cause->summary, cause->next ?: "");
     } else if (admission.standing >= STANDING_UNREAD) {
         reason = (struct phrase){"Unreadable"};
-        buffer_printf(&message, "%s cannot be read", admission.gpu ? gpu_name(admission.gpu).text : "The GPUs");
+        buffer_printf(&message, "%s cannot be read",
+                      admission.gpu ? gpu_name(admission.gpu).text : "The GPUs");
     } else {
         buffer_printf(&message, "No fault on %zu GPU%s", node->gpu_count,
                       text_plural(node->gpu_count));
     }
 
     json_t *mark =
-        json_pack("{ss ss so sI}", "status", status, "reason",
-                  reason.text, "message", json_text(message.data), "incident",
-                  (json_int_t)(cause ? cause->incident : 0));
+        json_pack("{ss ss so sI}", "status", status, "reason", reason.text, "message",
+                  json_text(message.data), "incident", (json_int_t)(cause ? cause->incident : 0));
     /* A taint would keep out the pod that installs the driver. */
     if ((admission.drains && !driver_is_absent(node)) || admission.resumes)
         json_put(mark, "taint", json_boolean(admission.drains));

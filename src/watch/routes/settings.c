@@ -7,7 +7,11 @@
 
 static struct intent intent_of(const struct request *request, enum intent_kind kind)
 {
-    struct intent intent = {kind, .force = json_get_flag(request->body, "force"),
+    struct intent intent = {kind,
+                            .whole_node = subjects_are_whole_node(request->body),
+                            .until_reboot =
+                                kind == INTENT_SET && json_get_flag(request->body, "until_reboot"),
+                            .force = json_get_flag(request->body, "force"),
                             .dry_run = json_get_flag(request->body, "dry_run"),
                             .reset = json_get_flag(request->body, "reset")};
 

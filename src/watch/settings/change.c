@@ -50,11 +50,9 @@ static void on_probe_answer(void *context, const struct probe_answer *answer,
     struct reconciler *reconciler = context;
     struct change *change = reconciler->changes;
 
-    if (change && clocks && change->phase == survey) {
-        struct subject *subject = &change->subjects[change->cursor];
-        subject->clocks = subject->clocks ?: NEW(struct clock_table);
-        *subject->clocks = *clocks;
-    }
+    if (change && clocks && change->phase == survey)
+        clock_tables_put(&reconciler->clocks, node_of(change),
+                         change->subjects[change->cursor].uuid, clocks);
     take_answer(reconciler, *answer);
 }
 
@@ -87,17 +85,22 @@ static bool ask_probe(struct change *change, const char *uuid, struct probe_orde
 
 static void drop_subjects(struct change *change)
 {
-    FOR_EACH_OF(subject, change->subjects, change->subject_count)
-        free(subject->clocks);
     free(TAKE(change->subjects));
     change->subject_count = 0;
+}
+
+/* Anyone may ask, so that must cost the driver nothing. The answer is from the last readings. */
+static bool may_call_driver(const struct change *change)
+{
+    return !change->request || change->request->caller.may_change;
 }
 
 /* Wakes those that sleep. Returns whether all that can be expected to answer do. */
 static bool choose(struct change *change, const struct gpu_set *chosen)
 {
     struct node *node = node_of(change);
-    const bool wakes = change->intent.kind != INTENT_GET && change->intent.kind != INTENT_REPAIR;
+    const bool wakes = change->request && may_call_driver(change) &&
+                       change->intent.kind != INTENT_GET && change->intent.kind != INTENT_REPAIR;
     bool ready = true;
 
     drop_subjects(change);
@@ -131,9 +134,12 @@ static bool prepare(struct change *change)
                             &chosen, &err);
     if (r < 0)
         return refuse(change, r, "", err.message);
-    if (!choose(change, &chosen) && node->driver.state == DRIVER_UP && has_time(change))
+
+    const bool waits =
+        may_call_driver(change) && (change->request || change->intent.kind != INTENT_LIMITS);
+    if (!choose(change, &chosen) && waits && node->driver.state == DRIVER_UP && has_time(change))
         return false;
-    return enter(change, survey, 0);
+    return enter(change, survey, may_call_driver(change) ? 0 : change->subject_count);
 }
 
 static bool store_undoing(struct change *change)
@@ -180,8 +186,14 @@ static bool make_plan(struct change *change)
     intent->repair_drift = reconciler->watch->config.repair_drift;
     FOR_EACH_OF(subject, change->subjects, change->subject_count) {
         const struct gpu *gpu = subject_gpu(subject, node_of(change));
+        /* A repair leaves it to the driver, which may round a clock that it does not list. */
+        const struct clock_table *clocks =
+            intent->kind == INTENT_REPAIR
+                ? NULL
+                : clock_tables_find(&reconciler->clocks, node_of(change), subject->uuid);
+
         if (gpu)
-            intent_plan(intent, &reconciler->targets, gpu, subject->clocks, &change->plan);
+            intent_plan(intent, &reconciler->targets, gpu, clocks, &change->plan);
     }
     plan_sort(&change->plan);
     if (awaits_names(change))
@@ -210,7 +222,8 @@ static bool survey(struct change *change)
             return false;
 
         /* It was reset, or is gone: begin again after the next sample. */
-        if (change->answer.outcome != ANSWERED_DONE && has_time(change))
+        if (change->answer.outcome != ANSWERED_DONE && has_time(change) &&
+            (change->request || brief))
             return !enter(change, prepare, 0);
     }
     return enter(change, survey, change->cursor + 1);

@@ -80,12 +80,15 @@ static void log_step(const struct change *change, const struct step *step)
 static void amend_targets(const struct change *change)
 {
     struct reconciler *reconciler = change->reconciler;
+    const struct node *node = &reconciler->watch->node;
+    struct gpu_set gpus = {0};
 
     FOR_EACH_OF(subject, change->subjects, change->subject_count) {
-        const struct gpu *gpu = subject_gpu(subject, &reconciler->watch->node);
+        const struct gpu *gpu = subject_gpu(subject, node);
         if (gpu)
-            intent_amend(&change->intent, &reconciler->targets, gpu);
+            gpu_set_add(&gpus, node_position(node, gpu));
     }
+    intent_amend(&change->intent, &reconciler->targets, &gpus);
 }
 
 static void teach_holdings(const struct change *change)

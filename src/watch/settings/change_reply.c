@@ -106,8 +106,7 @@ static json_t *clocks_json(const struct clock_table *clocks)
     return rows;
 }
 
-static json_t *gpu_json(const struct change *change, const struct subject *subject,
-                        const struct gpu *gpu)
+static json_t *gpu_json(const struct change *change, const struct gpu *gpu)
 {
     json_t *json =
         json_pack("{si so so so ss so}", "index", gpu->index, "uuid", json_text(gpu->id.uuid),
@@ -124,7 +123,9 @@ static json_t *gpu_json(const struct change *change, const struct subject *subje
              json_pack("{so so so}", "min", reading_json(gpu, SIGNAL_POWER_LIMIT_MIN), "default",
                        reading_json(gpu, SIGNAL_POWER_LIMIT_DEFAULT), "max",
                        reading_json(gpu, SIGNAL_POWER_LIMIT_MAX)));
-    json_put(json, "clocks", clocks_json(subject->clocks));
+    json_put(json, "clocks",
+             clocks_json(clock_tables_find(&change->reconciler->clocks,
+                                           change->reconciler->targets.node, gpu->id.uuid)));
     return json;
 }
 
@@ -165,7 +166,7 @@ static json_t *state_json(const struct change *change)
         const struct gpu *gpu = subject_gpu(subject, &watch->node);
         if (!gpu)
             continue;
-        json_push(gpus, gpu_json(change, subject, gpu));
+        json_push(gpus, gpu_json(change, gpu));
         holds &= all_hold(&change->reconciler->targets, gpu);
     }
     FOR_EACH_SETTING(setting)
@@ -180,9 +181,7 @@ static json_t *step_json(const struct change *change, const struct step *step)
 {
     const struct targets *targets = &change->reconciler->targets;
     const struct intent *intent = &change->intent;
-    const enum layer layer = intent->kind != INTENT_SET ? LAYER_FILE
-                             : intent->lease.id         ? LAYER_LEASE
-                                                        : LAYER_SET;
+    const enum layer layer = intent->kind == INTENT_SET ? intent_layer(intent) : LAYER_FILE;
 
     return json_pack(
         "{si so ss so so ss so so}", "gpu", step->gpu_index, "uuid", json_text(step->uuid),

@@ -2,14 +2,17 @@
 
 #include "base/log.h"
 #include "base/memory.h"
+#include "target/gaps.h"
 #include "target/holdings.h"
 #include "watch/settings/change.h"
 #include "watch/settings/tie.h"
+#include "watch/settings/upgrade.h"
 
 #include <stdarg.h>
 
 #define LOG_LINES_MAX 256
 #define TIES_MAX 256
+#define CLOCKS_RETRY_MS MINUTE_MS
 
 /* Time for the holder of a lease to take it again after the agent has restarted. */
 #define RETIE_MS (5 * SECOND_MS)
@@ -32,8 +35,15 @@ void reconciler_init(struct reconciler *reconciler, struct watch *watch)
 void reconciler_free(struct reconciler *reconciler)
 {
     targets_free(&reconciler->targets);
+    clock_tables_free(&reconciler->clocks);
     json_decref(TAKE(reconciler->groups.made));
     json_decref(TAKE(reconciler->log));
+}
+
+static void store_targets(const struct reconciler *reconciler)
+{
+    documents_put(reconciler->watch->documents, "settings", "targets",
+                  targets_to_json(&reconciler->targets));
 }
 
 int reconciler_load(struct reconciler *reconciler, struct error *err)
@@ -45,6 +55,10 @@ int reconciler_load(struct reconciler *reconciler, struct error *err)
         r = targets_load_json(&reconciler->targets, json_object_get(stored, "targets"), err);
     if (r < 0)
         return r;
+    if (targets_json_is_old(json_object_get(stored, "targets"))) {
+        upgrade_targets(&reconciler->targets, reconciler->watch->cards.known);
+        store_targets(reconciler);
+    }
     (void)json_object_update(reconciler->groups.made, json_object_get(stored, "groups"));
     (void)json_array_extend(reconciler->log, json_object_get(stored, "log"));
 
@@ -60,7 +74,7 @@ void reconciler_save(struct reconciler *reconciler)
 
     reconciler->outdated = true;
     reconciler->targets.saved_wall_ms = watch->node.now.wall_ms;
-    documents_put(watch->documents, "settings", "targets", targets_to_json(&reconciler->targets));
+    store_targets(reconciler);
     documents_put(watch->documents, "settings", "log", json_incref(reconciler->log));
 }
 
@@ -147,9 +161,11 @@ static void rebuild_if_outdated(struct reconciler *reconciler)
     const uint64_t digest = digest_of_gpus(node);
     const bool other_gpus = TAKE_AS(reconciler->gpus_seen, digest) != digest;
 
-    if (TAKE_AS(reconciler->outdated, false) || other_gpus)
-        holdings_rebuild(node, &reconciler->targets,
-                         other_gpus ? reconciler->targets.saved_wall_ms : 0);
+    if (!TAKE_AS(reconciler->outdated, false) && !other_gpus)
+        return;
+    holdings_rebuild(node, &reconciler->targets,
+                     other_gpus ? reconciler->targets.saved_wall_ms : 0);
+    gaps_find_unmatched(&node->target_gaps, &reconciler->targets);
 }
 
 void reconciler_assess(struct reconciler *reconciler)
@@ -177,6 +193,8 @@ void reconciler_assess(struct reconciler *reconciler)
         reconciler_save(reconciler);
         rebuild_if_outdated(reconciler);
     }
+    if (gaps_find_left(&node->target_gaps, &reconciler->targets))
+        store_targets(reconciler);
 }
 
 static bool is_repair_due(const struct reconciler *reconciler)
@@ -191,16 +209,36 @@ static bool is_repair_due(const struct reconciler *reconciler)
     return false;
 }
 
+static bool lacks_clock_tables(const struct reconciler *reconciler)
+{
+    const struct node *node = &reconciler->watch->node;
+
+    FOR_EACH_OF(gpu, node->gpus, node->gpu_count)
+        if (gpu->state == GPU_ANSWERING && gpu->id.uuid[0] &&
+            !clock_tables_find(&reconciler->clocks, node, gpu->id.uuid))
+            return true;
+    return false;
+}
+
 void reconciler_tend(struct reconciler *reconciler)
 {
+    const struct node *node = &reconciler->watch->node;
+
     if (reconciler->changes) {
         event_active(reconciler->wake, EV_TIMEOUT, 0);
         return;
     }
     reconciler_assess(reconciler);
-    if (reconciler->watch->node.origin == ORIGIN_WATCHED && is_repair_due(reconciler) &&
-        probes_take_orders(reconciler->probes))
+    if (node->origin != ORIGIN_WATCHED || !probes_take_orders(reconciler->probes))
+        return;
+    if (is_repair_due(reconciler)) {
         change_submit(reconciler, &(struct intent){INTENT_REPAIR, .origin = "gpukeeld"}, NULL);
+    } else if (node->driver.state == DRIVER_UP &&
+               node->now.steady_ms >= reconciler->clocks_retry_ms &&
+               lacks_clock_tables(reconciler)) {
+        reconciler->clocks_retry_ms = node->now.steady_ms + CLOCKS_RETRY_MS;
+        change_submit(reconciler, &(struct intent){INTENT_LIMITS}, NULL);
+    }
 }
 
 /* A repair that ends is not followed by another before the next sample, so nothing can spin. */

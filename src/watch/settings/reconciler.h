@@ -6,6 +6,7 @@
 #include "target/groups.h"
 #include "target/targets.h"
 #include "watch/probes/probes.h"
+#include "watch/settings/clock_tables.h"
 
 struct change;
 struct lease_tie;
@@ -23,6 +24,8 @@ struct reconciler {
 
     struct change *changes; /* the first is running */
     struct lease_tie *ties;
+    struct clock_tables clocks;
+    int64_t clocks_retry_ms;
     uint64_t gpus_seen; /* a digest of the GPUs that the holdings were made for */
     bool outdated;      /* the targets have changed since */
 };

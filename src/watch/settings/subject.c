@@ -3,6 +3,8 @@
 #include "model/selection.h"
 #include "watch/request.h"
 
+#include <strings.h>
+
 static int choose_group(const struct reconciler *reconciler, const char *name,
                         struct gpu_set *ret_set, struct error *err)
 {
@@ -33,6 +35,16 @@ int subjects_select(const struct reconciler *reconciler, const json_t *body,
     if (by_gpus)
         return error_set(err, -EINVAL, "choose GPUs or a group, not both");
     return choose_group(reconciler, buffer_text(&group), ret_set, err);
+}
+
+bool subjects_are_whole_node(const json_t *body)
+{
+    AUTO_BUFFER struct buffer gpus = {0}, group = {0};
+
+    if (request_scalar(json_object_get(body, "group"), &group))
+        return strcasecmp(buffer_text(&group), "all") == 0 || text_equal(buffer_text(&group), "0");
+    return !request_scalar(json_object_get(body, "gpus"), &gpus) ||
+           strcasecmp(buffer_text(&gpus), "all") == 0;
 }
 
 struct gpu *subject_gpu(const struct subject *subject, const struct node *node)
