@@ -47,28 +47,42 @@ static int run_show(const struct command *command, char **argv)
                         report_incident);
 }
 
-static void show_resolved(struct page *page, const json_t *incident)
+static void show_resolved(struct page *page, const json_t *reply)
 {
+    const json_t *closed = json_object_get(reply, "closed_incidents"), *number;
     AUTO_BUFFER struct buffer line = {0};
+    size_t i;
 
-    buffer_printf(&line, "%s is resolved. %s",
-                  incident_name(json_get_integer(incident, "incident")).text,
-                  json_says(incident, "state", "retired")
-                      ? "Its card is no longer on the bus, and is no longer expected."
+    json_array_foreach(closed, i, number) {
+        buffer_separate(&line, ", ");
+        buffer_add(&line, incident_name(json_integer_value(number)).text);
+    }
+    buffer_printf(&line, " %s resolved. %s", json_array_size(closed) > 1 ? "are" : "is",
+                  json_says(reply, "state", "retired")
+                      ? "The card is retired, and is no longer expected."
                       : "New evidence of the fault will open another incident.");
     page_wrap(page, TONE_PLAIN, 0, line.data);
 }
 
 static int run_resolve(const struct command *command, char **argv)
 {
-    const char *note = NULL;
-    const struct flag flags[] = {{"note", "TEXT", "what was done, for the record", &note}, {0}};
+    const char *note = NULL, *gpu = NULL;
+    bool retire = false;
+    const struct flag flags[] = {
+        {"gpu", "GPU", "all open incidents of this GPU, as after a repair", &gpu},
+        {"retire", NULL, "give up a card that is lost or was taken out", .enabled = &retire},
+        {"note", "TEXT", "what was done, for the record", &note},
+        {0},
+    };
     struct invocation invocation;
 
     command_parse(command, argv, flags, &invocation);
+    if (gpu && invocation.operands.count > 0)
+        command_misused(command, "give an incident or --gpu, not both");
     return ask_and_show(&invocation, "/api/v1/incident/resolve",
-                        json_pack("{ss so}", "incident", one_incident(command, &invocation), "note",
-                                  json_text(note)),
+                        json_pack("{ss sb so}", gpu ? "gpu" : "incident",
+                                  gpu ?: one_incident(command, &invocation), "retire", retire,
+                                  "note", json_text(note)),
                         show_resolved);
 }
 
@@ -131,11 +145,13 @@ static const struct command show_command = {
 
 static const struct command resolve_command = {
     "incident resolve",
-    "INCIDENT",
+    "[INCIDENT]",
     "Close an incident on your own authority",
-    "It stays closed until there is new evidence. If its card is no longer on the\n"
-    "bus, the card is retired: the node stops expecting it.\n"
-    "\nExample:\n  gpukeel incident resolve inc-42 --note 'reseated the riser'\n",
+    "It stays closed until there is new evidence. This says that the fault is mended;\n"
+    "to acknowledge one, silence it. A missing GPU cannot be resolved, only retired.\n"
+    "\nExamples:\n"
+    "  gpukeel incident resolve --gpu 3 --note 'reseated the riser'\n"
+    "  gpukeel incident resolve inc-42 --retire\n",
     run_resolve,
 };
 

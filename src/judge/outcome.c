@@ -114,7 +114,7 @@ enum rule_outcome judge_outcome(const struct assessment *assessment, const struc
     const struct rule *rule = judge_find_rule(earlier->rule) ?: &withdrawn;
     enum rule_outcome sight = OUTCOME_CLEAR;
 
-    if (node->driver.state != DRIVER_UP || (earlier->last_record && !node->log_read))
+    if (node->driver.state != DRIVER_UP || (earlier->last.logged && !node->log_read))
         sight = OUTCOME_BLIND;
     else if (gpu)
         sight = on_gpu(rule, earlier, gpu);

@@ -129,9 +129,7 @@ bool rule_needs(struct judgement *judgement, const struct gpu *gpu, enum signal 
 bool rule_in_grace(const struct judgement *judgement)
 {
     const struct node *node = judgement->node;
-    int64_t started_ms = MAX(node->host.boot_wall_ms, node->driver.loaded_wall_ms);
-    int64_t age_ms = node->now.wall_ms - started_ms;
 
-    /* A start far in the future means a wrong clock, which must not excuse faults for ever. */
-    return node_is_live(node) && llabs(age_ms) < rule_threshold_ms(judgement, THRESHOLD_GRACE);
+    return node_is_live(node) &&
+           node_started_ago_ms(node) < rule_threshold_ms(judgement, THRESHOLD_GRACE);
 }

@@ -82,7 +82,7 @@ struct finding {
     /* In a series of samples, the condition must last this long before it counts. */
     int64_t hold_ms;
     int64_t first_wall_ms, last_wall_ms; /* of the evidence; 0 if unknown */
-    int64_t last_record;                 /* of evidence in the live log; see struct event */
+    struct moment last;                  /* of evidence in the live log or NVML's events */
 
     /* An enum answer for each signal that its rule needs: no if that gave an error. */
     uint8_t could_read[SIGNAL_COUNT];

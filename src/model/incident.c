@@ -24,13 +24,15 @@ static json_t *tracking_json(const struct incident *incident)
     json_t *object = json_object();
 
     json_put(object, "clearing", json_text(clearing_names[finding->clearing]));
-    json_put(object, "boot", json_text(incident->boot_id));
-    json_put(object, "record", json_integer((json_int_t)finding->last_record));
+    json_put(object, "evidence", moment_to_json(finding->last));
+    json_put(object, "seen", moment_to_json(incident->seen));
+    json_put(object, "closed", moment_to_json(incident->closed));
+    json_put(object, "could_read", finding_could_read_to_json(finding));
     json_put(object, "evidence_ms", json_integer(finding->last_wall_ms));
     json_put(object, "seen_ms", json_integer(incident->seen_wall_ms));
     json_put(object, "closed_ms", json_integer(incident->closed_wall_ms));
     json_put(object, "clean_ms", json_integer(incident->clean_ms));
-    json_put(object, "loaded_ms", json_integer(incident->loaded_ms));
+    json_put(object, "on_trial", json_boolean(incident->on_trial));
     json_put(object, "extent", json_figure(finding->extent));
     json_put(object, "blinds", json_boolean(finding->blinds));
     json_put(object, "holding", json_boolean(incident->holding));
@@ -51,6 +53,7 @@ json_t *incident_to_public_json(const struct incident *incident)
     json_put(object, "state", json_text(incident_state_names[incident->state]));
     json_put(object, "gpu", gpu);
     json_put(object, "opened", json_time(incident->opened_wall_ms));
+    json_put(object, "opened_as", json_text(incident->opening));
     json_put(object, "closed", json_time(incident->closed_wall_ms));
     json_put(object, "closed_by", json_text(incident->closed_by));
     json_put(object, "note", json_text(incident->note));
@@ -63,6 +66,24 @@ json_t *incident_to_json(const struct incident *incident)
 
     json_put(object, "tracking", tracking_json(incident));
     return object;
+}
+
+/* An incident from before there were moments has a boot and a record. Its times count as the
+ * latest possible, which the ledger takes to be its first sight of it. */
+static void order_from_json(struct incident *incident, const json_t *tracking)
+{
+    const int64_t record = json_get_integer(tracking, "record");
+    const uint32_t boot = boot_number(json_get_text(tracking, "boot"));
+
+    if (json_object_get(tracking, "seen")) {
+        incident->finding.last = moment_from_json(json_object_get(tracking, "evidence"));
+        incident->seen = moment_from_json(json_object_get(tracking, "seen"));
+        incident->closed = moment_from_json(json_object_get(tracking, "closed"));
+        return;
+    }
+    incident->seen = (struct moment){boot, .steady_ms = INT64_MAX};
+    if (incident->finding.last_wall_ms)
+        incident->finding.last = (struct moment){boot, record != 0, record, INT64_MAX};
 }
 
 struct incident incident_from_json(const json_t *object)
@@ -83,17 +104,19 @@ struct incident incident_from_json(const json_t *object)
         .seen_wall_ms = json_get_integer(tracking, "seen_ms"),
         .closed_wall_ms = json_get_integer(tracking, "closed_ms"),
         .clean_ms = json_get_integer(tracking, "clean_ms"),
-        .loaded_ms = json_get_integer(tracking, "loaded_ms"),
+        .on_trial = json_get_flag(tracking, "on_trial"),
         .uncured = json_get_flag(tracking, "uncured"),
         .holding = json_get_flag(tracking, "holding"),
     };
 
     incident.finding.clearing = (enum clearing)MAX(clearing, CLEARS_WHEN_GONE);
     incident.finding.last_wall_ms = json_get_integer(tracking, "evidence_ms");
-    incident.finding.last_record = json_get_integer(tracking, "record");
+    finding_could_read_from_json(&incident.finding, json_object_get(tracking, "could_read"));
     incident.finding.extent = json_get_number(tracking, "extent");
     incident.finding.blinds = json_get_flag(tracking, "blinds");
-    TEXT_COPY(incident.boot_id, json_get_text(tracking, "boot"));
+    order_from_json(&incident, tracking);
+    TEXT_COPY(incident.opening,
+              json_get_text(object, *json_get_text(object, "opened_as") ? "opened_as" : "summary"));
     TEXT_COPY(incident.closed_by, json_get_text(object, "closed_by"));
     TEXT_COPY(incident.note, json_get_text(object, "note"));
     return incident;

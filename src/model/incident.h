@@ -9,7 +9,7 @@ enum incident_state {
     INCIDENT_CLEARED,  /* by the evidence that it named */
     INCIDENT_RESOLVED, /* by a person */
     INCIDENT_RETIRED,  /* likewise, and its card is gone for good */
-    INCIDENT_REPLACED, /* by another card in the slot */
+    INCIDENT_REPLACED, /* by another card in the slot, or by another machine */
     INCIDENT_MERGED,   /* into the incident of its cause */
     INCIDENT_DISABLED, /* its rule was switched off */
     INCIDENT_STATE_COUNT,
@@ -20,24 +20,26 @@ extern const char *const incident_state_names[INCIDENT_STATE_COUNT];
 struct incident {
     int64_t number;
     enum incident_state state;
-    struct finding finding; /* its gravest form, with no GPUs */
+    struct finding finding; /* its gravest form, with no GPUs and with all the evidence so far */
+    char opening[512];      /* the summary that it opened with */
 
     bool of_one_gpu; /* otherwise it is the node's */
     struct gpu_identity gpu;
     int gpu_index;
 
-    char boot_id[40]; /* in which it was last seen */
+    struct moment seen, closed;
     int64_t opened_wall_ms, seen_wall_ms, closed_wall_ms;
-    int64_t clean_ms;  /* watched time since then that counts towards clearing it */
-    int64_t loaded_ms; /* watched time under load since then, or since `gpukeel recover` reset it */
+    int64_t clean_ms; /* watched time since it was seen that counts towards clearing it */
+    bool on_trial;    /* `gpukeel recover` has reset its GPU since then */
     char closed_by[64];
     char note[200];
-    bool holding; /* resolved, while its rule still fires on the same evidence */
+    bool holding; /* closed by a person, while its rule still fires on the same evidence */
     bool uncured; /* it came back during `gpukeel recover` */
 
     /* Not stored. */
     bool fires;
-    int64_t stored_wall_ms;
+    bool absent; /* its rule can see that the fault is not there now */
+    int64_t stored_ms;
 };
 
 json_t *incident_to_json(const struct incident *incident);

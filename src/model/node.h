@@ -155,6 +155,7 @@ struct node {
     /* Since when this node's faults and resets have been remembered; 0 without a store. */
     int64_t remembered_since_wall_ms;
     struct moment remembered_since;
+    bool store_was_moved;  /* here from another machine, whose cards it has forgotten */
     char store_error[320]; /* why the store cannot be opened or written */
 
     /* Saved files: why they cannot be taken as complete, such as "x.txt is cut off at line 80". */

@@ -70,6 +70,26 @@ static void add_minutes_before(struct page *page, const json_t *history)
     buffer_add(&page->text, text.data);
 }
 
+static void add_present_state(struct page *page, const json_t *incident)
+{
+    const json_t *now = json_object_get(incident, "now"), *line;
+    size_t i;
+
+    if (!json_says(incident, "opened_as", json_get_text(incident, "summary")))
+        page_field(page, "At first", json_get_text(incident, "opened_as"));
+    if (json_says(now, "fault", "not-seen"))
+        page_field(page, "Now", "no longer seen, but not yet proven gone");
+    else if (json_says(now, "fault", "unproven"))
+        page_field(page, "Now", "not seen in this form, and not shown to be gone");
+    else if (json_equal(json_object_get(now, "evidence"), json_object_get(incident, "evidence")))
+        page_field(page, "Now", "the same");
+    else {
+        page_field(page, "Now", json_get_text(now, "summary"));
+        json_array_foreach(json_object_get(now, "evidence"), i, line)
+            page_raw_field(page, "", json_string_value(line) ?: "");
+    }
+}
+
 void report_incident(struct page *page, const json_t *incident)
 {
     json_t *gpu = json_object_get(incident, "gpu");
@@ -87,6 +107,7 @@ void report_incident(struct page *page, const json_t *incident)
     if (*json_get_text(incident, "closed_by"))
         buffer_printf(&state, " by %s", json_get_text(incident, "closed_by"));
     page_field(page, "Incident", state.data);
+    add_present_state(page, incident);
     page_field(page, "Note", json_get_text(incident, "note"));
     add_minutes_before(page, json_object_get(json_object_get(incident, "snapshot"), "before"));
 }

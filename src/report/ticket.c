@@ -42,6 +42,7 @@ void ticket_redact(json_t *value) /* NOLINT(misc-no-recursion): jansson limits t
     /* Such findings are about a program, and name it. */
     if (json_says(value, "blame", "application")) {
         json_put(value, "summary", json_text("A finding about a user's program"));
+        (void)json_object_del(value, "opened_as");
         json_put(value, "next", json_null());
         json_put(value, "evidence", json_array());
     }
@@ -84,6 +85,33 @@ static const json_t *highest_of_others(const json_t *report, const json_t *gpu, 
     return highest;
 }
 
+/* An incident that was merged into its cause opened before the counters had been read again. */
+static const json_t *first_cause(const json_t *incidents)
+{
+    const json_t *incident;
+    size_t i;
+
+    json_array_foreach(incidents, i, incident)
+        if (!json_says(incident, "state", "merged"))
+            return incident;
+    return json_array_get(incidents, 0);
+}
+
+/* The faults that stand, or that the card had as it left the node. */
+static void add_headline(struct page *page, const json_t *gpu, const json_t *incidents)
+{
+    const json_t *incident;
+    size_t i;
+
+    json_array_foreach(incidents, i, incident)
+        if (json_says(incident, "state", "open") ||
+            (gpu &&
+             (json_says(incident, "state", "replaced") || json_says(incident, "state", "retired"))))
+            page_wrap(page, TONE_STRONG, 2, json_get_text(incident, "summary"));
+    if (page->text.length == 0)
+        page_wrap(page, TONE_STRONG, 0, "No incident is open.");
+}
+
 static void add_counters(struct page *page, const json_t *report, const json_t *gpu,
                          const json_t *incidents)
 {
@@ -104,8 +132,11 @@ static void add_counters(struct page *page, const json_t *report, const json_t *
         SIGNAL_AER_CORRECTED,
         SIGNAL_AER_FATAL,
     };
-    static const char *const titles[] = {"1ST INCIDENT", "NOW", "OTHERS' MOST"};
-    const json_t *first = json_object_get(json_array_get(incidents, 0), "snapshot");
+    const bool answers = json_says(gpu, "state", "answering");
+    const char *const titles[] = {"1ST INCIDENT", answers ? "NOW" : "LAST KNOWN", "OTHERS' MOST"};
+    const json_t *incident = first_cause(incidents);
+    const json_t *first = json_object_get(incident, "snapshot");
+    const json_t *now = answers ? gpu : json_object_get(incident, "card");
 
     page_end_line(page);
     page_cell(page, TONE_FAINT, -NAME_WIDTH, "COUNTER");
@@ -113,11 +144,11 @@ static void add_counters(struct page *page, const json_t *report, const json_t *
         page_cell(page, TONE_FAINT, FIGURE_WIDTH, *title);
     page_end_line(page);
     FOR_EACH(signal, counters) {
-        if (!reported_reading(first, *signal) && !reported_reading(gpu, *signal))
+        if (!reported_reading(first, *signal) && !reported_reading(now, *signal))
             continue;
         page_cell(page, TONE_PLAIN, -NAME_WIDTH, signals[*signal].name);
         add_figure(page, reported_reading(first, *signal));
-        add_figure(page, reported_reading(gpu, *signal));
+        add_figure(page, reported_reading(now, *signal));
         add_figure(page, highest_of_others(report, gpu, *signal));
         page_end_line(page);
     }
@@ -129,11 +160,7 @@ void report_ticket(struct page *page, const json_t *report, const json_t *gpu,
     const json_t *incident;
     size_t i;
 
-    json_array_foreach(incidents, i, incident)
-        if (json_says(incident, "state", "open"))
-            page_wrap(page, TONE_STRONG, 2, json_get_text(incident, "summary"));
-    if (page->text.length == 0)
-        page_wrap(page, TONE_STRONG, 0, "No incident is open.");
+    add_headline(page, gpu, incidents);
     page_end_line(page);
     add_identity(page, report, gpu);
     if (gpu)

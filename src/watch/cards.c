@@ -5,10 +5,17 @@
 
 #define COLLECTION "cards"
 #define STORE_EVERY_MS (2 * MINUTE_MS)
+#define HURRY_EVERY_MS (10 * SECOND_MS)
 #define CARDS_MAX (2 * GPUS_MAX)
 
 int cards_load(struct cards *cards, struct error *err)
 {
+    AUTO_JSON json_t *facts = NULL;
+
+    int r = documents_load(cards->documents, "node", &facts, err);
+    if (r < 0)
+        return r;
+    cards->node->remembered_since = moment_from_json(json_object_get(facts, "began"));
     cards_free(cards);
     return documents_load(cards->documents, COLLECTION, &cards->known, err);
 }
@@ -36,7 +43,17 @@ static void stop_expecting(struct cards *cards, const char *uuid)
 void cards_retire(struct cards *cards, struct gpu *gpu)
 {
     stop_expecting(cards, gpu->id.uuid);
-    node_remove_gpu(cards->node, gpu);
+    if (!gpu->slot.on_bus && cards->node->host.bus_readable)
+        node_remove_gpu(cards->node, gpu);
+}
+
+json_t *cards_last_readings(const struct cards *cards, const char *uuid)
+{
+    const json_t *card = json_object_get(cards->known, uuid);
+
+    return json_pack("{sO sO}", "time", json_object_get(card, "seen"), "readings",
+                     json_object_get(card, "readings"))
+               ?: json_null();
 }
 
 static bool card_answers(const struct node *node, const char *uuid)
@@ -47,17 +64,36 @@ static bool card_answers(const struct node *node, const char *uuid)
     return false;
 }
 
-/* A copied disk image, or a virtual machine that was started on another host. */
-static bool is_another_machine(const struct cards *cards)
+/* Whether it is a copied disk image, or a virtual machine that was started on another host. */
+static enum answer is_another_machine(const struct cards *cards)
 {
     size_t strangers = 0;
 
     FOR_EACH_OF(gpu, cards->node->gpus, cards->node->gpu_count) {
         if (gpu->sampled_ms && is_expected(json_object_get(cards->known, gpu->id.uuid)))
-            return false;
+            return ANSWER_NO;
         strangers += gpu->sampled_ms != 0;
     }
-    return strangers > 0;
+    return strangers > 0 && cards->node->driver.state != DRIVER_STARTING ? ANSWER_YES
+                                                                         : ANSWER_UNKNOWN;
+}
+
+static void forget_other_machine(struct cards *cards)
+{
+    struct node *node = cards->node;
+    const char *uuid;
+    json_t *card;
+
+    json_object_foreach(cards->known, uuid, card) {
+        struct gpu *missed = node_gpu_by_uuid(node, uuid);
+
+        if (!is_expected(card))
+            continue;
+        node->store_was_moved = true;
+        stop_expecting(cards, uuid);
+        if (missed && missed->state == GPU_LOST && !missed->slot.on_bus)
+            node_remove_gpu(node, missed);
+    }
 }
 
 /* Until the driver speaks, a slot is taken to hold the card that it held last. */
@@ -81,16 +117,12 @@ static void place_expected_cards(struct cards *cards)
     const struct node *node = cards->node;
     bool settled = node->host.bus_readable ? node->driver.state != DRIVER_STARTING
                                            : node->driver.state == DRIVER_UP;
-    bool moved = settled && is_another_machine(cards);
     const char *uuid;
     json_t *card;
 
-    json_object_foreach(cards->known, uuid, card) {
-        if (moved)
-            stop_expecting(cards, uuid);
-        else if (is_expected(card))
+    json_object_foreach(cards->known, uuid, card)
+        if (is_expected(card))
             place_card(cards, card, settled);
-    }
     cards->counted = settled;
 }
 
@@ -109,13 +141,23 @@ static void clear_old_slots(struct node *node)
     }
 }
 
-void cards_recall(struct cards *cards)
+static void note_arrival(const struct cards *cards, struct gpu *gpu)
+{
+    const char *uuid;
+    json_t *card;
+
+    json_object_foreach(cards->known, uuid, card)
+        if (is_expected(card) && !text_equal(uuid, gpu->id.uuid) &&
+            pci_equal(identity_from_json(card).pci, gpu->id.pci))
+            gpu->past.arrival = (struct arrival){
+                moment_latest(moment_from_json(json_object_get(card, "held")), gpu->held),
+                node_now(cards->node), card_number(uuid)};
+}
+
+static void recall_pasts(struct cards *cards)
 {
     struct node *node = cards->node;
 
-    clear_old_slots(node);
-    if (!cards->counted)
-        place_expected_cards(cards);
     FOR_EACH_OF(gpu, node->gpus, node->gpu_count) {
         if (gpu->recalled || !gpu->id.uuid[0])
             continue;
@@ -124,17 +166,53 @@ void cards_recall(struct cards *cards)
             gpu_past_from_json(&gpu->past, json_object_get(card, "past"));
             gpu->fullest = fullest_from_json(json_object_get(card, "fullest"), node->now);
         }
+        note_arrival(cards, gpu);
         gpu->recalled = true;
         cards->stored_ms = 0;
     }
 }
 
+/* The wall clock is asked this once, when the store is new or has not had moments before. */
+static void date_store(struct cards *cards)
+{
+    struct node *node = cards->node;
+
+    if (!node->remembered_since_wall_ms || moment_known(node->remembered_since) ||
+        !node->host.boot_id[0])
+        return;
+    node->remembered_since = node_moment(
+        node, node->now.steady_ms - MAX(node->now.wall_ms - node->remembered_since_wall_ms, 0));
+    documents_put(cards->documents, "node", "began", moment_to_json(node->remembered_since));
+}
+
+void cards_recall(struct cards *cards)
+{
+    struct node *node = cards->node;
+
+    clear_old_slots(node);
+    date_store(cards);
+
+    /* A slot's earlier card must still be expected when its successor is recalled. */
+    recall_pasts(cards);
+    const enum answer moved = cards->identified ? ANSWER_NO : is_another_machine(cards);
+    if (moved == ANSWER_YES)
+        forget_other_machine(cards);
+    cards->identified = moved != ANSWER_UNKNOWN;
+    if (!cards->counted)
+        place_expected_cards(cards);
+    recall_pasts(cards);
+}
+
 static void store_card(struct cards *cards, const struct gpu *gpu)
 {
     json_t *card = identity_to_json(&gpu->id);
+    const json_t *known = json_object_get(cards->known, gpu->id.uuid);
 
-    json_put(card, "expected", json_true());
-    json_put(card, "seen", json_time(cards->node->now.wall_ms));
+    json_put(card, "expected",
+             json_boolean(gpu->state == GPU_ANSWERING || !known || is_expected(known)));
+    json_put(card, "held", moment_to_json(gpu->held));
+    json_put(card, "seen", json_time(gpu->last.wall_ms ?: cards->node->now.wall_ms));
+    json_put(card, "readings", readings_to_json(gpu->last.readings, signals, SIGNAL_COUNT));
     json_put(card, "past", gpu_past_to_json(&gpu->past));
     json_put(card, "fullest", fullest_to_json(&gpu->fullest, cards->node->now));
     documents_put(cards->documents, COLLECTION, gpu->id.uuid, json_incref(card));
@@ -163,13 +241,46 @@ static void forget_departed(struct cards *cards)
     }
 }
 
+/* What an RMA rests on must be in the store by the time that the card is pulled. */
+static bool has_new_damage(const struct cards *cards, const struct gpu *gpu)
+{
+    static const enum signal marks[] = {
+        SIGNAL_REMAP_FAILED, SIGNAL_UNREPAIRABLE_MEMORY, SIGNAL_SRAM_THRESHOLD_EXCEEDED,
+        SIGNAL_REMAPPED_ROWS_UNCORRECTED, SIGNAL_RETIRED_PAGES_UNCORRECTED};
+    const json_t *card = json_object_get(cards->known, gpu->id.uuid);
+
+    FOR_EACH(mark, marks)
+        if (card && reading_set(gpu->readings[*mark]) &&
+            gpu_value(gpu, *mark) != reported_value(card, *mark))
+            return true;
+    return false;
+}
+
+/* Whether a burst began between two moments. Those that merely go on can wait. */
+static bool burst_began(const struct node *node, struct moment since, struct moment until)
+{
+    FOR_EACH_OF(tally, node->events.tallies, node->events.tally_count)
+        if (!moment_follows(since, tally->first.moment) &&
+            moment_follows(until, tally->first.moment))
+            return true;
+    return false;
+}
+
 void cards_remember(struct cards *cards, bool all)
 {
     const struct node *node = cards->node;
 
-    /* A reset that went unrecorded would bring its logged fault back at the next start. */
-    FOR_EACH_OF(gpu, node->gpus, node->gpu_count)
-        all |= gpu->past.reset_ms > cards->stored_ms;
+    /* A reset that went unrecorded would bring its logged fault back at the next start. One that
+     * comes while we are away cures only what the stored counters are known to have followed. */
+    FOR_EACH_OF(gpu, node->gpus, node->gpu_count) {
+        all |= gpu->past.reset_ms > cards->stored_ms || has_new_damage(cards, gpu);
+        if (gpu->held.record > cards->hurried.record &&
+            (!moment_known(cards->hurried) || burst_began(node, cards->hurried, gpu->held) ||
+             node->now.steady_ms - cards->hurried.steady_ms >= HURRY_EVERY_MS)) {
+            cards->hurried = gpu->held;
+            all = true;
+        }
+    }
     if (!cards->counted ||
         !(all || !cards->stored_ms || node->now.steady_ms - cards->stored_ms >= STORE_EVERY_MS))
         return;

@@ -8,9 +8,11 @@
 struct cards {
     struct node *node;
     struct documents *documents;
-    json_t *known; /* {uuid: {identity…, "expected": bool, "seen": time, "past": …}} */
-    bool counted;  /* the missing ones have been added to the node */
+    json_t *known;   /* {uuid: {identity…, "expected": bool, "seen": time, "past": …}} */
+    bool counted;    /* the missing ones have been added to the node */
+    bool identified; /* a card has answered, so it is known which machine this is */
     int64_t stored_ms;
+    struct moment hurried; /* when they were last stored early, for news in the log */
 };
 
 MUST_CHECK int cards_load(struct cards *cards, struct error *err);
@@ -22,5 +24,8 @@ void cards_recall(struct cards *cards);
 /* After a sample: note what has changed. Pasts are stored now and then, or at once if `all`. */
 void cards_remember(struct cards *cards, bool all);
 
-/* Stop expecting a card that was taken out, and remove it from the node. */
+/* {"time", "readings"} as the card was last stored, or JSON's null. */
+json_t *cards_last_readings(const struct cards *cards, const char *uuid);
+
+/* Stop expecting a card. One that has left the bus is removed from the node. */
 void cards_retire(struct cards *cards, struct gpu *gpu);

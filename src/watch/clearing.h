@@ -5,10 +5,13 @@
 #include "model/incident.h"
 #include "model/policy.h"
 
-/* Whether the rule's silence means anything: it could see what it judges. */
+/* Whether its rule could see all that the incident rests on, and found nothing. */
 bool clearing_can_observe(const struct incident *incident, const struct gpu *gpu,
-                          const struct node *node, const struct policy *policy,
-                          const struct assessment *assessment);
+                          const struct node *node, const struct assessment *assessment);
+
+/* The same, whatever the rule found. */
+bool clearing_has_sight(const struct incident *incident, const struct gpu *gpu,
+                        const struct node *node);
 
 /* Credit time in which the fault was looked for and not seen. */
 void clearing_count_time(struct incident *incident, const struct gpu *gpu,

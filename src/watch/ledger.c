@@ -5,6 +5,7 @@
 #include "judge/judge.h"
 #include "model/platform.h"
 #include "watch/clearing.h"
+#include "watch/incident_record.h"
 #include "watch/snapshot.h"
 
 #define COLLECTION "incidents"
@@ -14,7 +15,7 @@
 
 static void store(struct ledger *ledger, struct incident *incident)
 {
-    incident->stored_wall_ms = ledger->node->now.wall_ms;
+    incident->stored_ms = ledger->node->now.steady_ms;
     documents_put(ledger->documents, COLLECTION, incident_name(incident->number).text,
                   incident_to_json(incident));
 }
@@ -29,6 +30,7 @@ static void announce(struct ledger *ledger, struct incident *incident, enum inci
 void ledger_close(struct ledger *ledger, struct incident *incident, enum incident_state state)
 {
     incident->state = state;
+    incident->closed = node_now(ledger->node);
     incident->closed_wall_ms = ledger->node->now.wall_ms;
     announce(ledger, incident, NEWS_CLOSED);
 }
@@ -101,31 +103,54 @@ bool ledger_has_open(const struct ledger *ledger, const struct finding *finding)
     return incident && (incident->state == INCIDENT_OPEN || incident->holding);
 }
 
-/* A record's date is only an estimate when it is read again: the kernel's clock stops in sleep, and
- * the time of the boot may be unknown. */
-static bool holds_nothing_newer(const struct ledger *ledger, const struct incident *incident,
-                                const struct finding *finding)
+bool ledger_is_missing(const struct node *node, const struct gpu *gpu)
 {
-    bool same_record = finding->last_record &&
-                       finding->last_record == incident->finding.last_record &&
-                       text_equal(incident->boot_id, ledger->node->host.boot_id);
-
-    return same_record || finding->last_wall_ms <= incident->closed_wall_ms;
+    return gpu->state == GPU_LOST || gpu->state == GPU_UNLISTED ||
+           (gpu->state != GPU_ANSWERING && !gpu->slot.on_bus && node->host.bus_readable);
 }
 
-/* The log is read again after each restart, and says nothing of which card was in the slot. */
+static bool names_missing_gpu(const struct node *node, const struct finding *finding)
+{
+    FOR_EACH_OF(gpu, node->gpus, node->gpu_count)
+        if (gpu_set_has(&finding->gpus, node_position(node, gpu)) && ledger_is_missing(node, gpu))
+            return true;
+    return false;
+}
+
+/* The incident by which a card was retired that is still in its slot, or NULL. */
+static struct incident *retirement_of(const struct ledger *ledger, const struct gpu *gpu)
+{
+    FOR_EACH_OF(incident, ledger->incidents, gpu ? ledger->count : 0)
+        if (incident->state == INCIDENT_RETIRED && incident->holding &&
+            ledger_gpu_of(ledger, incident) == gpu && gpu->state != GPU_ANSWERING)
+            return incident;
+    return NULL;
+}
+
+/* What was logged up to a card's replacement may be the new card's, so the rules decide that. */
+static bool deals_with(const struct incident *incident, const struct finding *finding)
+{
+    if (incident->state == INCIDENT_OPEN || incident->state == INCIDENT_MERGED ||
+        incident->state == INCIDENT_DISABLED)
+        return false;
+    if (!moment_known(incident->closed))
+        return moment_follows(incident->finding.last, finding->last);
+    return incident->state != INCIDENT_REPLACED && moment_follows(incident->closed, finding->last);
+}
+
+/* The log is read again after each restart. */
 static bool logged_before_closing(const struct ledger *ledger, const struct finding *finding)
 {
     const struct gpu *gpu = only_gpu(ledger->node, finding);
+    const bool still_lost = gpu && gpu->state == GPU_LOST && text_equal(finding->rule, "off-bus");
 
-    FOR_EACH_OF(incident, ledger->incidents, finding->last_wall_ms ? ledger->count : 0) {
-        bool same_place = gpu ? pci_equal(incident->gpu.pci, gpu->id.pci)
-                              : !incident->of_one_gpu || incident->state == INCIDENT_RETIRED;
-        bool dealt_with = incident->state != INCIDENT_OPEN && incident->state != INCIDENT_MERGED &&
-                          incident->state != INCIDENT_DISABLED;
+    FOR_EACH_OF(incident, ledger->incidents, moment_known(finding->last) ? ledger->count : 0) {
+        const bool retired = incident->state == INCIDENT_RETIRED;
+        const bool same_place =
+            gpu ? pci_equal(incident->gpu.pci, gpu->id.pci) : !incident->of_one_gpu || retired;
 
-        if (same_place && dealt_with && same_fault(incident, finding) &&
-            holds_nothing_newer(ledger, incident, finding))
+        if (same_place && same_fault(incident, finding) && deals_with(incident, finding) &&
+            (retired || !still_lost))
             return true;
     }
     return false;
@@ -138,9 +163,10 @@ static bool follows_unread_cause(const struct ledger *ledger, const struct findi
     const struct gpu *gpu = only_gpu(ledger->node, finding);
     const bool unread = gpu && (gpu->state == GPU_RELEASED || gpu->state == GPU_WAITING);
 
-    FOR_EACH_OF(cause, ledger->incidents, unread && finding->last_wall_ms ? ledger->count : 0)
+    FOR_EACH_OF(cause, ledger->incidents, unread ? ledger->count : 0)
         if (cause->state == INCIDENT_OPEN && ledger_gpu_of(ledger, cause) == gpu &&
-            !cause->finding.last_wall_ms && cause->seen_wall_ms > finding->last_wall_ms &&
+            !moment_known(cause->finding.last) && moment_known(finding->last) &&
+            moment_follows(cause->seen, finding->last) &&
             cause->finding.severity >= finding->severity)
             return true;
     return false;
@@ -169,7 +195,6 @@ static void note_recurrence(const struct ledger *ledger, const struct incident *
         judge_escalate(finding, rented);
 }
 
-/* Make the finding the incident's own, keeping what could only be known when it opened. */
 static void adopt(struct ledger *ledger, struct incident *incident, struct finding *finding)
 {
     const struct gpu *gpu = only_gpu(ledger->node, finding);
@@ -181,17 +206,14 @@ static void adopt(struct ledger *ledger, struct incident *incident, struct findi
     }
     finding->incident = incident->number;
     finding->first_wall_ms = old->first_wall_ms ?: finding->first_wall_ms ?: incident->opened_wall_ms;
-    finding->before = finding->before ?: TAKE(old->before);
-    finding->affected = finding->affected ?: TAKE(old->affected);
     note_recurrence(ledger, incident, finding);
 
-    finding_free(old);
-    *old = finding_copy(finding);
-    old->gpus = (struct gpu_set){0};
+    incident_record_add(old, finding);
     incident->fires = true;
-    incident->clean_ms = incident->loaded_ms = 0;
+    incident->on_trial = false;
+    incident->clean_ms = 0;
     incident->seen_wall_ms = ledger->node->now.wall_ms;
-    TEXT_COPY(incident->boot_id, ledger->node->host.boot_id);
+    incident->seen = node_now(ledger->node);
 }
 
 static void open_incident(struct ledger *ledger, struct finding *finding)
@@ -202,6 +224,7 @@ static void open_incident(struct ledger *ledger, struct finding *finding)
     incident->number = ++ledger->last_number;
     incident->of_one_gpu = gpu != NULL;
     incident->opened_wall_ms = ledger->node->now.wall_ms;
+    TEXT_COPY(incident->opening, finding->summary);
     if (gpu)
         snapshot_describe(gpu, finding);
     snapshot_store(ledger->documents, ledger->recording, incident->number, ledger->node, gpu);
@@ -210,43 +233,76 @@ static void open_incident(struct ledger *ledger, struct finding *finding)
 }
 
 /* A milder form replaces a graver one only on the evidence that would have cleared that. */
+static bool eases(const struct ledger *ledger, struct incident *incident,
+                  const struct finding *finding)
+{
+    const struct gpu *gpu = ledger_gpu_of(ledger, incident);
+
+    if (finding->severity == SEVERITY_INFO || finding->blinds ||
+        !clearing_has_sight(incident, gpu, ledger->node))
+        return false;
+    clearing_count_time(incident, gpu, ledger->policy, ledger->elapsed_ms);
+    return clearing_is_met(incident, gpu, ledger->node, ledger->policy);
+}
+
+/* Until a GPU has answered, the card in its slot is only assumed to be the one from before. */
+static bool may_be_another_cards(const struct ledger *ledger, const struct incident *incident)
+{
+    const struct gpu *gpu = ledger_gpu_of(ledger, incident);
+
+    return gpu && !gpu->sampled_ms && ledger->node->driver.state == DRIVER_STARTING;
+}
+
 static void continue_incident(struct ledger *ledger, struct incident *incident,
                               struct finding *finding)
 {
     const enum severity before = incident->finding.severity;
+    const struct moment last = incident->finding.last;
 
-    if (incident->fires || finding->severity < before) {
-        bool eases = !incident->fires && finding->severity > SEVERITY_INFO && !finding->blinds &&
-                     clearing_is_met(incident, ledger_gpu_of(ledger, incident), ledger->node,
-                                     ledger->policy);
-        if (!eases) {
-            finding->dropped = !incident->fires;
-            finding->incident = incident->number;
-            return;
-        }
+    finding->incident = incident->number;
+    if (incident->fires)
+        return;
+    if (may_be_another_cards(ledger, incident) ||
+        (finding->severity < before && !eases(ledger, incident, finding))) {
+        finding->dropped = true;
+        return;
     }
     adopt(ledger, incident, finding);
     if (finding->severity > before)
         announce(ledger, incident, NEWS_ESCALATED);
-    else if (finding->severity < before)
+    else if (finding->severity < before || finding->last.boot != last.boot)
         store(ledger, incident);
 }
 
-static bool still_resolved(struct incident *incident, const struct finding *finding)
+/* Nobody's word makes a missing GPU healthy. */
+static bool still_resolved(const struct ledger *ledger, const struct incident *incident,
+                           const struct finding *finding)
 {
-    return incident->holding && !finding->last_wall_ms &&
+    return incident->holding && !moment_known(finding->last) &&
            finding->severity <= incident->finding.severity &&
-           finding->extent <= incident->finding.extent;
+           finding->extent <= incident->finding.extent &&
+           !(finding->severity == SEVERITY_FAIL && names_missing_gpu(ledger->node, finding));
 }
 
 /* The log tells of a new driver at once, while the old one's readings still stand. */
 static bool read_from_old_driver(const struct node *node, const struct finding *finding)
 {
     const struct gpu *gpu = only_gpu(node, finding);
-    const int64_t driver_age_ms = node->now.wall_ms - node->driver.loaded_wall_ms;
 
-    return gpu && gpu->state == GPU_ANSWERING && !finding->last_wall_ms && driver_age_ms >= 0 &&
-           driver_age_ms < node->now.steady_ms - gpu->sampled_ms;
+    return gpu && gpu->state == GPU_ANSWERING && !moment_known(finding->last) &&
+           moment_known(node->driver.loaded) && node->driver.loaded.steady_ms > gpu->sampled_ms;
+}
+
+/* The other GPUs may work, but the node is not whole while the card is in it. */
+static void show_as_retired(const struct incident *retirement, struct finding *finding)
+{
+    finding->incident = retirement->number;
+    finding->severity = MIN(finding->severity, SEVERITY_WARN);
+    finding->action = ACTION_REPLACE_GPU;
+    finding->blinds = false;
+    finding_write(&finding->history, "the card is retired, and still in its slot");
+    finding_write(&finding->next, "Keep jobs off this GPU, and take the card out or replace it.");
+    finding_write(&finding->clears, "When the card is gone, or answers again.");
 }
 
 static void follow_finding(struct ledger *ledger, struct finding *finding)
@@ -254,6 +310,7 @@ static void follow_finding(struct ledger *ledger, struct finding *finding)
     struct incident *incident = latest_for(ledger, finding);
     bool is_open = incident && incident->state == INCIDENT_OPEN;
     const struct rule *rule = judge_find_rule(finding->rule);
+    const struct incident *retirement = retirement_of(ledger, only_gpu(ledger->node, finding));
 
     if (finding->dropped) {
         if (is_open)
@@ -262,9 +319,11 @@ static void follow_finding(struct ledger *ledger, struct finding *finding)
         continue_incident(ledger, incident, finding);
     } else if (finding->severity == SEVERITY_INFO || (rule && rule->fleeting)) {
         return;
+    } else if (retirement) {
+        show_as_retired(retirement, finding);
     } else if (logged_before_closing(ledger, finding) || follows_unread_cause(ledger, finding)) {
         finding->dropped = true;
-    } else if (incident && still_resolved(incident, finding)) {
+    } else if (incident && still_resolved(ledger, incident, finding)) {
         incident->fires = true;
         finding->incident = incident->number;
         finding_mute(finding, "resolved by %s, until there is new evidence", incident->closed_by);
@@ -279,18 +338,22 @@ static bool card_was_replaced(const struct ledger *ledger, const struct incident
 {
     const struct gpu *in_slot = node_gpu_at(ledger->node, incident->gpu.pci);
 
-    return !ledger_gpu_of(ledger, incident) && in_slot && in_slot->state == GPU_ANSWERING;
+    if (!incident->of_one_gpu || ledger_gpu_of(ledger, incident))
+        return false;
+    return (in_slot && in_slot->state == GPU_ANSWERING) ||
+           (ledger->node->store_was_moved &&
+            incident->seen.boot != boot_number(ledger->node->host.boot_id));
 }
 
 /* An open incident whose rule no longer fires. */
 static void tend_quiet(struct ledger *ledger, struct incident *incident,
-                       struct assessment *assessment, int64_t elapsed_ms)
+                       struct assessment *assessment)
 {
     const struct gpu *gpu = ledger_gpu_of(ledger, incident);
     struct finding *finding = APPEND(assessment->findings, assessment->finding_count);
-    bool observed = clearing_can_observe(incident, gpu, ledger->node, ledger->policy, assessment);
     enum incident_state state = INCIDENT_OPEN;
 
+    incident->absent = clearing_can_observe(incident, gpu, ledger->node, assessment);
     *finding = finding_copy(&incident->finding);
     finding->incident = incident->number;
     if (gpu)
@@ -299,25 +362,27 @@ static void tend_quiet(struct ledger *ledger, struct incident *incident,
         finding_write(&finding->history, "the card was GPU %d then, and is now GPU %d",
                       incident->gpu_index, gpu->index);
     judge_apply_override(ledger->policy, finding);
-    if (observed)
-        clearing_count_time(incident, gpu, ledger->policy, elapsed_ms);
+    if (incident->absent)
+        clearing_count_time(incident, gpu, ledger->policy, ledger->elapsed_ms);
 
     if (finding->dropped)
         state = INCIDENT_DISABLED;
     else if (card_was_replaced(ledger, incident))
         state = INCIDENT_REPLACED;
-    else if (observed && clearing_is_met(incident, gpu, ledger->node, ledger->policy))
+    else if (incident->absent && clearing_is_met(incident, gpu, ledger->node, ledger->policy))
         state = INCIDENT_CLEARED;
     if (state != INCIDENT_OPEN) {
         finding->dropped = true;
         ledger_close(ledger, incident, state);
     } else if (!incident->finding.last_wall_ms) {
         finding->last_wall_ms = incident->seen_wall_ms;
+        if (incident->absent)
+            finding_write(&finding->summary, "%s (no longer seen, but not yet proven gone)",
+                          finding->summary);
     }
 }
 
-static void tend(struct ledger *ledger, struct incident *incident, struct assessment *assessment,
-                 int64_t elapsed_ms)
+static void tend(struct ledger *ledger, struct incident *incident, struct assessment *assessment)
 {
     const struct node *node = ledger->node;
 
@@ -329,14 +394,16 @@ static void tend(struct ledger *ledger, struct incident *incident, struct assess
     if (gpu && incident->state == INCIDENT_OPEN)
         gpu_identity_merge(&incident->gpu, &gpu->id);
     if (incident->state == INCIDENT_OPEN && !incident->fires) {
-        tend_quiet(ledger, incident, assessment, elapsed_ms);
+        tend_quiet(ledger, incident, assessment);
     } else if (incident->holding && !incident->fires &&
-               clearing_can_observe(incident, gpu, node, ledger->policy, assessment)) {
+               (incident->state == INCIDENT_RETIRED
+                    ? !gpu || gpu->state == GPU_ANSWERING
+                    : clearing_can_observe(incident, gpu, node, assessment))) {
         incident->holding = false;
         store(ledger, incident);
     }
     if (incident->state == INCIDENT_OPEN &&
-        llabs(node->now.wall_ms - incident->stored_wall_ms) >= REFRESH_MS)
+        (!incident->stored_ms || node->now.steady_ms - incident->stored_ms >= REFRESH_MS))
         store(ledger, incident);
 }
 
@@ -366,15 +433,20 @@ static void forget_surplus(struct ledger *ledger)
 void ledger_update(struct ledger *ledger, struct assessment *assessment)
 {
     const int64_t now_ms = ledger->node->now.steady_ms;
-    const int64_t elapsed_ms = ledger->updated_ms ? now_ms - ledger->updated_ms : 0;
 
+    ledger->elapsed_ms = ledger->updated_ms ? now_ms - ledger->updated_ms : 0;
     ledger->updated_ms = now_ms;
-    FOR_EACH_OF(incident, ledger->incidents, ledger->count)
-        incident->fires = false;
+    FOR_EACH_OF(incident, ledger->incidents, ledger->count) {
+        incident->fires = incident->absent = false;
+
+        /* Nothing that was stored can have happened later than now. */
+        incident->seen.steady_ms = MIN(incident->seen.steady_ms, now_ms);
+        incident->finding.last.steady_ms = MIN(incident->finding.last.steady_ms, now_ms);
+    }
     FOR_EACH_OF(finding, assessment->findings, assessment->finding_count)
         follow_finding(ledger, finding);
     FOR_EACH_OF(incident, ledger->incidents, ledger->count)
-        tend(ledger, incident, assessment, elapsed_ms);
+        tend(ledger, incident, assessment);
     forget_surplus(ledger);
 }
 

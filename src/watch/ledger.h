@@ -27,7 +27,7 @@ struct ledger {
     struct incident *incidents; /* oldest first */
     size_t count;
     int64_t last_number;
-    int64_t updated_ms;
+    int64_t updated_ms, elapsed_ms; /* the last update, and the time from the one before */
 
     ledger_listener *listener; /* may be NULL */
     void *context;
@@ -46,6 +46,9 @@ bool ledger_has_open(const struct ledger *ledger, const struct finding *finding)
 /* NULL if there is none. Pointers go stale at the next update. */
 struct incident *ledger_find(const struct ledger *ledger, int64_t number);
 struct gpu *ledger_gpu_of(const struct ledger *ledger, const struct incident *incident);
+
+/* Whether it is lost or gone, so that it can only be retired, not resolved. */
+bool ledger_is_missing(const struct node *node, const struct gpu *gpu);
 
 void ledger_close(struct ledger *ledger, struct incident *incident, enum incident_state state);
 

@@ -9,19 +9,24 @@
 static void store(struct silences *silences, int64_t number, json_t *body)
 {
     documents_put(silences->documents, COLLECTION, phrase_format("%" PRId64, number).text, body);
+    documents_put(silences->documents, "node", "silences",
+                  json_pack("{sI}", "last", (json_int_t)silences->last_number));
 }
 
 int silences_load(struct silences *silences, struct error *err)
 {
-    AUTO_JSON json_t *all = NULL;
+    AUTO_JSON json_t *all = NULL, *facts = NULL;
     const char *key;
     json_t *stored;
 
     int r = documents_load(silences->documents, COLLECTION, &all, err);
-    if (r < 0)
+    if (r < 0 || (r = documents_load(silences->documents, "node", &facts, err)) < 0)
         return r;
     json_object_foreach(all, key, stored)
         *APPEND(silences->items, silences->count) = silence_from_json(stored);
+    silences->last_number = json_get_integer(json_object_get(facts, "silences"), "last");
+    FOR_EACH_OF(silence, silences->items, silences->count)
+        silences->last_number = MAX(silences->last_number, silence->number);
     return 0;
 }
 
@@ -33,16 +38,12 @@ void silences_free(struct silences *silences)
 
 const struct silence *silences_add(struct silences *silences, const struct silence *silence)
 {
-    int64_t highest = 0;
-
     if (silences->count == SILENCES_MAX)
         return NULL;
-    FOR_EACH_OF(other, silences->items, silences->count)
-        highest = MAX(highest, other->number);
 
     struct silence *added = APPEND(silences->items, silences->count);
     *added = *silence;
-    added->number = highest + 1;
+    added->number = ++silences->last_number;
     store(silences, added->number, silence_to_json(added));
     return added;
 }
@@ -79,8 +80,9 @@ void silences_apply(struct silences *silences, const struct node *node,
         const struct silence *silence = silences_find(silences, finding, node);
         if (!silence || (finding->severity == SEVERITY_INFO && !finding->blinds))
             continue;
+        finding->silence_holds = finding->severity == SEVERITY_FAIL || finding->blinds;
         finding_mute(finding, "silenced until %s by %s%s%s", time_text(silence->until_wall_ms).text,
                      silence->by, silence->reason[0] ? ": " : "", silence->reason);
-        finding->blinds = false;
+        finding->blinds = finding->waiting = false;
     }
 }

@@ -10,6 +10,7 @@ struct silences {
     struct documents *documents;
     struct silence *items;
     size_t count;
+    int64_t last_number; /* which outlasts its silence, so that none is given out twice */
 };
 
 MUST_CHECK int silences_load(struct silences *silences, struct error *err);

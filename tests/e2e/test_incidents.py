@@ -151,7 +151,7 @@ def test_a_gpu_that_is_still_gone_after_a_reboot_keeps_its_name_and_incident(nod
     ]
     assert [(f["incident"], f["gpus"]) for f in findings(report, "off-bus")] == [(1, [5])]
 
-    assert "no longer expected" in " ".join(change(node, "resolve", "inc-1").split())
+    assert "no longer expected" in " ".join(change(node, "resolve", "inc-1", "--retire").split())
     assert agent.stop() == 0
     assert gpu["uuid"] not in [each["uuid"] for each in node.start().report()["gpus"]]
     assert histories(node)[0] == ("off-bus", "retired")

@@ -129,7 +129,7 @@ def test_recover_saves_evidence_resets_reapplies_and_clears(node):
 @pytest.fixture
 def stormy(node):
     """GPU 2 has had a storm of corrected errors, which only load can prove gone."""
-    node.configure("[thresholds]\nburn-in = 300ms")
+    node.configure("[thresholds]\nburn-in = 300ms\nproving = 1500ms")
     agent = node.start()
     agent.wait_samples(10)
     node.sim("fault", "ecc-corrected", "--gpu", 2, "--count", 500000)

@@ -115,6 +115,7 @@ struct fixture *fixture_new(void)
         .log_read = true,
         .remembered_since_wall_ms = now.wall_ms - DAY_MS,
     };
+    fixture->node.host.booted = node_moment(&fixture->node, now.steady_ms - DAY_MS);
     for (uint8_t number = 0; number < 4; number++)
         fixture->node.host.nvswitches[number] = (struct pci_address){.bus = number + 5, .known = 1};
     for (uint8_t number = 0; number < 8; number++)

@@ -28,7 +28,7 @@ static void set_gpu(struct fixture *fixture, int position, enum gpu_state state)
 
 static void boot_now(struct fixture *fixture)
 {
-    fixture->node.host.boot_wall_ms = fixture->node.now.wall_ms;
+    fixture->node.host.booted = node_now(&fixture->node);
 }
 
 static void test_all_are_quiet_on_a_healthy_node(void **state)

@@ -2,7 +2,7 @@
 
 static void boot(struct fixture *fixture)
 {
-    fixture->node.host.boot_wall_ms = fixture->node.now.wall_ms;
+    fixture->node.host.booted = node_now(&fixture->node);
 }
 
 static void become_linked(struct fixture *fixture, size_t count, const char *model, size_t links)

@@ -182,7 +182,7 @@ static void test_the_grace_after_a_reboot_does_not_clear_a_dead_link(void **stat
 
     fixture_links_up(scene->fixture, 4, 0);
     assert_int_equal(run(scene, 2 * MINUTE_MS), VERDICT_FAIL);
-    node->host.boot_wall_ms = node->now.wall_ms;
+    node->host.booted = node_now(node);
     assert_int_equal(run(scene, MINUTE_MS), VERDICT_FAIL);
     assert_int_equal(run(scene, 10 * MINUTE_MS), VERDICT_FAIL);
     assert_int_equal(scene->watch->ledger.count, 1);

@@ -59,7 +59,6 @@ static void test_backlog_is_dated_by_the_boot_and_news_by_the_clock(void **state
     struct node *node = node_of(state);
     AUTO(unfollow) struct followed log = follow();
 
-    node->host.booted = node_moment(node, node->now.steady_ms - DAY_MS);
     assert_true(append(&log, node,
                        "4,900,5000000,-;NVRM: loading NVIDIA UNIX x86_64 Kernel Module  550.54\n"
                        "4,901,17000000,-;" CRASH " SUBSYSTEM=pci\n"));

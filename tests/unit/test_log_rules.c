@@ -210,7 +210,7 @@ static void test_fault_stands_until_a_recovery_and_can_come_back(void **state)
     fixture_advance(f, DAY_MS);
     assert_int_equal(f->assessment.finding_count, 3);
 
-    f->node.gpus[0].past.reset_wall_ms = f->node.now.wall_ms;
+    f->node.gpus[0].past.reset = node_now(&f->node);
     xid(f, 1, 154, TO_NONE);
     assert_null(fixture_finding(f, "xid", 0));
     assert_null(fixture_finding(f, "xid", 1));
@@ -230,11 +230,12 @@ static void test_without_a_store_a_fault_that_nvml_denies_only_warns(void **stat
     xid(f, 0, 119, "Timeout");
     assert_finding(f, "xid", 0, SEVERITY_WARN, ACTION_RESET_GPU);
 
-    f->node.remembered_since_wall_ms = f->node.now.wall_ms + 9 * MINUTE_MS;
+    f->node.remembered_since_wall_ms = f->node.now.wall_ms;
+    f->node.remembered_since = node_moment(&f->node, f->node.now.steady_ms + 9 * MINUTE_MS);
     fixture_advance(f, 20 * MINUTE_MS);
     assert_finding(f, "xid", 0, SEVERITY_FAIL, ACTION_RESET_GPU);
 
-    f->node.remembered_since_wall_ms = f->node.now.wall_ms;
+    f->node.remembered_since = node_now(&f->node);
     fixture_judge(f);
     assert_finding(f, "xid", 0, SEVERITY_WARN, ACTION_RESET_GPU);
 

@@ -70,7 +70,7 @@ static void test_an_enabled_daemon_gets_time_to_start(void **state)
     struct fixture *fixture = *state;
 
     fixture->node.host.persistenced = healthy;
-    fixture->node.host.boot_wall_ms = fixture->node.now.wall_ms;
+    fixture->node.host.booted = node_now(&fixture->node);
     fixture_set(fixture, ALL_GPUS, SIGNAL_PERSISTENCE, 0);
     fixture_judge(fixture);
     assert_finding(fixture, "persistence-off", 0, SEVERITY_INFO, ACTION_NONE);

@@ -16,6 +16,7 @@ struct recovery {
     bool stop_persistenced;
     json_t *account; /* what --json prints */
     const char *uuid;
+    int64_t reset_ms; /* when it began */
 };
 
 static void PRINTF_LIKE(3)
@@ -79,6 +80,7 @@ static int reset(struct recovery *recovery, struct error *err)
     int r = maintenance_begin(&maintenance, err);
     if (r < 0)
         return r;
+    recovery->reset_ms = clock_steady_ms();
     int status = reset_run(&maintenance, command, true);
     if (status != 0)
         maintenance_holders_text(&holders, maintenance.account);
@@ -114,14 +116,11 @@ static int reapply_targets(struct recovery *recovery, struct error *err)
     return 0;
 }
 
-/* Whether there was one, and it succeeded. */
-static bool burn_in(struct recovery *recovery)
+static void burn_in(struct recovery *recovery)
 {
     char **command = recovery->invocation->operands.command;
     const int64_t started_ms = clock_steady_ms();
 
-    if (!command)
-        return false;
     tell(recovery, "Burn-in", "running %s on this GPU alone", command[0]);
     (void)setenv("CUDA_VISIBLE_DEVICES", recovery->uuid, true);
     int status = foreground_run_load(NULL, command, true, (struct ticker){0});
@@ -129,14 +128,13 @@ static bool burn_in(struct recovery *recovery)
 
     const struct phrase lasted = duration_text(clock_steady_ms() - started_ms);
     if (status == 0)
-        tell(recovery, "Burn-in", "ended well after %s", lasted.text);
+        tell(recovery, "Burn-in", "succeeded after %s", lasted.text);
     else if (status_is_interruption(status))
         tell(recovery, "Burn-in", "was interrupted after %s, and proves nothing", lasted.text);
     else
         tell(recovery, "Burn-in",
              "failed with status %d after %s; keep the GPU out of service until you know why",
              status, lasted.text);
-    return status == 0;
 }
 
 /* Errors are the rise between two readings, so the burn-in needs one before it and one after. Those
@@ -160,13 +158,30 @@ static enum outcome tell_of_incident(const struct recovery *recovery, const json
         return OUTCOME_DONE;
     }
     if (text_equal(outcome, "escalated")) {
-        tell(recovery, name.text, "escalated: %s. %s", summary, json_get_text(incident, "next"));
+        tell(recovery, name.text,
+             "escalated: %s. %s After the repair, `gpukeel incident resolve %s` closes it.",
+             summary, json_get_text(incident, "next"), name.text);
         return OUTCOME_NOT_DONE;
     }
     tell(recovery, name.text,
-         "still open: %s. It has not come back, but only a burn-in that loads the GPU and succeeds "
-         "can clear it now.",
-         summary);
+         "still open: %s. It has not come back, but that is not yet proof. It clears: %s", summary,
+         json_get_text(incident, "clears"));
+    return OUTCOME_PARTLY_DONE;
+}
+
+/* The GPU may be unfit for a reason that is none of its incidents. */
+static int tell_of_service(const struct recovery *recovery, struct error *err)
+{
+    AUTO_JSON json_t *body = json_object(), *report = NULL;
+
+    int r = ask_agent(&recovery->invocation->places, "/api/v1/report", body, &report, err);
+    if (r < 0)
+        return r;
+    const json_t *admission = json_object_get(
+        gpu_in_report(report, json_object_get(recovery->account, "gpu")), "admission");
+    if (json_get_flag(admission, "resumes"))
+        return OUTCOME_DONE;
+    tell(recovery, "Service", "not yet: %s", json_get_text(admission, "reason"));
     return OUTCOME_PARTLY_DONE;
 }
 
@@ -189,36 +204,37 @@ static int conclude(struct recovery *recovery, json_t *body, struct error *err)
         enum outcome own = tell_of_incident(recovery, incident);
         outcome = MAX(outcome, own);
     }
-    return json_get_integer(recovery->account, "burn_in_status") ? OUTCOME_NOT_DONE : (int)outcome;
+    if (json_get_integer(recovery->account, "burn_in_status"))
+        return OUTCOME_NOT_DONE;
+    return outcome == OUTCOME_DONE ? tell_of_service(recovery, err) : (int)outcome;
 }
 
 static int recover(struct recovery *recovery, struct error *err)
 {
-    const int64_t began_ms = clock_now().wall_ms;
-
     int r = begin(recovery, err);
     if (r < 0)
         return r;
     if (json_array_size(json_object_get(recovery->account, "curable")) == 0) {
         tell(recovery, "Reset",
              "not needed: this GPU has no open incident that a reset could cure");
-        return OUTCOME_DONE;
+        return tell_of_service(recovery, err);
     }
 
-    AUTO_JSON json_t *body = json_pack("{ss sI}", "gpu", recovery->uuid, "began_ms",
-                                       (json_int_t)began_ms),
-                     *noted = NULL;
+    AUTO_JSON json_t *body = json_pack("{ss}", "gpu", recovery->uuid), *noted = NULL;
     if ((r = find_programs(recovery, err)) < 0 || (r = save_evidence(recovery, err)) < 0 ||
-        (r = reset(recovery, err)) < 0 ||
-        (r = ask_agent(&recovery->invocation->places, "/api/v1/recovery/reset", body, &noted,
+        (r = reset(recovery, err)) < 0)
+        return r;
+    json_put(body, "began_steady_ms", json_integer(recovery->reset_ms));
+    if ((r = ask_agent(&recovery->invocation->places, "/api/v1/recovery/reset", body, &noted,
                        err)) < 0 ||
         (r = reapply_targets(recovery, err)) < 0)
         return r;
     if (recovery->invocation->operands.command && (r = wait_for_counters(recovery, err)) < 0)
         return r;
 
-    json_put(body, "since_ms", json_integer(clock_now().wall_ms));
-    json_put(body, "burned_in", json_boolean(burn_in(recovery)));
+    json_put(body, "since_steady_ms", json_integer(clock_steady_ms()));
+    if (recovery->invocation->operands.command)
+        burn_in(recovery);
     r = wait_for_counters(recovery, err);
     return r < 0 ? r : conclude(recovery, body, err);
 }

@@ -16,14 +16,14 @@ bool tally_predates_driver(const struct node *node, const struct event_tally *ta
     if (!node_is_live(node))
         return false;
     if (tally->first.while_probing)
-        return node->driver.loaded_wall_ms > tally->last_wall_ms + PROBING_MS;
-    return node->events.driver_load_order > tally->last_order ||
-           node->driver.loaded_wall_ms > tally->last_wall_ms;
+        return node->events.driver_load_order > tally->last_order &&
+               node->driver.loaded.steady_ms > tally->last_timeline_ms + PROBING_MS;
+    return node->events.driver_load_order > tally->last_order;
 }
 
 bool tally_has_aged(const struct judgement *judgement, const struct event_tally *tally)
 {
-    return node_is_live(judgement->node) && judgement->node->now.wall_ms - tally->last_wall_ms >
+    return node_is_live(judgement->node) && tally_age_ms(judgement->node, tally) >
                                                 rule_threshold_ms(judgement, THRESHOLD_LOG_MEMORY);
 }
 
@@ -33,19 +33,46 @@ static bool is_all_clear(const struct event *event)
            event->detail == RECOVERY_NONE;
 }
 
-/* What is tied to no GPU, such as a switch's fault, ends with the recovery of any. */
-static bool has_recovered(const struct node *node, const struct logged *logged)
+bool event_outlasts_resets(const struct event *event)
 {
-    const struct event_tally *tally = logged->tally;
+    return event->kind == EVENT_SXID ||
+           (event->kind == EVENT_RESET_REQUIRED && event->detail == DISTRESS_UVM_FATAL);
+}
 
-    FOR_EACH_OF(gpu, node->gpus, node->gpu_count)
-        if ((!logged->gpu || gpu == logged->gpu) && gpu->past.reset_wall_ms > tally->last_wall_ms)
-            return true;
+/* The log names a slot, and only now and then the card in it. */
+static bool was_predecessors(const struct gpu *gpu, const struct event_tally *tally)
+{
+    const struct arrival *arrival = &gpu->past.arrival;
+
+    return moment_follows(arrival->earliest, tally->last) ||
+           (tally->last_card == arrival->predecessor &&
+            moment_follows(arrival->latest, tally->last));
+}
+
+static bool gpu_has_recovered(const struct node *node, const struct gpu *gpu,
+                              const struct event_tally *tally)
+{
     FOR_EACH_OF(other, node->events.tallies, node->events.tally_count)
         if (is_all_clear(&other->first) && other->last_order > tally->last_order &&
-            (!tally->first.pci.known || pci_equal(other->first.pci, tally->first.pci)))
+            pci_equal(other->first.pci, gpu->id.pci))
             return true;
-    return tally_predates_driver(node, tally);
+    return node_reset_followed(node, gpu, tally) || was_predecessors(gpu, tally);
+}
+
+static bool has_recovered(const struct node *node, const struct logged *logged)
+{
+    if (tally_predates_driver(node, logged->tally))
+        return true;
+    if (event_outlasts_resets(logged->event))
+        return false;
+    if (logged->gpu)
+        return gpu_has_recovered(node, logged->gpu, logged->tally);
+
+    /* A line that names no GPU may mean any of them. */
+    FOR_EACH_OF(gpu, node->gpus, node->gpu_count)
+        if (!gpu_has_recovered(node, gpu, logged->tally))
+            return false;
+    return node->gpu_count > 0;
 }
 
 static bool is_init(const struct logged *logged)

@@ -41,6 +41,9 @@ static inline bool logged_is_xid(const struct logged *logged, int code)
 bool tally_predates_driver(const struct node *node, const struct event_tally *tally);
 bool tally_has_aged(const struct judgement *judgement, const struct event_tally *tally);
 
+/* The reset of a GPU reaches neither a switch nor the driver's own state. */
+bool event_outlasts_resets(const struct event *event);
+
 /* Raise the finding for a cause and all that it explains. */
 struct finding *burst_raise(struct judgement *judgement, const struct bursts *bursts,
                             const struct logged *cause);

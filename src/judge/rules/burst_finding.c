@@ -7,6 +7,7 @@
 #include <inttypes.h>
 
 #define AFFECTED_MAX 6
+#define XID_REMAP_FAILED 64
 
 /* A fault from just before the store began may have been missed by it, not recovered from. */
 #define REMEMBERED_SLACK_MS (10 * MINUTE_MS)
@@ -207,7 +208,7 @@ static void write_sort(const struct burst *burst, const struct logged *sort, str
 static void note_latest(struct finding *finding, const struct event_tally *tally)
 {
     finding->last_wall_ms = MAX(finding->last_wall_ms, tally->last_wall_ms);
-    finding->last_record = MAX(finding->last_record, tally->last.record);
+    finding->last = moment_latest(finding->last, tally->last);
 }
 
 void burst_cite(struct finding *finding, const struct event_tally *tally)
@@ -314,15 +315,26 @@ static bool shows_recovered(const struct gpu *gpu, const struct logged *cause)
                                            reading_clear(gpu->readings[SIGNAL_RECOVERY_ACTION]));
 }
 
+static bool is_remembered(const struct burst *burst)
+{
+    const struct moment since = burst->node->remembered_since;
+
+    FOR_EACH_MEMBER(member, burst)
+        if (same_sort(member, burst->cause) &&
+            (member->tally->last.boot != since.boot ||
+             member->tally->last_timeline_ms >= since.steady_ms - REMEMBERED_SLACK_MS))
+            return burst->node->remembered_since_wall_ms != 0;
+    return false;
+}
+
 /* A reset leaves no line in the log. Without a store that would have seen one, NVML is believed. */
-static bool may_have_recovered(const struct burst *burst, const struct finding *finding)
+static bool may_have_recovered(const struct burst *burst)
 {
     const struct node *node = burst->node;
     const struct logged *cause = burst->cause;
 
     if (!node_is_live(node) || node->gpu_count == 0 || (!cause->gpu && cause->event->pci.known) ||
-        (node->remembered_since_wall_ms &&
-         finding->last_wall_ms >= node->remembered_since_wall_ms - REMEMBERED_SLACK_MS))
+        event_outlasts_resets(cause->event) || is_remembered(burst))
         return false;
     FOR_EACH_OF(gpu, node->gpus, node->gpu_count)
         if ((!cause->gpu || gpu == cause->gpu) && !shows_recovered(gpu, cause))
@@ -345,11 +357,32 @@ static void advise(const struct burst *burst, const struct fault *remedy, struct
     else if (finding->action == ACTION_RESET_GPU)
         finding_write(&finding->next, "%s To reset all: `" RESET_COMMAND "`", remedy->next);
     burst_advise_renter(burst->node, cause->gpu, finding);
-    if (finding->severity == SEVERITY_FAIL && may_have_recovered(burst, finding)) {
+    if (finding->severity == SEVERITY_FAIL && may_have_recovered(burst)) {
         finding->severity = SEVERITY_WARN;
         finding_write(&finding->summary, "%s; it seems to have recovered", finding->summary);
         finding_write(&finding->next, "Nothing to do if it was reset since. If not: %s",
                       finding->next);
+    }
+}
+
+/* Xid 64 says that a row could not be remapped. Only the card's flag can show that a reset has made
+ * up for it, and MIG mode hides that flag. */
+static void rest_on_remap_flag(const struct burst *burst, struct finding *finding)
+{
+    const struct gpu *gpu = burst->cause->gpu;
+
+    FOR_EACH_MEMBER(member, burst) {
+        if (!gpu || member->gpu != gpu || !logged_is_xid(member, XID_REMAP_FAILED))
+            continue;
+        const enum reading_state flag = gpu->readings[SIGNAL_REMAP_FAILED].state;
+        const bool hidden = flag != READING_VALID && gpu_flag(gpu, SIGNAL_MIG_ENABLED) &&
+                            gpu->id.architecture >= ARCHITECTURE_AMPERE;
+
+        if (hidden || (flag != READING_UNSUPPORTED && flag != READING_UNREAD))
+            finding->could_read[SIGNAL_REMAP_FAILED] = ANSWER_YES;
+        if (hidden)
+            finding_write(&finding->clears, "After a reset with MIG mode off, once the card shows "
+                                            "that no remapping has failed.");
     }
 }
 
@@ -373,6 +406,9 @@ struct finding *burst_raise(struct judgement *judgement, const struct bursts *bu
         burst_clears_with_age(judgement, finding);
     else if (remedy.clearing != finding->clearing)
         rule_clears(judgement, finding, remedy.clearing);
+    if (remedy.clearing == CLEARS_AFTER_RESET && event_outlasts_resets(cause->event))
+        finding_write(&finding->clears, "After a reboot or a driver reload; no GPU reset will do.");
+    rest_on_remap_flag(&burst, finding);
     describe_members(&burst, finding);
     describe_processes(&burst, finding);
     advise(&burst, &remedy, finding);

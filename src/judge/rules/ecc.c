@@ -26,7 +26,7 @@ static bool logged_since_reset(const struct node *node, const struct gpu *gpu, i
     FOR_EACH_OF(tally, node->events.tallies, node->events.tally_count)
         if (tally->first.kind == EVENT_XID && tally->first.code == xid &&
             pci_equal(tally->first.pci, gpu->id.pci) && !tally->first.earlier_boot &&
-            tally->last_wall_ms >= gpu->past.reset_wall_ms)
+            !node_reset_followed(node, gpu, tally))
             return true;
     return false;
 }

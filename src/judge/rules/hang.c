@@ -55,7 +55,7 @@ static const char *second_sign(const struct judgement *judgement)
     const int64_t within_ms = stuck_ms(node) + rule_threshold_ms(judgement, THRESHOLD_HANG_FAILS);
 
     FOR_EACH_OF(tally, node->events.tallies, node->events.tally_count)
-        if (can_stop_driver(&tally->first) && node->now.wall_ms - tally->last_wall_ms <= within_ms)
+        if (can_stop_driver(&tally->first) && tally_age_ms(node, tally) <= within_ms)
             return tally->first.line;
     FOR_EACH_OF(gpu, node->gpus, node->gpu_count) {
         if (gpu->state == GPU_HUNG)

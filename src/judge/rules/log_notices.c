@@ -85,7 +85,7 @@ static void report_lost_records(struct judgement *judgement)
     finding->last_wall_ms = node->events.lost.wall_ms;
     finding_write(&finding->next, "Find what floods the kernel log, or boot with log_buf_len=16M.");
     burst_clears_with_age(judgement, finding);
-    rule_skip(judgement, NULL, "part of the kernel log", "it was overwritten before it was read");
+    rule_remark(judgement, NULL, "part of the kernel log", "it was overwritten before it was read");
 }
 
 static void list_gaps_of_file(struct judgement *judgement)
@@ -99,6 +99,20 @@ static void list_gaps_of_file(struct judgement *judgement)
         rule_skip(
             judgement, NULL, "Xids inside other lines",
             "any program can write those; to believe them, cut them out with grep -o 'NVRM: .*'");
+}
+
+static void advise_on_access(const struct node *node, struct finding *finding)
+{
+    if (node->host.container)
+        finding_write(&finding->next, "Give this container /dev/kmsg and CAP_SYSLOG.");
+    else if (node->origin == ORIGIN_WATCHED)
+        finding_write(&finding->next, "Start gpukeeld as root or with CAP_SYSLOG, as `sudo "
+                                      "systemctl enable --now gpukeeld` does.");
+    else
+        finding_write(&finding->next,
+                      "Run `sudo gpukeel`. To do without sudo, start the agent with `sudo "
+                      "systemctl enable --now gpukeeld`, or open the log to all users with `sudo "
+                      "sysctl kernel.dmesg_restrict=0`.");
 }
 
 static void judge_kernel_log(struct judgement *judgement)
@@ -115,7 +129,8 @@ static void judge_kernel_log(struct judgement *judgement)
             rule_raise(judgement, NULL, SEVERITY_WARN, BLAME_CONFIGURATION, ACTION_FIX_CONFIG,
                        "Xid detection is off: the kernel log cannot be read");
         finding_cite(finding, "%s", node->log_error);
-        rule_skip(judgement, NULL, "Xids", "the kernel log cannot be read");
+        advise_on_access(node, finding);
+        rule_remark(judgement, NULL, "Xids", "the kernel log cannot be read");
     }
 }
 

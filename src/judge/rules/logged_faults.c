@@ -31,9 +31,9 @@ static void raise_lost(struct judgement *judgement, const struct gpu *gpu)
     if (node_is_live(node) && !gpu->sampled_ms && !gpu->slot.on_bus && gpu->id.uuid[0]) {
         finding_write(&finding->summary, "%s is missing: it was here before", gpu_name(gpu).text);
         finding_write(&finding->next, "Drain the node and switch it off and on. If the card was "
-                                      "taken out on purpose, resolve the incident.");
+                                      "taken out on purpose, resolve the incident with --retire.");
         if (rule_in_grace(judgement))
-            finding->severity = SEVERITY_WARN;
+            rule_await(finding);
     }
     if (gpu->failure.name[0])
         finding_cite(finding, "%s: %s", gpu->failure.name, gpu->failure.error);
@@ -241,6 +241,7 @@ const struct rule logged_fault_rules[] = {
                    "again, have the baseboard inspected. One code can be given another severity "
                    "under the name sxid-CODE.",
         .clearing = CLEARS_AFTER_RESET,
+        .clears = "After a reboot or a driver reload; no GPU reset will do.",
         .thresholds = {THRESHOLD_LOG_MEMORY},
         .judge_node = judge_sxid,
     },

@@ -122,6 +122,7 @@ const struct rule recovery_rules[] = {
                    "because a reset erases the counters. Where a reset is refused, reboot.",
         .clearing = CLEARS_WHEN_GONE,
         .clears = "When the driver no longer asks for it.",
+        .needs = {SIGNAL_RECOVERY_ACTION, SIGNAL_TEMPERATURE, SIGNAL_MEMORY_USED},
         .judge_gpu = judge_recovery_action,
     },
     {

@@ -1,4 +1,5 @@
 /* incidents.c - listing, resolving and silencing, as docs/incidents.md describes them. */
+#include "model/finding_json.h"
 #include "watch/routes/routes.h"
 #include "watch/snapshot.h"
 
@@ -27,12 +28,47 @@ static struct incident *named_incident(struct request *request)
     return incident;
 }
 
+/* A switch is on when it is given, unless its value says no. */
+static bool is_on(const json_t *body, const char *key)
+{
+    static const char *const refusals[] = {"0", "false", "no", "off"};
+    AUTO_BUFFER struct buffer text = {0};
+    const json_t *value = json_object_get(body, key);
+
+    if (json_is_boolean(value))
+        return json_is_true(value);
+    (void)request_scalar(value, &text);
+    return value && !json_is_null(value) &&
+           text_find(buffer_text(&text), refusals, ARRAY_LEN(refusals)) < 0;
+}
+
+static json_t *present_state(const struct watch *watch, const struct incident *incident)
+{
+    json_t *now = json_pack("{ss}", "fault",
+                            incident->fires    ? "seen"
+                            : incident->absent ? "not-seen"
+                                               : "unproven");
+
+    FOR_EACH_OF(finding, watch->assessment.findings, watch->assessment.finding_count) {
+        if (!incident->fires || finding->incident != incident->number)
+            continue;
+        AUTO_JSON json_t *present = finding_to_json(finding);
+        json_put(now, "blame", json_string(blame_names[finding->blame]));
+        (void)json_object_set(now, "summary", json_object_get(present, "summary"));
+        (void)json_object_set(now, "evidence", json_object_get(present, "evidence"));
+        break;
+    }
+    return now;
+}
+
 static json_t *describe(const struct watch *watch, const struct incident *incident)
 {
     const struct gpu *gpu = ledger_gpu_of(&watch->ledger, incident);
     struct finding placed = incident->finding;
     json_t *object = incident_to_public_json(incident);
 
+    json_put(object, "now",
+             incident->state == INCIDENT_OPEN ? present_state(watch, incident) : json_null());
     if (gpu)
         gpu_set_add(&placed.gpus, node_position(&watch->node, gpu));
     const struct silence *silence = silences_find(&watch->silences, &placed, &watch->node);
@@ -48,7 +84,7 @@ static void list(struct request *request)
     json_t *incidents = json_array(), *silences = json_array();
 
     FOR_EACH_OF(incident, watch->ledger.incidents, watch->ledger.count)
-        if (incident->state == INCIDENT_OPEN || json_object_get(request->body, "all"))
+        if (incident->state == INCIDENT_OPEN || is_on(request->body, "all"))
             json_push(incidents, describe(watch, incident));
     FOR_EACH_OF(silence, watch->silences.items, watch->silences.count)
         if (silence->until_wall_ms > watch->node.now.wall_ms)
@@ -65,6 +101,7 @@ static void show_with_snapshot(void *context, json_t *snapshot)
     if (!incident)
         return;
     json_t *reply = describe(request->watch, incident);
+    json_put(reply, "card", cards_last_readings(&request->watch->cards, incident->gpu.uuid));
     json_put(reply, "snapshot", snapshot ? json_incref(snapshot) : json_null());
     request_reply(request, reply);
 }
@@ -75,38 +112,90 @@ static void show(struct request *request)
                    show_with_snapshot, request);
 }
 
-static void close_by_hand(const struct request *request, struct incident *incident,
-                          enum incident_state state)
+static void close_by_hand(const struct request *request, struct incident *incident, bool retire)
 {
+    struct ledger *ledger = &request->watch->ledger;
+    const struct gpu *gpu = ledger_gpu_of(ledger, incident);
+
     TEXT_COPY(incident->closed_by, request->caller.name);
     TEXT_COPY(incident->note, json_get_text(request->body, "note"));
-    incident->holding = state == INCIDENT_RESOLVED;
-    ledger_close(&request->watch->ledger, incident, state);
+    incident->holding = !retire || (gpu && (gpu->slot.on_bus || !ledger->node->host.bus_readable));
+    ledger_close(ledger, incident, retire ? INCIDENT_RETIRED : INCIDENT_RESOLVED);
+}
+
+/* The oldest open one of the GPU that is named. Refuses the request if there is none. */
+static struct incident *incident_of_gpu(struct request *request, const char *name)
+{
+    const struct ledger *ledger = &request->watch->ledger;
+    const struct gpu *gpu = node_find_gpu(ledger->node, name);
+
+    FOR_EACH_OF(incident, ledger->incidents, gpu ? ledger->count : 0)
+        if (incident->state == INCIDENT_OPEN && ledger_gpu_of(ledger, incident) == gpu)
+            return incident;
+    if (gpu)
+        request_refuse(request, -EALREADY, "%s has no open incident", gpu_name(gpu).text);
+    else
+        request_refuse(request, -ENOENT,
+                       "no one GPU here has the index, UUID or PCI address \"%s\"", name);
+    return NULL;
+}
+
+static int check_may_close(const struct ledger *ledger, const struct incident *incident,
+                           bool retire, struct error *err)
+{
+    const struct gpu *gpu = ledger_gpu_of(ledger, incident);
+    const struct phrase name = incident_name(incident->number);
+
+    if (incident->state != INCIDENT_OPEN)
+        return error_set(err, -EALREADY, "%s is already %s", name.text,
+                         incident_state_names[incident->state]);
+    if (retire && !incident->of_one_gpu)
+        return error_set(err, -EINVAL, "%s is not about one card, so there is none to retire",
+                         name.text);
+    if (gpu && retire && !ledger_is_missing(ledger->node, gpu))
+        return error_set(err, -EBUSY, "%s is still there; take the card out before you retire it",
+                         gpu_name(gpu).text);
+    if (gpu && !retire && ledger_is_missing(ledger->node, gpu))
+        return error_set(err, -ENODEV,
+                         "%s is missing, and resolving %s would not bring it back. To stop the "
+                         "alerts, use `gpukeel incident silence %s`; to give the card up, add "
+                         "--retire",
+                         gpu_name(gpu).text, name.text, name.text);
+    return 0;
 }
 
 static void resolve(struct request *request)
 {
     struct watch *watch = request->watch;
-    struct incident *incident = named_incident(request);
+    struct ledger *ledger = &watch->ledger;
+    const char *gpu_text = json_get_text(request->body, "gpu");
+    const bool retire = is_on(request->body, "retire");
+    struct incident *incident =
+        *gpu_text ? incident_of_gpu(request, gpu_text) : named_incident(request);
+    struct error err;
 
     if (!incident)
         return;
-    if (incident->state != INCIDENT_OPEN) {
-        request_refuse(request, -EALREADY, "%s is already %s", incident_name(incident->number).text,
-                       incident_state_names[incident->state]);
+    int r = check_may_close(ledger, incident, retire, &err);
+    if (r < 0) {
+        request_refuse(request, r, "%s", err.message);
         return;
     }
 
-    struct gpu *gpu = ledger_gpu_of(&watch->ledger, incident);
-    if (gpu && gpu->state != GPU_ANSWERING && !gpu->slot.on_bus && watch->node.host.bus_readable) {
-        FOR_EACH_OF(other, watch->ledger.incidents, watch->ledger.count)
-            if (other->state == INCIDENT_OPEN && ledger_gpu_of(&watch->ledger, other) == gpu)
-                close_by_hand(request, other, INCIDENT_RETIRED);
+    struct gpu *gpu = ledger_gpu_of(ledger, incident);
+    const bool whole_card = gpu && (retire || *gpu_text);
+    json_t *closed = json_array();
+    FOR_EACH_OF(other, ledger->incidents, ledger->count)
+        if (other == incident ||
+            (whole_card && other->state == INCIDENT_OPEN && ledger_gpu_of(ledger, other) == gpu)) {
+            close_by_hand(request, other, retire);
+            json_push(closed, json_integer(other->number));
+        }
+    if (gpu && retire)
         cards_retire(&watch->cards, gpu);
-    } else {
-        close_by_hand(request, incident, INCIDENT_RESOLVED);
-    }
+
     json_t *reply = describe(watch, incident);
+    json_put(reply, "closed_incidents", closed);
     watch_rejudge(watch);
     request_commit(request, reply);
 }

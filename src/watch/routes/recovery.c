@@ -22,9 +22,11 @@ static int check_reset_can_help(const struct ledger *ledger, const struct gpu *g
     FOR_EACH_OPEN(incident, ledger, gpu)
         if (incident->finding.action > ACTION_RESET_GPU ||
             incident->finding.clearing == CLEARS_WHEN_REPLACED)
-            return error_set(err, -ENOTSUP, "a reset cannot cure %s (%s). %s",
+            return error_set(err, -ENOTSUP,
+                             "a reset cannot cure %s (%s). %s After a repair, `gpukeel incident "
+                             "resolve --gpu %d` returns the card to service.",
                              incident_name(incident->number).text, incident->finding.summary,
-                             incident->finding.next);
+                             incident->finding.next, gpu->index);
     return 0;
 }
 
@@ -80,43 +82,40 @@ static void begin(struct request *request)
     request_reply(request, json_pack("{so sO}", "gpu", identity, "curable", numbers));
 }
 
+/* A time in the request, by the steady clock or else by the wall clock as it is now. */
+static struct moment moment_in(const struct request *request, const char *name)
+{
+    const struct node *node = &request->watch->node;
+    const json_t *steady = json_object_get(request->body, phrase_format("%s_steady_ms", name).text);
+    const int64_t wall_ms = json_get_integer(request->body, phrase_format("%s_ms", name).text);
+    const int64_t ago_ms = node->now.wall_ms - MAX(wall_ms, 0);
+
+    return node_moment(node, steady ? json_integer_value(steady) : node->now.steady_ms - ago_ms);
+}
+
 static void note_reset(struct request *request)
 {
+    struct watch *watch = request->watch;
     struct gpu *gpu = named_gpu(request);
 
     if (!gpu)
         return;
-    if (gpu->past.reset_wall_ms < json_get_integer(request->body, "began_ms"))
-        gpu_past_note_reset(&request->watch->node, gpu, node_now(&request->watch->node));
+    struct moment began = moment_in(request, "began");
+    began.steady_ms = MIN(began.steady_ms, watch->node.now.steady_ms);
+    if (moment_follows(gpu->past.reset_seen, began))
+        gpu->past.reset = moment_latest(gpu->past.reset, began);
+    else
+        gpu_past_note_reset(&watch->node, gpu, began);
+    cards_remember(&watch->cards, true);
 
     /* From here on, only the burn-in counts. */
-    FOR_EACH_OPEN(incident, &request->watch->ledger, gpu)
-        incident->loaded_ms = 0;
-    watch_rejudge(request->watch);
-    request_commit(request, json_object());
-}
-
-static bool burn_in_proves(const struct incident *incident, const struct policy *policy)
-{
-    enum clearing clearing = incident->finding.clearing;
-
-    return (clearing == CLEARS_UNDER_LOAD || clearing == CLEARS_WHEN_QUIET) &&
-           incident->loaded_ms >= MAX(policy_ms(policy, THRESHOLD_BURN_IN), 1);
-}
-
-static void decide(const struct request *request, struct incident *incident)
-{
-    struct watch *watch = request->watch;
-
-    if (incident->seen_wall_ms > json_get_integer(request->body, "since_ms")) {
-        ledger_escalate(&watch->ledger, incident);
-    } else if (json_get_flag(request->body, "burned_in") &&
-               burn_in_proves(incident, &watch->config.policy)) {
-        TEXT_COPY(incident->closed_by, request->caller.name);
-        TEXT_FORMAT(incident->note, "after a reset, it stayed away for %s of burn-in",
-                    duration_text(incident->loaded_ms).text);
-        ledger_close(&watch->ledger, incident, INCIDENT_CLEARED);
+    FOR_EACH_OPEN(incident, &watch->ledger, gpu) {
+        incident->on_trial = true;
+        if (incident->finding.clearing == CLEARS_UNDER_LOAD)
+            incident->clean_ms = 0;
     }
+    watch_rejudge(watch);
+    request_commit(request, json_object());
 }
 
 static void conclude(struct request *request)
@@ -131,10 +130,10 @@ static void conclude(struct request *request)
         bool open = incident->state == INCIDENT_OPEN;
 
         if (!is_curable(ledger, incident, gpu) || incident->state == INCIDENT_MERGED ||
-            (!open && incident->closed_wall_ms < json_get_integer(request->body, "began_ms")))
+            (!open && !moment_follows(incident->closed, moment_in(request, "began"))))
             continue;
-        if (open)
-            decide(request, incident);
+        if (open && moment_follows(incident->seen, moment_in(request, "since")))
+            ledger_escalate(ledger, incident);
 
         json_t *entry = incident_to_public_json(incident);
         json_put(entry, "outcome",

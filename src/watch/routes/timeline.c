@@ -30,7 +30,7 @@ static void offer_incident(struct excerpt *excerpt, const struct incident *incid
 {
     const int gpu = incident->of_one_gpu ? incident->gpu_index : -1;
     const struct phrase name = incident_name(incident->number);
-    AUTO_FREE char *opened = xasprintf("%s: %s", name.text, incident->finding.summary);
+    AUTO_FREE char *opened = xasprintf("%s: %s", name.text, incident->opening);
 
     offer(excerpt, timeline_mark("incident", incident->opened_wall_ms, gpu, opened));
     if (incident->state != INCIDENT_OPEN)
