@@ -3,10 +3,16 @@
 #include "judge/outcome.h"
 #include "judge/rules/readings.h"
 
+bool gpu_awaits_new_driver(const struct node *node, const struct gpu *gpu)
+{
+    return gpu->state == GPU_ANSWERING && moment_known(node->driver.loaded) &&
+           node->driver.loaded.steady_ms >= gpu->sampled_ms;
+}
+
 bool clearing_can_observe(const struct incident *incident, const struct gpu *gpu,
                           const struct node *node, const struct assessment *assessment)
 {
-    return (gpu || !incident->of_one_gpu) &&
+    return (gpu ? !gpu_awaits_new_driver(node, gpu) : !incident->of_one_gpu) &&
            judge_outcome(assessment, node, &incident->finding, gpu) == OUTCOME_CLEAR;
 }
 

@@ -5,6 +5,9 @@
 #include "model/incident.h"
 #include "model/policy.h"
 
+/* The log tells of a new driver at once, while the old one's readings still stand. */
+bool gpu_awaits_new_driver(const struct node *node, const struct gpu *gpu);
+
 /* Whether its rule could see all that the incident rests on, and found nothing. */
 bool clearing_can_observe(const struct incident *incident, const struct gpu *gpu,
                           const struct node *node, const struct assessment *assessment);

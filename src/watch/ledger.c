@@ -284,13 +284,11 @@ static bool still_resolved(const struct ledger *ledger, const struct incident *i
            !(finding->severity == SEVERITY_FAIL && names_missing_gpu(ledger->node, finding));
 }
 
-/* The log tells of a new driver at once, while the old one's readings still stand. */
 static bool read_from_old_driver(const struct node *node, const struct finding *finding)
 {
     const struct gpu *gpu = only_gpu(node, finding);
 
-    return gpu && gpu->state == GPU_ANSWERING && !moment_known(finding->last) &&
-           moment_known(node->driver.loaded) && node->driver.loaded.steady_ms > gpu->sampled_ms;
+    return gpu && !moment_known(finding->last) && gpu_awaits_new_driver(node, gpu);
 }
 
 /* The other GPUs may work, but the node is not whole while the card is in it. */

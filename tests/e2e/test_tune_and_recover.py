@@ -127,9 +127,9 @@ def test_recover_saves_evidence_resets_reapplies_and_clears(node):
 
 
 @pytest.fixture
-def stormy(node):
+def stormy(node, request):
     """GPU 2 has had a storm of corrected errors, which only load can prove gone."""
-    node.configure("[thresholds]\nburn-in = 300ms\nproving = 1500ms")
+    node.configure(f"[thresholds]\nburn-in = 300ms\nproving = {getattr(request, 'param', '10m')}")
     agent = node.start()
     agent.wait_samples(10)
     node.sim("fault", "ecc-corrected", "--gpu", 2, "--count", 500000)
@@ -137,6 +137,12 @@ def stormy(node):
     return agent
 
 
+def test_a_burn_in_shorter_than_the_incident_asks_for_proves_nothing(node, stormy):
+    assert recover(node, SIM, "benchmark", "2s", "--gpu", 2)[:2] == (1, [("ecc-storm", "unproven")])
+    assert stormy.report()["verdict"] == "fail"
+
+
+@pytest.mark.parametrize("stormy", ["1s"], indirect=True)
 def test_a_fault_that_only_load_shows_is_cleared_by_a_burn_in_and_not_without(node, stormy):
     assert recover(node, "true")[:2] == (1, [("ecc-storm", "unproven")])
     assert stormy.report()["verdict"] == "fail"
@@ -148,8 +154,15 @@ def test_a_fault_that_comes_back_in_the_burn_in_is_escalated_for_good(node, stor
     script = f"{SIM} fault ecc-corrected --gpu 2 --rate 100000; {SIM} benchmark 2s --gpu 2"
     assert recover(node, "sh", "-c", script)[:2] == (2, [("ecc-storm", "escalated")])
     assert stormy.stop() == 0
-    (finding,) = findings(node.start().report(), "ecc-storm")
+    node.sim("clear")
+    agent = node.start()
+    (finding,) = findings(agent.report(), "ecc-storm")
     assert finding["action"] == "inspect" and "not cured" in finding["next"]
+
+    status, _, account = recover(node)
+    assert status == 2 and "`gpukeel incident resolve --gpu 2`" in account["error"]
+    assert node.cli("incident", "resolve", "--gpu", 2, "--note", "reseated").returncode == 0
+    agent.wait_verdict("ok")
 
 
 def test_errors_count_however_soon_after_the_reset_the_burn_in_brings_them(node, stormy):

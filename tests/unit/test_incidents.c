@@ -1,5 +1,6 @@
 /* The whole pipeline, from readings to incidents, in simulated time. */
 #include "fixture.h"
+#include "logs.h"
 
 #include "base/file.h"
 #include "watch/request.h"
@@ -271,6 +272,92 @@ static void test_mild_incidents_make_room_before_grave_ones(void **state)
     assert_int_equal(incident(scene, 1)->state, INCIDENT_CLEARED);
 }
 
+static void log_xid_74(struct scene *scene)
+{
+    logs_say(&scene->fixture->node, "NVRM: Xid (PCI:0000:30:00): 74, NVLink: fatal error");
+}
+
+static void reset_gpu_2(struct scene *scene)
+{
+    fixture_add(scene->fixture, 2, SIGNAL_ENERGY, -1000);
+}
+
+static void test_steps_of_the_wall_clock_change_no_order(void **state)
+{
+    static const int64_t steps_ms[] = {-8 * HOUR_MS, 8 * HOUR_MS, -30 * DAY_MS};
+    struct scene *scene = *state;
+
+    scene->watch->config.policy.thresholds[THRESHOLD_RECOVERIES] = 99;
+    scene->watch->config.policy.thresholds[THRESHOLD_RESETS] = 99;
+    FOR_EACH(step_ms, steps_ms) {
+        scene->fixture->node.now.wall_ms += *step_ms;
+        assert_int_equal(sample(scene), VERDICT_OK);
+        log_xid_74(scene);
+        assert_int_equal(run(scene, MINUTE_MS), VERDICT_FAIL);
+        scene->fixture->node.now.wall_ms += *step_ms;
+        assert_int_equal(sample(scene), VERDICT_FAIL);
+        reset_gpu_2(scene);
+        assert_int_equal(run(scene, 10 * MINUTE_MS), VERDICT_OK);
+    }
+    assert_int_equal(scene->news[NEWS_OPENED], ARRAY_LEN(steps_ms));
+}
+
+static void test_a_reset_between_the_same_two_samples_as_a_fault_does_not_cure_it(void **state)
+{
+    struct scene *scene = *state;
+
+    (void)sample(scene);
+    reset_gpu_2(scene);
+    log_xid_74(scene);
+    assert_int_equal(run(scene, HOUR_MS), VERDICT_FAIL);
+    reset_gpu_2(scene);
+    assert_int_equal(sample(scene), VERDICT_OK);
+}
+
+static void test_a_request_that_was_logged_and_has_gone_dates_the_reset(void **state)
+{
+    struct scene *scene = *state;
+
+    (void)sample(scene);
+    log_xid_74(scene);
+    logs_say(&scene->fixture->node, "NVRM: Xid (PCI:0000:30:00): 154, GPU recovery action changed "
+                                    "from 0x0 (None) to 0x1 (GPU Reset Required)");
+    reset_gpu_2(scene);
+    assert_int_equal(sample(scene), VERDICT_OK);
+}
+
+static void test_the_readings_that_opened_an_incident_stay(void **state)
+{
+    struct scene *scene = *state;
+
+    fixture_set(scene->fixture, 0, SIGNAL_ECC_UNCORRECTED, 1);
+    (void)sample(scene);
+    AUTO(finding_free) struct finding first = finding_copy(&incident(scene, 1)->finding);
+    fixture_set(scene->fixture, 0, SIGNAL_ECC_UNCORRECTED, 7);
+    (void)sample(scene);
+
+    assert_contains(scene->watch->assessment.findings[0].summary, "7 uncorrectable");
+    assert_string_equal(incident(scene, 1)->finding.summary, first.summary);
+    assert_string_equal(incident(scene, 1)->finding.evidence[0], first.evidence[0]);
+    assert_int_equal(incident(scene, 1)->finding.evidence_count, first.evidence_count);
+}
+
+static void test_a_storm_that_abates_under_load_eases_to_a_warning(void **state)
+{
+    struct scene *scene = *state;
+    const double mild = scene->watch->config.policy.thresholds[THRESHOLD_CORRECTED_WARNS];
+    enum verdict verdict = VERDICT_OK;
+
+    fixture_load(scene->fixture, ALL_GPUS);
+    for (int i = 0; i < 150; i++) {
+        fixture_add(scene->fixture, 2, SIGNAL_ECC_CORRECTED, i < 12 ? 177000 : mild / 4);
+        verdict = sample(scene);
+        assert_true(i < 12 || i > 70 || verdict == VERDICT_FAIL);
+    }
+    assert_int_equal(verdict, VERDICT_WARN);
+    assert_int_equal(scene->news[NEWS_CLOSED], 0);
+}
+
 #define SCENE_TEST(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 static void keep_result(void *kept, int result, json_t *reply)
@@ -307,6 +394,11 @@ int main(void)
         SCENE_TEST(test_a_flapping_fault_is_one_incident_until_it_has_been_quiet),
         SCENE_TEST(test_counters_that_fall_without_persistence_do_not_clear_an_uncorrectable_error),
         SCENE_TEST(test_a_minor_reading_that_turns_into_an_error_clears_nothing),
+        SCENE_TEST(test_steps_of_the_wall_clock_change_no_order),
+        SCENE_TEST(test_a_reset_between_the_same_two_samples_as_a_fault_does_not_cure_it),
+        SCENE_TEST(test_a_request_that_was_logged_and_has_gone_dates_the_reset),
+        SCENE_TEST(test_the_readings_that_opened_an_incident_stay),
+        SCENE_TEST(test_a_storm_that_abates_under_load_eases_to_a_warning),
         SCENE_TEST(test_a_blip_that_does_not_last_opens_nothing),
         SCENE_TEST(test_a_reading_that_cannot_be_had_clears_nothing),
         SCENE_TEST(test_the_grace_after_a_reboot_does_not_clear_a_dead_link),

@@ -172,14 +172,14 @@ static enum outcome tell_of_incident(const struct recovery *recovery, const json
 /* The GPU may be unfit for a reason that is none of its incidents. */
 static int tell_of_service(const struct recovery *recovery, struct error *err)
 {
-    AUTO_JSON json_t *body = json_object(), *report = NULL;
+    AUTO_JSON json_t *report = NULL;
 
-    int r = ask_agent(&recovery->invocation->places, "/api/v1/report", body, &report, err);
+    int r = ask_agent(&recovery->invocation->places, "/api/v1/report", NULL, &report, err);
     if (r < 0)
         return r;
     const json_t *admission = json_object_get(
         gpu_in_report(report, json_object_get(recovery->account, "gpu")), "admission");
-    if (json_get_flag(admission, "resumes"))
+    if (!json_is_false(json_object_get(admission, "resumes")))
         return OUTCOME_DONE;
     tell(recovery, "Service", "not yet: %s", json_get_text(admission, "reason"));
     return OUTCOME_PARTLY_DONE;
