@@ -130,7 +130,8 @@ def test_a_failed_remapping_stands_while_mig_hides_its_flag(tmp_path):
         assert "MIG mode off" in agent.wait_finding("xid", "fail")["clears"]
         assert agent.stop() == 0
         node.sim("reboot", "--uptime", 1000)
-        assert settled(node.start())["verdict"] == "fail"
+        report = node.start().wait_report(lambda r: states(r)[1] == "answering")
+        assert report["verdict"] == "fail"
         assert ("xid", "open") in histories(node)
     finally:
         node.close()

@@ -277,6 +277,6 @@ const struct command recover_command = {
     "Exit status: 0 cleared, 1 reset but not proven, 2 refused, failed or escalated.\n"
     "\nExamples:\n"
     "  gpukeel recover 3\n"
-    "  gpukeel recover GPU-8f2c -- ./gpu_burn 600\n",
+    "  gpukeel recover GPU-8f2c -- ./gpu_burn 660\n",
     run,
 };
