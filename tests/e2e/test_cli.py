@@ -74,7 +74,7 @@ def test_a_healthy_node_gives_each_reason_for_not_checking_once(node):
         ("gpukeel frobnicate", "--help"),
         ("gpukeel status --jsno", "did you mean --json?"),
         ("gpukeel status --timeout", "--timeout"),
-        ("gpukeel check --timeout soon", "soon"),
+        ("gpukeel check --timeout soon", "not a duration"),
         ("gpukeel check now", '"now"'),
         ("gpukeel check -- now", '"now"'),
         ("gpukeel config set --gpus some --power-limit 300", "names no GPUs"),

@@ -81,6 +81,13 @@ def test_whole_numbers_may_have_a_decimal_point_and_others_are_refused(node, scr
             assert done.returncode == 3 and "whole" in done.stdout + done.stderr
 
 
+def test_a_report_is_recognised_with_its_keys_reversed(node):
+    node.sim("fault", "lost", "--gpu", 3)
+    text = json.dumps(dict(reversed(node.report().items())), indent=2)
+    diagnosis = as_report(gpukeel("diagnose", "--json", "-", input=text))
+    assert [finding["gpus"] for finding in findings(diagnosis, "off-bus")] == [[3]]
+
+
 @pytest.mark.parametrize(
     "save",
     [

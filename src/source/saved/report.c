@@ -21,9 +21,10 @@ struct report {
 
 static bool starts(struct reader *reader, const struct line *line)
 {
-    /* Tools such as jq may have sorted the keys. */
-    static const char *const first_keys[] = {"\"schema\"", "\"action\"", "\"verdict\"",
-                                             "\"unchecked\""};
+    /* Tools such as jq may have sorted the keys. These are the ones that no log starts with. */
+    static const char *const first_keys[] = {"\"schema\"",    "\"action\"",   "\"verdict\"",
+                                             "\"unchecked\"", "\"findings\"", "\"monitor\"",
+                                             "\"admission\""};
 
     if (line->text[0] == '{')
         return text_after(line->text + 1 + strspn(line->text + 1, " "), first_keys[0]) ||
