@@ -420,6 +420,7 @@ def test_a_dcgm_host_engine_that_does_not_answer_is_reported(node):
     programs.mkdir(parents=True, exist_ok=True)
     process.mkdir()
     (process / "comm").write_text("nv-hostengine\n")
+    (process / "status").write_text("Name:\tnv-hostengine\nUid:\t0\t0\t0\t0\n")
     (programs / "nv-hostengine").touch()
     (programs / "dcgmi").write_text(
         f"#!/bin/sh\n[ -e {node.directory}/answers ] || exec sleep 600\n"

@@ -1,5 +1,5 @@
-/* process.c - other processes, known by comm and user only: their command lines can hang a reader
- * and hold their secrets. */
+/* process.c - other processes, known by comm, user and cgroup only: their command lines can hang a
+ * reader and hold their secrets. */
 #include "source/host/host.h"
 
 #include "base/file.h"
@@ -7,8 +7,10 @@
 #include "source/host/unit.h"
 
 #include <fcntl.h>
+#include <linux/capability.h>
 
 #define FABRIC_MANAGER_LOG_TAIL (256 * 1024)
+#define FIRST_USER_ID 1000 /* UID_MIN and GID_MIN of login.defs, on every distribution */
 #define WANTED_AT_BOOT "etc/systemd/system/multi-user.target.wants/"
 
 static int read_name(int root, int32_t pid, char name[16])
@@ -24,11 +26,55 @@ bool host_sees_all_processes(int root)
     return read_name(root, 2, name) == 0 && text_equal(name, "kthreadd");
 }
 
-static bool is_named(int root, int32_t pid, const char *program)
+/* Only root can put a process into a system unit. Each line is "ID:CONTROLLERS:PATH". */
+static bool is_in_nvidia_unit(const char *cgroups)
+{
+    for (const char *line = cgroups; *line; line += strcspn(line, "\n"), line += *line != '\0') {
+        const char *controllers = strchr(line, ':');
+        const char *path = controllers ? strchr(controllers + 1, ':') : NULL;
+
+        if (path && text_after(path, ":/system.slice/nvidia-"))
+            return true;
+    }
+    return false;
+}
+
+/* The first figure after a label of /proc/PID/status, or `otherwise`. */
+static uint64_t status_figure(const char *status, const char *label, int base, uint64_t otherwise)
+{
+    const char *line = strstr(status, label);
+
+    return line ? strtoull(line + strlen(label), NULL, base) : otherwise;
+}
+
+/* Anyone can choose a process's name, and by linking to a setuid program its effective user too.
+ * Some of those take root as their real user, but keep the caller's real group. A tenant may also
+ * be root in a container, but not in a privileged one, as the GPU Operator's is. */
+static bool is_of_the_system(int root, int32_t pid)
+{
+    char status[8192], cgroups[8192];
+
+    if (file_read_at(root, phrase_format("proc/%d/status", pid).text, status, sizeof(status)) < 0 ||
+        strstr(status, "\nState:\tZ"))
+        return false;
+    if (file_read_at(root, phrase_format("proc/%d/cgroup", pid).text, cgroups, sizeof(cgroups)) < 0)
+        cgroups[0] = '\0';
+    if (is_in_nvidia_unit(cgroups))
+        return true;
+
+    const struct owner owner = owner_from_cgroups(cgroups);
+    const bool privileged = status_figure(status, "\nCapBnd:", 16, 0) >> CAP_SYS_ADMIN & 1;
+    return status_figure(status, "\nUid:", 10, FIRST_USER_ID) < FIRST_USER_ID &&
+           status_figure(status, "\nGid:", 10, 0) < FIRST_USER_ID && !owner.job[0] &&
+           (privileged || !(owner.pod[0] || owner.container[0]));
+}
+
+static bool is_daemon(int root, int32_t pid, const char *program)
 {
     char name[16];
 
-    return read_name(root, pid, name) == 0 && strncmp(name, program, sizeof(name) - 1) == 0;
+    return read_name(root, pid, name) == 0 && strncmp(name, program, sizeof(name) - 1) == 0 &&
+           is_of_the_system(root, pid);
 }
 
 int32_t host_find_process(int root, const char *program)
@@ -37,7 +83,7 @@ int32_t host_find_process(int root, const char *program)
     int64_t pid;
 
     for (const struct dirent *entry; processes && (entry = readdir(processes));)
-        if (text_to_integer(entry->d_name, 10, &pid) == 0 && is_named(root, (int32_t)pid, program))
+        if (text_to_integer(entry->d_name, 10, &pid) == 0 && is_daemon(root, (int32_t)pid, program))
             return (int32_t)pid;
     return 0;
 }
@@ -49,7 +95,7 @@ static enum answer exists(int root, const char *path)
 
 static void find_service(int root, const char *program, struct service *service)
 {
-    if (!service->pid || !is_named(root, service->pid, program))
+    if (!service->pid || !is_daemon(root, service->pid, program))
         service->pid = host_find_process(root, program);
     if (service->pid)
         service->running = ANSWER_YES;
