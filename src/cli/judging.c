@@ -19,6 +19,10 @@
         "timeout", "DURATION", "with no agent, the wait for the driver (" TIMEOUT_DEFAULT ")", \
             &(variable)                                                                        \
     }
+#define ALL_FLAG(variable)                                                   \
+    {                                                                        \
+        "all", NULL, "list all that was not checked", .enabled = &(variable) \
+    }
 
 static int show(const struct invocation *invocation, const json_t *report, layout_fn *layout)
 {
@@ -43,7 +47,7 @@ static int judge_this_node(const struct command *command, const struct invocatio
 }
 
 static int judge_files(const struct invocation *invocation, char *const paths[], size_t count,
-                       const char *columns)
+                       const char *columns, layout_fn *layout)
 {
     struct config config;
     struct error err;
@@ -57,18 +61,28 @@ static int judge_files(const struct invocation *invocation, char *const paths[],
         log_line("%s", watch->node.incomplete);
 
     AUTO_JSON json_t *report = report_json(&watch->node, &watch->assessment, REPORT_FULL);
-    return show(invocation, report, report_text);
+    return show(invocation, report, layout);
 }
 
-static int run_live(const struct command *command, char **argv)
+static int run_status(const struct command *command, char **argv)
+{
+    const char *timeout = TIMEOUT_DEFAULT;
+    bool all = false;
+    const struct flag flags[] = {ALL_FLAG(all), TIMEOUT_FLAG(timeout), {0}};
+    struct invocation invocation;
+
+    command_parse(command, argv, flags, &invocation);
+    return judge_this_node(command, &invocation, timeout, all ? report_text_in_full : report_text);
+}
+
+static int run_check(const struct command *command, char **argv)
 {
     const char *timeout = TIMEOUT_DEFAULT;
     const struct flag flags[] = {TIMEOUT_FLAG(timeout), {0}};
     struct invocation invocation;
 
     command_parse(command, argv, flags, &invocation);
-    return judge_this_node(command, &invocation, timeout,
-                           command == &check_command ? report_line : report_text);
+    return judge_this_node(command, &invocation, timeout, report_line);
 }
 
 /* A pipe is not waited on for long: ssh and schedulers leave an idle pipe on standard input. */
@@ -90,7 +104,9 @@ static bool input_is_redirected(void)
 static int run_diagnose(const struct command *command, char **argv)
 {
     const char *timeout = TIMEOUT_DEFAULT, *columns = NULL;
+    bool all = false;
     const struct flag flags[] = {
+        ALL_FLAG(all),
         {"columns", "LIST", "the fields of a CSV or dmon log that has no header", &columns},
         TIMEOUT_FLAG(timeout),
         {0},
@@ -98,15 +114,16 @@ static int run_diagnose(const struct command *command, char **argv)
     struct invocation invocation;
 
     command_parse(command, argv, flags, &invocation);
+    layout_fn *layout = all ? report_text_in_full : report_text;
     struct operands *files = &invocation.operands;
     for (char **word = files->command; word && *word; word++)
         files->words[files->count++] = *word;
 
     if (files->count > 0)
-        return judge_files(&invocation, files->words, files->count, columns);
+        return judge_files(&invocation, files->words, files->count, columns, layout);
     if (input_is_redirected())
-        return judge_files(&invocation, (char *[]){"-"}, 1, columns);
-    return judge_this_node(command, &invocation, timeout, report_text);
+        return judge_files(&invocation, (char *[]){"-"}, 1, columns, layout);
+    return judge_this_node(command, &invocation, timeout, layout);
 }
 
 const struct command status_command = {
@@ -117,7 +134,7 @@ const struct command status_command = {
     "\nExamples:\n"
     "  gpukeel status\n"
     "  gpukeel status --json | jq '.gpus[].readings.temperature_celsius'\n",
-    run_live,
+    run_status,
 };
 
 const struct command check_command = {
@@ -126,7 +143,7 @@ const struct command check_command = {
     "Give the verdict in one line and in the exit status",
     EXIT_HELP "\nExample:\n"
               "  gpukeel check || echo 'look at this node'\n",
-    run_live,
+    run_check,
 };
 
 const struct command diagnose_command = {

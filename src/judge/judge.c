@@ -96,8 +96,10 @@ static void apply_rule(struct judgement *judgement)
         FOR_EACH_OF(gpu, node->gpus, node->gpu_count)
             if (gpu->state == GPU_ANSWERING)
                 judgement->rule->judge_gpu(judgement, gpu);
-    for (; raised < assessment->finding_count; raised++)
+    for (; raised < assessment->finding_count; raised++) {
+        judge_apply_override(judgement->policy, &assessment->findings[raised]);
         outcome_record(judgement, &assessment->findings[raised]);
+    }
 }
 
 static const struct override *override_for(const struct policy *policy,
@@ -114,7 +116,7 @@ void judge_apply_override(const struct policy *policy, struct finding *finding)
 
     if (override && override->off) {
         finding->dropped = true;
-    } else if (override && override->severity != finding->severity) {
+    } else if (override && override->severity != finding->severity && !finding->waiting) {
         finding_cite(finding, "%s instead of %s, as %s says", severity_names[override->severity],
                      severity_names[finding->severity], override->origin);
         finding->severity = override->severity;
@@ -153,11 +155,9 @@ void judge_node(const struct node *node, const struct policy *policy, struct ass
     for (const struct rule_family *family = rule_families; family->rules; family++)
         for (const struct rule *rule = family->rules; rule->name; rule++)
             apply_rule(&(struct judgement){node, policy, rule, assessment});
-    FOR_EACH_OF(finding, assessment->findings, assessment->finding_count) {
-        judge_apply_override(policy, finding);
+    FOR_EACH_OF(finding, assessment->findings, assessment->finding_count)
         if (!finding->affected && finding->severity > SEVERITY_INFO &&
             finding->blame != BLAME_APPLICATION)
             name_affected_jobs(node, finding);
-    }
     assessment_sweep(assessment);
 }

@@ -21,7 +21,8 @@ const char *judge_suggest_rule(const char *typed);
 /* All that is said of a rule, with its thresholds as the policy has them. */
 json_t *rule_to_json(const struct rule *rule, const struct policy *policy);
 
-/* Give a finding the severity that the site chose for it, or mark it as dropped. */
+/* Give a finding the severity that the site chose for it, or mark it as dropped. One that
+ * is only waiting stays a note. */
 void judge_apply_override(const struct policy *policy, struct finding *finding);
 
 /* Add all findings, and all that could not be checked, to an empty assessment. */

@@ -57,8 +57,15 @@ struct finding *rule_raise(struct judgement *judgement, const struct gpu *gpu,
 void rule_await(struct finding *finding)
 {
     finding->severity = SEVERITY_INFO;
-    finding->action = ACTION_NONE;
     finding->blinds = finding->waiting = true;
+}
+
+void rule_await_grace(const struct judgement *judgement, struct finding *finding)
+{
+    rule_await(finding);
+    finding->action = ACTION_NONE;
+    finding_write(&finding->next, "Wait: this is a fault only if it lasts %s from the start.",
+                  duration_text(rule_threshold_ms(judgement, THRESHOLD_GRACE)).text);
 }
 
 void rule_conclude(struct judgement *judgement, const struct gpu *gpu, enum rule_outcome outcome)
@@ -122,7 +129,8 @@ bool rule_needs(struct judgement *judgement, const struct gpu *gpu, enum signal 
     bool not_saved = state == READING_UNREAD && !node_is_live(judgement->node);
     list(judgement, gpu,
          (struct unchecked){what, not_saved ? "not in the file" : reading_absence(state),
-                            .routine = state == READING_UNSUPPORTED});
+                            .routine = state == READING_UNSUPPORTED ||
+                                       (state == READING_UNREAD && !not_saved)});
     return false;
 }
 

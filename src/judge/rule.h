@@ -63,7 +63,7 @@ void rule_skip(struct judgement *judgement, const struct gpu *gpu, const char *w
 /* The rest list it as routine. The rule is blind until it has watched for longer, */
 void rule_too_early(struct judgement *judgement, const struct gpu *gpu, const char *what);
 
-/* or does not apply, */
+/* or cannot judge such a subject, */
 void rule_exempt(struct judgement *judgement, const struct gpu *gpu, const char *what,
                  const char *why);
 
@@ -73,6 +73,9 @@ void rule_remark(struct judgement *judgement, const struct gpu *gpu, const char 
 
 /* Make a finding a note that leaves the verdict unknown: it is too soon to call this a fault. */
 void rule_await(struct finding *finding);
+
+/* The same, and its advice is to wait for the end of the grace period. */
+void rule_await_grace(const struct judgement *judgement, struct finding *finding);
 
 /* Whether a live node booted or loaded its driver so recently that it may still be starting. */
 bool rule_in_grace(const struct judgement *judgement);

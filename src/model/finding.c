@@ -171,6 +171,18 @@ enum verdict assessment_verdict(const struct assessment *assessment, const struc
     return blind ? VERDICT_UNKNOWN : warned ? VERDICT_WARN : VERDICT_OK;
 }
 
+bool assessment_is_waiting(const struct assessment *assessment)
+{
+    bool waiting = false;
+
+    FOR_EACH_OF(finding, assessment->findings, assessment->finding_count) {
+        if (finding->severity == SEVERITY_FAIL || (finding->blinds && !finding->waiting))
+            return false;
+        waiting |= finding->blinds;
+    }
+    return waiting;
+}
+
 enum action assessment_action(const struct assessment *assessment)
 {
     enum action action = ACTION_NONE;

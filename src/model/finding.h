@@ -180,6 +180,10 @@ void assessment_sort(struct assessment *assessment);
 /* The verdict on one GPU, or on the node if `gpu` is NULL. */
 enum verdict assessment_verdict(const struct assessment *assessment, const struct node *node,
                                 const struct gpu *gpu);
+
+/* Whether the node's verdict is unknown, and only because of a grace period or a release. */
+bool assessment_is_waiting(const struct assessment *assessment);
+
 enum action assessment_action(const struct assessment *assessment);
 
 /* "GPU 3" or "GPUs 0-2, 7", by index. */

@@ -75,6 +75,7 @@ struct finding finding_from_json(const json_t *object)
         .action = named(object, "action", action_names, ACTION_COUNT),
         .first_wall_ms = json_get_time(object, "since"),
         .last_wall_ms = json_get_time(object, "last"),
+        .waiting = json_get_flag(object, "waiting"),
         .silence_holds = json_get_flag(object, "silence_holds"),
         .summary = xstrdup(json_get_text(object, "summary")),
         .next = xstrdup(json_get_text(object, "next")),

@@ -51,14 +51,19 @@ static void add_remark(struct page *page, const char *title, const char *text)
 /* A fix that has just been given is not repeated. */
 static void add_item(struct page *page, const json_t *item, const char *last_fix)
 {
+    const json_t *fix;
+    size_t i;
+
     FOR_EACH(label, labels)
         if (has_label(item, label))
             page_cell(page, label->tone, -LABEL_WIDTH, label->text);
     page_cell(page, TONE_PLAIN, -TITLE_WIDTH, json_get_text(item, "title"));
     page_wrap(page, TONE_PLAIN, DETAIL_INDENT, json_get_text(item, "detail"));
     add_remark(page, "  not checked", json_get_text(item, "not_checked"));
-    if (!json_says(item, "fix", last_fix))
-        add_remark(page, "  fix", json_get_text(item, "fix"));
+    if (json_says(item, "fix", last_fix))
+        return;
+    json_array_foreach(json_object_get(item, "fixes"), i, fix)
+        add_remark(page, "  fix", json_string_value(fix) ?: "");
 }
 
 /* What a burn-in or a comparison found was asked for, and is told in full. Of the levels of
@@ -103,7 +108,8 @@ static void add_section(struct page *page, const json_t *audit, const char *sect
     page_cell(page, TONE_STRONG, 0, section);
     if (text_equal(section, "Coverage"))
         page_cell(page, TONE_PLAIN, 0,
-                  phrase_format(": monitoring reaches level %d of 4", reached).text);
+                  reached ? phrase_format(": monitoring reaches level %d of 4", reached).text
+                          : ": monitoring does not reach the first of 4 levels");
     page_end_line(page);
     json_array_foreach(json_object_get(audit, "items"), i, item)
         if (json_says(item, "section", section) && (all || !is_only_named(audit, item))) {

@@ -154,8 +154,9 @@ static json_t *unchecked_json(const struct unchecked *unchecked, const struct no
         buffer_add(&what, " of ");
         gpu_set_describe(&unchecked->gpus, node, &what);
     }
-    return json_pack("{so so so}", "what", json_text(what.data), "why", json_text(unchecked->why),
-                     "gpus", positions_json(&unchecked->gpus, node));
+    return json_pack("{so so so sb}", "what", json_text(what.data), "why",
+                     json_text(unchecked->why), "gpus", positions_json(&unchecked->gpus, node),
+                     "routine", unchecked->routine);
 }
 
 static json_t *driver_json(const struct node *node)

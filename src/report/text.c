@@ -221,11 +221,15 @@ static void list_unchecked(struct buffer *out, const json_t *unchecked, const ch
 }
 
 /* One item for each reason. */
-static void add_unchecked(struct page *page, const json_t *unchecked)
+static void add_unchecked(struct page *page, const json_t *report, bool routine_too)
 {
-    const json_t *entry;
+    AUTO_JSON json_t *unchecked = json_array();
+    json_t *entry;
     size_t i;
 
+    json_array_foreach(json_object_get(report, "unchecked"), i, entry)
+        if (routine_too || !json_get_flag(entry, "routine"))
+            json_push(unchecked, json_incref(entry));
     json_array_foreach(unchecked, i, entry) {
         const char *why = json_get_text(entry, "why");
         AUTO_BUFFER struct buffer line = {0};
@@ -247,10 +251,10 @@ void report_findings(struct page *page, const json_t *report)
 {
     add_headline(page, report);
     add_findings(page, report);
-    add_unchecked(page, json_object_get(report, "unchecked"));
+    add_unchecked(page, report, false);
 }
 
-void report_text(struct page *page, const json_t *report)
+static void add_body(struct page *page, const json_t *report)
 {
     const json_t *gpus = json_object_get(report, "gpus");
 
@@ -261,14 +265,38 @@ void report_text(struct page *page, const json_t *report)
         add_shared_memory(page, report);
     }
     add_findings(page, report);
-    add_unchecked(page, json_object_get(report, "unchecked"));
+}
+
+void report_text(struct page *page, const json_t *report)
+{
+    add_body(page, report);
+    add_unchecked(page, report, false);
+}
+
+void report_text_in_full(struct page *page, const json_t *report)
+{
+    add_body(page, report);
+    add_unchecked(page, report, true);
+}
+
+/* A warning may come first, but what the node waits for is why the verdict is unknown. */
+static const json_t *deciding_finding(const json_t *report)
+{
+    const json_t *findings = json_object_get(report, "findings"), *finding;
+    size_t i;
+
+    json_array_foreach(findings, i, finding)
+        if (json_get_flag(finding, "waiting") && json_says(report, "verdict", "unknown"))
+            return finding;
+    return json_array_get(findings, 0);
 }
 
 void report_line(struct page *page, const json_t *report)
 {
     const json_t *findings = json_object_get(report, "findings"),
-                 *gravest = json_array_get(findings, 0);
-    size_t notable = json_array_size(findings) - count_with(findings, "severity", "info");
+                 *gravest = deciding_finding(report);
+    size_t notable = json_array_size(findings) - count_with(findings, "severity", "info") +
+                     json_get_flag(gravest, "waiting");
     AUTO_BUFFER struct buffer line = {0};
 
     if (json_says(report, "verdict", "ok")) {

@@ -10,7 +10,10 @@ void report_verdict(struct page *page, const json_t *report);
 /* The verdict, a table of GPUs that fits 80 columns, the findings, and what was not checked. */
 void report_text(struct page *page, const json_t *report);
 
-/* The same without the table. */
+/* The same, with what is routinely not checked too. */
+void report_text_in_full(struct page *page, const json_t *report);
+
+/* The same as report_text() without the table. */
 void report_findings(struct page *page, const json_t *report);
 
 /* The verdict and the gravest finding, on one line. */

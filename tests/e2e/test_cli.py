@@ -61,7 +61,7 @@ def test_a_machine_with_no_gpu_is_told_so_and_is_never_ready(node, scratch):
 
 def test_a_healthy_node_gives_each_reason_for_not_checking_once(node):
     unchecked = json.loads(node.cli("status", "--json").stdout)["unchecked"]
-    said = " ".join(node.cli("status").stdout.split())
+    said = " ".join(node.cli("status", "--all").stdout.split())
     assert len({entry["why"] for entry in unchecked}) < len(unchecked)
     for entry in unchecked:
         assert said.count(entry["why"]) == 1 and entry["what"].partition(" of GPU")[0] in said

@@ -121,7 +121,8 @@ def test_the_agent_says_why_the_driver_is_down_and_picks_up_by_itself(
 ):
     node.sim("fault", fault)
     direct = node.report()
-    assert direct["verdict"] == "unknown" and words in findings(direct, rule)[0]["summary"]
+    assert direct["verdict"] == ("fail" if fault == "mismatch" else "unknown")
+    assert words in findings(direct, rule)[0]["summary"]
 
     agent = node.start()
     assert words in agent.wait_finding(rule)["summary"]

@@ -77,9 +77,9 @@ def test_a_gpu_bound_to_vfio_is_passed_through_and_no_fault(node, lent):
         assert states(report).count("passed through") == (8 if lent == "all" else 1)
 
 
-def test_an_upgrade_on_disk_warns_while_the_old_attachment_still_works(node, agent):
+def test_an_upgrade_on_disk_fails_while_the_old_attachment_still_works(node, agent):
     node.sim("fault", "mismatch", "--driver", "590.44.01")
-    finding = agent.wait_finding("driver-upgrade", "warn")
+    finding = agent.wait_finding("driver-upgrade", "fail")
     report = agent.report()
     assert states(report) == ["answering"] * 8
     assert "580.105.08" in str(finding) and "590.44.01" in str(finding)

@@ -54,7 +54,7 @@ def test_nothing_is_open_the_log_is_read_and_the_release_expires(node, agent):
     assert "Released 8 GPUs" in release(node)
     assert open_devices(agent) == set()
     report = agent.report()
-    assert (report["verdict"], states(report)) == ("ok", ["released"] * 8)
+    assert (report["verdict"], states(report)) == ("unknown", ["released"] * 8)
     assert agent.metrics().value("gpu_temperature_celsius", gpu=0) is None
 
     node.sim("fault", "xid", 119, "--gpu", 2)
@@ -189,7 +189,7 @@ def test_a_driver_swap_and_a_restart_raise_nothing(node):
     calls = node.calls()
 
     agent = node.start()
-    assert (agent.report()["verdict"], states(agent.report())) == ("ok", ["released"] * 8)
+    assert (agent.report()["verdict"], states(agent.report())) == ("unknown", ["released"] * 8)
     assert node.report()["driver"]["state"] == "released"
     node.sim("reload")
     assert node.calls() == calls

@@ -204,7 +204,7 @@ static void sample(struct gpu *gpu, struct instant now)
             reading->taken_ms = now.steady_ms;
 }
 
-void fixture_advance(struct fixture *fixture, int64_t ms)
+void fixture_pass_time(struct fixture *fixture, int64_t ms)
 {
     struct node *node = &fixture->node;
 
@@ -213,6 +213,13 @@ void fixture_advance(struct fixture *fixture, int64_t ms)
     FOR_EACH_OF(gpu, node->gpus, node->gpu_count)
         if (gpu->state == GPU_ANSWERING)
             sample(gpu, node->now);
+}
+
+void fixture_advance(struct fixture *fixture, int64_t ms)
+{
+    struct node *node = &fixture->node;
+
+    fixture_pass_time(fixture, ms);
     node_note_sample(node);
     assessment_free(&fixture->assessment);
     judge_node(node, &fixture->policy, &fixture->assessment);

@@ -36,7 +36,10 @@ void fixture_become(struct fixture *fixture, size_t count, const char *model);
 /* Leave a GPU with this many of its NVLinks up. */
 void fixture_links_up(struct fixture *fixture, int gpu, size_t count);
 
-/* Move the clocks on, take a sample of the readings as they stand, and judge it. */
+/* Move the clocks on, and take a sample of the readings as they stand. */
+void fixture_pass_time(struct fixture *fixture, int64_t ms);
+
+/* The same, and judge it. */
 void fixture_advance(struct fixture *fixture, int64_t ms);
 
 /* The same a second later, and then every ten seconds for a while. */

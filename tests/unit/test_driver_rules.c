@@ -53,7 +53,6 @@ static void test_a_driver_that_is_down_is_unknown_and_fails_only_for_some_causes
         {DRIVER_NO_LIBRARY, "driver-dark", VERDICT_UNKNOWN},
         {DRIVER_DENIED, "access-denied", VERDICT_UNKNOWN},
         {DRIVER_NOT_LOADED, "driver-dark", VERDICT_FAIL},
-        {DRIVER_MISMATCH, "driver-dark", VERDICT_FAIL},
         {DRIVER_NO_DEVICES, "driver-dark", VERDICT_FAIL},
         {DRIVER_FAILED, "driver-dark", VERDICT_FAIL},
         {DRIVER_CRASHED, "driver-crash", VERDICT_FAIL},
@@ -140,20 +139,35 @@ static void test_denied_devices_are_a_containers_problem(void **state)
     assert_finding(fixture, "driver-dark", ALL_GPUS, SEVERITY_FAIL, ACTION_FIX_DRIVER);
 }
 
-static void test_another_version_on_disk_warns_and_an_unknown_one_does_not(void **state)
+static void test_another_version_on_disk_fails_if_it_keeps_new_jobs_from_starting(void **state)
 {
     struct fixture *fixture = *state;
-    char *const versions[] = {fixture->node.driver.library_version,
-                              fixture->node.driver.disk_version};
+    const struct {
+        char *version;
+        enum severity severity;
+    } cases[] = {{fixture->node.driver.library_version, SEVERITY_FAIL},
+                 {fixture->node.driver.disk_version, SEVERITY_WARN}};
 
-    FOR_EACH(version, versions) {
-        text_copy(*version, VERSION_MAX, "590.48.01");
+    FOR_EACH(each, cases) {
+        text_copy(each->version, VERSION_MAX, "590.48.01");
         fixture_judge(fixture);
-        assert_finding(fixture, "driver-upgrade", ALL_GPUS, SEVERITY_WARN, ACTION_FIX_DRIVER);
-        **version = '\0';
+        assert_finding(fixture, "driver-upgrade", ALL_GPUS, each->severity, ACTION_FIX_DRIVER);
+        *each->version = '\0';
         fixture_judge(fixture);
         assert_no_findings(fixture);
     }
+}
+
+static void test_a_library_that_the_driver_refuses_fails_at_once_except_in_a_container(void **state)
+{
+    struct fixture *fixture = *state;
+
+    boot_now(fixture);
+    set_driver(fixture, DRIVER_MISMATCH);
+    assert_int_equal(fixture_verdict(fixture), VERDICT_FAIL);
+    fixture->node.host.container = true;
+    fixture_judge(fixture);
+    assert_int_equal(fixture_verdict(fixture), VERDICT_UNKNOWN);
 }
 
 static void test_a_hung_gpu_is_unknown_and_fails_after_a_minute(void **state)
@@ -204,7 +218,8 @@ static void test_too_few_gpus_fail_only_where_they_could_be_counted(void **state
     fixture->policy.thresholds[THRESHOLD_EXPECTED_GPUS] = 9;
     boot_now(fixture);
     fixture_judge(fixture);
-    assert_finding(fixture, "gpu-count", ALL_GPUS, SEVERITY_WARN, ACTION_REBOOT);
+    assert_finding(fixture, "gpu-count", ALL_GPUS, SEVERITY_INFO, ACTION_NONE);
+    assert_true(assessment_is_waiting(&fixture->assessment));
     fixture_advance(fixture, HOUR_MS);
     assert_finding(fixture, "gpu-count", ALL_GPUS, SEVERITY_FAIL, ACTION_REBOOT);
 
@@ -426,7 +441,8 @@ int main(void)
         FIXTURE_TEST(test_a_missing_module_is_explained),
         FIXTURE_TEST(test_a_host_that_lends_all_its_gpus_needs_no_driver),
         FIXTURE_TEST(test_denied_devices_are_a_containers_problem),
-        FIXTURE_TEST(test_another_version_on_disk_warns_and_an_unknown_one_does_not),
+        FIXTURE_TEST(test_another_version_on_disk_fails_if_it_keeps_new_jobs_from_starting),
+        FIXTURE_TEST(test_a_library_that_the_driver_refuses_fails_at_once_except_in_a_container),
         FIXTURE_TEST(test_a_hung_gpu_is_unknown_and_fails_after_a_minute),
         FIXTURE_TEST(test_an_unlisted_gpu_fails_unless_booting_or_bound_elsewhere),
         FIXTURE_TEST(test_a_hidden_gpu_is_unknown_but_a_lent_or_sleeping_one_is_not),

@@ -1,5 +1,7 @@
 #include "judge/audit/item.h"
 
+#include "base/memory.h"
+
 #define CLAUSE_MAX 4096 /* a command may list every bridge */
 #define SEPARATOR "; "
 
@@ -19,14 +21,14 @@ static const char *const standing_names[STANDING_COUNT] = {
     [STANDING_ADVICE] = "advice",
 };
 
-static void add_once(struct buffer *text, const char *separator, const char *clause)
+static void add_once(struct buffer *text, const char *clause)
 {
     const char *all = buffer_text(text), *found = strstr(all, clause);
     const char *after = found ? found + strlen(clause) : NULL;
 
-    if (after && (!*after || text_after(after, separator)))
+    if (after && (!*after || text_after(after, SEPARATOR)))
         return;
-    buffer_separate(text, separator);
+    buffer_separate(text, SEPARATOR);
     buffer_add(text, clause);
 }
 
@@ -35,7 +37,7 @@ void item_say(struct inspection *inspection, enum standing standing, const char 
     char clause[CLAUSE_MAX];
 
     TEXT_FORMAT_ARGUMENTS(clause, format);
-    add_once(&inspection->said[standing], SEPARATOR, clause);
+    add_once(&inspection->said[standing], clause);
 }
 
 void item_advise(struct inspection *inspection, enum severity severity, const char *format, ...)
@@ -44,7 +46,18 @@ void item_advise(struct inspection *inspection, enum severity severity, const ch
 
     TEXT_FORMAT_ARGUMENTS(clause, format);
     inspection->severity = MAX(inspection->severity, severity);
-    add_once(&inspection->said[STANDING_ADVICE], SEPARATOR, clause);
+    add_once(&inspection->said[STANDING_ADVICE], clause);
+}
+
+static struct fix *fix_that_says(struct inspection *inspection, const char *text)
+{
+    FOR_EACH_OF(fix, inspection->fixes, inspection->fix_count)
+        if (text_equal(fix->text, text))
+            return fix;
+
+    struct fix *fix = APPEND(inspection->fixes, inspection->fix_count);
+    *fix = (struct fix){xstrdup(text)};
+    return fix;
 }
 
 void item_fix(struct inspection *inspection, const char *format, ...)
@@ -52,13 +65,17 @@ void item_fix(struct inspection *inspection, const char *format, ...)
     char clause[CLAUSE_MAX];
 
     TEXT_FORMAT_ARGUMENTS(clause, format);
-    add_once(&inspection->fix, " ", clause);
+    (void)fix_that_says(inspection, clause);
 }
 
 void item_adopt(struct inspection *inspection, const struct finding *finding)
 {
     item_advise(inspection, finding->severity, "%s", finding->summary);
-    item_fix(inspection, "%s", finding->next);
+
+    struct fix *fix = fix_that_says(inspection, finding->next ?: "");
+    FOR_EACH_INSPECTED(gpu, inspection)
+        if (gpu_set_has(&finding->gpus, node_position(inspection->node, gpu)))
+            gpu_set_add(&fix->gpus, node_position(inspection->node, gpu));
 }
 
 bool item_adopt_rule(struct inspection *inspection, const char *rule)
@@ -134,6 +151,26 @@ void item_list_gpus(const struct inspection *inspection, const struct gpu_set *s
         }
 }
 
+/* Each is a sentence that names its GPUs. `all` gets them as one text. */
+static json_t *fixes_json(const struct inspection *inspection, struct buffer *all)
+{
+    json_t *fixes = json_array();
+
+    FOR_EACH_OF(fix, inspection->fixes, inspection->fix_count) {
+        AUTO_BUFFER struct buffer line = {0};
+
+        gpu_set_describe(&fix->gpus, inspection->node, &line);
+        buffer_separate(&line, ": ");
+        buffer_add(&line, fix->text);
+        if (line.length > 0 && line.data[line.length - 1] == '`')
+            buffer_add(&line, ".");
+        json_push(fixes, json_text(buffer_text(&line)));
+        buffer_separate(all, " ");
+        buffer_add(all, buffer_text(&line));
+    }
+    return fixes;
+}
+
 /* NULL for an item that has nothing to say. */
 static json_t *item_json(const struct inspection *inspection, const char *section,
                          const struct audit_item *item)
@@ -147,12 +184,14 @@ static json_t *item_json(const struct inspection *inspection, const char *sectio
         return NULL;
 
     bool advises = standing == STANDING_ADVICE;
-    return json_pack("{ss ss ss ss so so so so}", "id", item->id, "section", section, "title",
+    AUTO_BUFFER struct buffer fix = {0};
+    json_t *fixes = fixes_json(inspection, &fix);
+    return json_pack("{ss ss ss ss so so so so so}", "id", item->id, "section", section, "title",
                      item->title, "state", standing_names[standing], "severity",
                      json_text(advises ? severity_names[inspection->severity] : NULL), "detail",
                      json_text(said[standing].data), "not_checked",
                      json_text(advises ? said[STANDING_NOT_CHECKED].data : NULL), "fix",
-                     json_text(inspection->fix.data));
+                     json_text(fix.data), "fixes", fixes);
 }
 
 static void run_item(const struct audit *audit, const char *section, const struct audit_item *item,
@@ -167,7 +206,25 @@ static void run_item(const struct audit *audit, const char *section, const struc
     *gravest = MAX(*gravest, inspection.severity);
     FOR_EACH(text, inspection.said)
         buffer_free(text);
-    buffer_free(&inspection.fix);
+    FOR_EACH_OF(fix, inspection.fixes, inspection.fix_count)
+        free(fix->text);
+    free(inspection.fixes);
+}
+
+/* A user who may not read the store can still audit the rest. */
+const char *audit_doubt(const struct dossier *dossier)
+{
+    const json_t *admission = json_object_get(dossier->report, "admission");
+
+    if (json_is_false(json_object_get(admission, "resumes")) &&
+        !json_get_flag(admission, "drains") && !json_says(admission, "standing", "unremembered"))
+        return json_get_text(admission, "reason");
+    FOR_EACH_OF(finding, dossier->assessment.findings, dossier->assessment.finding_count)
+        if (finding->waiting)
+            return finding->summary;
+    return json_says(dossier->report, "verdict", verdict_names[VERDICT_UNKNOWN])
+               ? "the node's verdict is unknown"
+               : NULL;
 }
 
 json_t *audit_run(const struct audit *audit)
@@ -180,9 +237,8 @@ json_t *audit_run(const struct audit *audit)
         for (const struct audit_item *item = section->items; item->id; item++)
             run_item(audit, section->name, item, items, &gravest);
 
-    bool blind = json_says(dossier->report, "verdict", verdict_names[VERDICT_UNKNOWN]);
     enum verdict verdict = gravest == SEVERITY_FAIL   ? VERDICT_FAIL
-                           : blind                    ? VERDICT_UNKNOWN
+                           : audit_doubt(dossier)     ? VERDICT_UNKNOWN
                            : gravest == SEVERITY_WARN ? VERDICT_WARN
                                                       : VERDICT_OK;
     return json_pack("{so so ss so so so sO}", "node", json_text(dossier->node.name), "time",

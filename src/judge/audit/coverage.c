@@ -128,8 +128,23 @@ static void name_those_with(const struct dossier *dossier, int level, const char
         }
 }
 
+static int level_reached(const struct dossier *dossier)
+{
+    FOR_EACH(row, watched) {
+        const struct gap gap = gap_in(dossier, row);
+
+        if (gap.why && !gap.moot)
+            return row->level - 1;
+    }
+    return LEVELS;
+}
+
 static void inspect_level(struct inspection *inspection, int level)
 {
+    const int reached = level_reached(inspection->dossier);
+
+    if (level > reached + 1)
+        item_advise(inspection, SEVERITY_INFO, "takes level %d first", reached + 1);
     FOR_EACH(row, watched) {
         const struct gap gap = gap_in(inspection->dossier, row);
         AUTO_BUFFER struct buffer names = {0};
@@ -149,20 +164,17 @@ static void inspect_level(struct inspection *inspection, int level)
 json_t *audit_coverage_json(const struct dossier *dossier)
 {
     json_t *rows = json_array();
-    int reached = LEVELS;
 
     FOR_EACH(row, watched) {
         const struct gap gap = gap_in(dossier, row);
 
-        if (gap.why && !gap.moot)
-            reached = MIN(reached, row->level - 1);
         json_push(rows, json_pack("{si ss ss so}", "level", row->level, "name", row->name, "state",
                                   gap.moot  ? "not applicable"
                                   : gap.why ? "missing"
                                             : "covered",
                                   "why", json_text(gap.why)));
     }
-    return json_pack("{si so}", "level", reached, "signals", rows);
+    return json_pack("{si so}", "level", level_reached(dossier), "signals", rows);
 }
 
 static void inspect_survival(struct inspection *inspection)

@@ -25,7 +25,9 @@ static void inspect_health(struct inspection *inspection)
             item_adopt(inspection, finding);
     FOR_EACH_INSPECTED(gpu, inspection)
         answering += item_needs(inspection, gpu, SIGNAL_PRESENT);
-    if (answering > 0)
+    if (answering > 0 && audit_doubt(inspection->dossier))
+        item_skip(inspection, "%s", audit_doubt(inspection->dossier));
+    else if (answering > 0)
         item_pass(inspection, "%zu GPU%s, and no fault", answering, text_plural(answering));
     else if (inspection->node->gpu_count == 0)
         item_skip(inspection, "there is no GPU");

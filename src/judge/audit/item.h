@@ -13,11 +13,19 @@ enum standing {
     STANDING_COUNT,
 };
 
+/* One thing to do, and the GPUs that it is for, if its words do not say. */
+struct fix {
+    char *text;
+    struct gpu_set gpus;
+};
+
 struct inspection {
     const struct audit *audit;
     const struct dossier *dossier;
     const struct node *node;
-    struct buffer said[STANDING_COUNT], fix;
+    struct buffer said[STANDING_COUNT];
+    struct fix *fixes;
+    size_t fix_count;
     enum severity severity; /* of the gravest advice */
 };
 
@@ -62,6 +70,9 @@ void item_list_gpus(const struct inspection *inspection, const struct gpu_set *s
 
 #define FOR_EACH_INSPECTED(gpu, inspection) \
     FOR_EACH_OF(gpu, (inspection)->node->gpus, (inspection)->node->gpu_count)
+
+/* Why a node that does not fail still cannot be accepted, or NULL. */
+const char *audit_doubt(const struct dossier *dossier);
 
 /* What an audit says of the host, for a later --like; and of its monitoring, signal by signal. */
 json_t *audit_host_json(const struct dossier *dossier);

@@ -98,6 +98,9 @@ static void explain_not_loaded(struct finding *finding, const struct node *node)
 
 static void explain_mismatch(struct finding *finding, const struct node *node)
 {
+    /* A container may have brought a library of its own. */
+    if (!node->host.container)
+        finding->severity = SEVERITY_FAIL;
     finding_write(&finding->summary,
                   "The NVIDIA library and the loaded kernel module are of different versions");
     finding_write(&finding->next, "Finish the driver upgrade: reboot, or stop the jobs and reload "
@@ -172,12 +175,13 @@ static void judge_dark(struct judgement *judgement)
         enum driver_state state;
         const char *summary;
         void (*explain)(struct finding *finding, const struct node *node);
+        bool may_pass; /* as the node starts */
     } causes[] = {
-        {DRIVER_NOT_LOADED, "The NVIDIA driver is not loaded", explain_not_loaded},
+        {DRIVER_NOT_LOADED, "The NVIDIA driver is not loaded", explain_not_loaded, true},
         {DRIVER_MISMATCH, "", explain_mismatch},
         {DRIVER_NO_LIBRARY, "", explain_no_library},
-        {DRIVER_NO_DEVICES, "The NVIDIA driver finds no GPU", explain_no_devices},
-        {DRIVER_FAILED, "The NVIDIA driver cannot be initialised", explain_failure},
+        {DRIVER_NO_DEVICES, "The NVIDIA driver finds no GPU", explain_no_devices, true},
+        {DRIVER_FAILED, "The NVIDIA driver cannot be initialised", explain_failure, true},
     };
     const struct node *node = judgement->node;
 
@@ -187,6 +191,8 @@ static void judge_dark(struct judgement *judgement)
         struct finding *finding = rule_raise(judgement, NULL, severity_while_down(judgement),
                                              BLAME_DRIVER, ACTION_FIX_DRIVER, "%s", cause->summary);
         blind_all_waiting(judgement, finding);
+        if (cause->may_pass && node->gpu_count > 0 && rule_in_grace(judgement))
+            rule_await(finding);
         if (cause->explain)
             cause->explain(finding, node);
         if (node->host.bus_readable && node->gpu_count == 0 && !node->host.wsl)
@@ -224,7 +230,7 @@ static void judge_upgrade(struct judgement *judgement)
     if (text_conflicts(driver->version, driver->library_version))
         cite_versions(
             rule_raise(
-                judgement, NULL, SEVERITY_WARN, BLAME_DRIVER, ACTION_FIX_DRIVER,
+                judgement, NULL, SEVERITY_FAIL, BLAME_DRIVER, ACTION_FIX_DRIVER,
                 "The library on disk is %s but the loaded module is %s, so new jobs cannot start",
                 driver->library_version, driver->version),
             node);
@@ -251,7 +257,8 @@ const struct rule driver_rules[] = {
         .meaning = "No GPU can be reached: the module is missing, built for another kernel or "
                    "displaced by another driver, the library does not match it, or it finds no "
                    "GPU. The verdict is unknown; once the agent has seen it last, outside the "
-                   "grace period, the node fails. A missing library never fails it.",
+                   "grace period, the node fails. A library that does not match fails it at once, "
+                   "except in a container, and a missing one never does.",
         .source = "NVML's result at initialisation, sysfs, and modules.dep",
         .next = "Run `modprobe nvidia`; if that fails, the end of `dmesg` says why.",
         .runbook = "It usually follows an upgrade. `dkms status` shows which kernels have the "
@@ -289,7 +296,8 @@ const struct rule driver_rules[] = {
     {
         .name = "driver-upgrade",
         .meaning = "The library or module on disk is not the version that is loaded. Running "
-                   "programs, gpukeel among them, still work. A warning.",
+                   "programs, gpukeel among them, still work. Another library fails the node, "
+                   "since no new job can start; another module only warns.",
         .source = "/sys/module/nvidia/version, the installed module, and the library's file name",
         .next = "Drain the node and reboot it, to finish the upgrade.",
         .runbook = "Unattended upgrades are the usual cause; hold the driver's packages. The "

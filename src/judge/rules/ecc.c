@@ -15,7 +15,7 @@ static bool needs_ecc(struct judgement *judgement, const struct gpu *gpu, enum s
         rule_skip(judgement, gpu, what, "ECC is off, so corruption cannot be seen");
     else if (gpu->readings[SIGNAL_ECC_ENABLED].state == READING_UNSUPPORTED &&
              !gpu_has(gpu, counter) && platform_product(judgement->node, gpu) != PRODUCT_SXM)
-        rule_skip(judgement, gpu, what, "there is no ECC, so corruption cannot be seen");
+        rule_exempt(judgement, gpu, what, "there is no ECC, so corruption cannot be seen");
     else
         return rule_needs(judgement, gpu, counter, what);
     return false;

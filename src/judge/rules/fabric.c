@@ -47,7 +47,7 @@ static void raise_manager_down(struct judgement *judgement)
     bool absent = manager->installed == ANSWER_NO && !manager->version[0];
     struct finding *finding =
         rule_raise(judgement, NULL, SEVERITY_FAIL, BLAME_DRIVER, ACTION_FIX_DRIVER,
-                   "Fabric Manager is not running, and this node's NVSwitches need it");
+                   "Fabric Manager is not running, and the NVSwitches of this node need it");
 
     finding->hold_ms = rule_threshold_ms(judgement, THRESHOLD_RESTART_LASTS);
     if (node->host.nvswitch_count > 0)
@@ -96,6 +96,8 @@ static void judge_manager(struct judgement *judgement)
 
     if (node->host.fatal_link_errors > 0)
         raise_link_errors(judgement);
+    if (!node->host.bus_readable)
+        rule_conclude(judgement, NULL, OUTCOME_BLIND);
     if (!needs_manager(node))
         return;
     if (manager_is_down(node) && rule_may_be_starting(judgement, NULL))
@@ -105,15 +107,18 @@ static void judge_manager(struct judgement *judgement)
     /* The version is from the host's log, which says nothing of one that runs in a container. */
     else if (versions_differ(node) && node->host.fabric_manager.installed != ANSWER_NO)
         raise_other_version(judgement);
-    else if (node->host.fabric_manager.running != ANSWER_YES)
+    else if (node->host.fabric_manager.running == ANSWER_UNKNOWN)
         rule_skip(judgement, NULL, "Fabric Manager", "its process cannot be seen from here");
+    else if (node->host.fabric_manager.running == ANSWER_NO)
+        rule_remark(judgement, NULL, "Fabric Manager",
+                    "its process is out of sight, but GPUs have joined the fabric");
 }
 
 /* The driver suspends a GPU's registration, wherever that stands, when it makes a MIG instance. */
 static bool is_off_fabric(struct judgement *judgement, const struct gpu *gpu)
 {
     if (platform_is_mig(gpu))
-        rule_skip(judgement, gpu, "the fabric", "MIG takes the GPU off it");
+        rule_exempt(judgement, gpu, "the fabric", "MIG takes the GPU off it");
     return platform_is_mig(gpu);
 }
 
@@ -158,8 +163,13 @@ static void judge_registration(struct judgement *judgement, const struct gpu *gp
         has_completed(gpu) && gpu->readings[SIGNAL_FABRIC_FAILED].state == READING_UNSUPPORTED;
 
     (void)rule_may_use(judgement, gpu, SIGNAL_FABRIC_STATE, "the fabric");
-    if (!(failed || no_status || state < FABRIC_COMPLETE) || manager_is_down(node) ||
-        (!failed && is_off_fabric(judgement, gpu)))
+    if (!(failed || no_status || state < FABRIC_COMPLETE))
+        return;
+    if (manager_is_down(node)) {
+        rule_conclude(judgement, gpu, OUTCOME_BLIND);
+        return;
+    }
+    if (!failed && is_off_fabric(judgement, gpu))
         return;
     if (no_status) {
         judge_without_status(judgement, gpu);

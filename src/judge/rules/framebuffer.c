@@ -31,7 +31,8 @@ static void judge_leak(struct judgement *judgement, const struct gpu *gpu)
 
     if (!gpu_flag(gpu, SIGNAL_MEMORY_USED))
         return;
-    if (judgement->node->now.steady_ms - gpu->past.first_sampled_ms < lasts_ms)
+    if (judgement->node->now.steady_ms - gpu->past.first_sampled_ms < lasts_ms &&
+        !reading_clear(gpu->readings[SIGNAL_PROCESSES]))
         rule_too_early(judgement, gpu, "memory leaks");
     if (growth->span_ms == 0 || growth->span_ms < lasts_ms ||
         (gpu->process_count == 0 && shares_memory(judgement, gpu)))

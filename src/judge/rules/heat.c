@@ -115,8 +115,8 @@ static void judge_hot(struct judgement *judgement, const struct gpu *gpu)
                     "they are not known");
 
     if (hardware_slows(judgement, gpu) || degrees_to_slowdown(gpu) <= 0)
-        return;
-    if (driver_slows(judgement, gpu))
+        rule_conclude(judgement, gpu, OUTCOME_NOT_APPLICABLE); /* it is overheating */
+    else if (driver_slows(judgement, gpu))
         raise_heat(judgement, gpu, SEVERITY_WARN,
                    gpu_flag(gpu, SIGNAL_THROTTLE_SW_THERMAL) ? "is slowed by heat"
                                                              : "was slowed by heat; afterwards");

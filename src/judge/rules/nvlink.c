@@ -119,8 +119,9 @@ static bool needs_link_states(struct judgement *judgement, const struct gpu *gpu
     bool has_links = on_baseboard(judgement->node, gpu) || gpu_flag(gpu, SIGNAL_NVLINKS);
 
     if (platform_is_mig(gpu)) {
+        rule_conclude(judgement, gpu, OUTCOME_NOT_APPLICABLE);
         if (has_links)
-            rule_skip(judgement, gpu, "NVLinks", "MIG turns them off");
+            rule_remark(judgement, gpu, "NVLinks", "MIG turns them off");
         return false;
     }
     if (shows_no_links(gpu) && find_shortfall(judgement->node, gpu).witness)
@@ -241,12 +242,28 @@ static void judge_bit_errors(struct judgement *judgement, const struct gpu *gpu)
     advise_provider(judgement, finding, gpu);
 }
 
+/* The other links' counts say nothing of this one's. */
+static bool misses_a_link(const struct gpu *gpu)
+{
+    for (size_t link = 0; link < gpu->link_count; link++)
+        for (enum link_signal signal = LINK_CRC_ERRORS; signal <= LINK_BIT_ERRORS; signal++)
+            if (!reading_clear(gpu->links[link][LINK_UP]) &&
+                reading_went_wrong(gpu->links[link][signal]))
+                return true;
+    return false;
+}
+
 static void judge_errors(struct judgement *judgement, const struct gpu *gpu)
 {
     static const char what[] = "NVLink error rates";
     struct rise longest = {0};
     bool counted = false;
 
+    /* Training a link causes errors of its own. */
+    const bool starting = rule_may_be_starting(judgement, gpu);
+
+    if (starting || !gpu_flag(gpu, SIGNAL_NVLINKS_UP) || misses_a_link(gpu))
+        rule_conclude(judgement, gpu, OUTCOME_BLIND);
     if (!gpu_flag(gpu, SIGNAL_NVLINKS_UP))
         return;
     FOR_EACH(kind, error_kinds) {
@@ -257,10 +274,8 @@ static void judge_errors(struct judgement *judgement, const struct gpu *gpu)
     if (counted)
         (void)rule_needs_rise(judgement, gpu, longest, what);
     else
-        rule_skip(judgement, gpu, what, "there are no error counts to go by");
-
-    /* Training a link causes errors of its own. */
-    if (!rule_may_be_starting(judgement, gpu) && !raise_errors(judgement, gpu, SEVERITY_FAIL) &&
+        rule_exempt(judgement, gpu, what, "there are no error counts to go by");
+    if (!starting && !raise_errors(judgement, gpu, SEVERITY_FAIL) &&
         !raise_errors(judgement, gpu, SEVERITY_WARN))
         judge_bit_errors(judgement, gpu);
 }

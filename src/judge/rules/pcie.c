@@ -74,7 +74,7 @@ static void judge_width_by_port(struct judgement *judgement, const struct gpu *g
         peers_reading(node, gpu, SIGNAL_PCIE_WIDTH).most == gpu_value(gpu, SIGNAL_PCIE_WIDTH);
 
     if (isnan(port))
-        rule_skip(judgement, gpu, "PCIe width", "the link is narrow, but the slot may be too");
+        rule_exempt(judgement, gpu, "PCIe width", "the link is narrow, but the slot may be too");
     else
         raise_narrow(judgement, gpu, may_be_wired_so ? SEVERITY_INFO : SEVERITY_WARN,
                      "card and port both support",
@@ -100,6 +100,8 @@ static void judge_width(struct judgement *judgement, const struct gpu *gpu)
     /* Some desktop cards give up lanes at rest. */
     bool resting = desktop && gpu_value(gpu, SIGNAL_PERFORMANCE_STATE) > PERFORMANCE_STATE_COMPUTE;
 
+    if (gpu->past.best.width > width && resting)
+        rule_conclude(judgement, gpu, OUTCOME_BLIND);
     if (gpu->past.best.width > width && !resting)
         raise_narrow(judgement, gpu, SEVERITY_WARN, "it has been", gpu->past.best.width);
     else if (peers > 0)
@@ -141,8 +143,9 @@ static void judge_generation(struct judgement *judgement, const struct gpu *gpu)
     if (generation >= expected)
         return;
     if (!link_should_be_fast(judgement, gpu)) {
+        rule_conclude(judgement, gpu, OUTCOME_BLIND);
         if (best < expected)
-            rule_skip(judgement, gpu, "PCIe speed", "the link has not been seen under load");
+            rule_remark(judgement, gpu, "PCIe speed", "the link has not been seen under load");
         return;
     }
 
@@ -176,7 +179,7 @@ static void judge_replays(struct judgement *judgement, const struct gpu *gpu)
         !rule_needs_rise(judgement, gpu, rise, "PCIe error rates"))
         return;
     if (isnan(allowed))
-        rule_skip(judgement, gpu, "PCIe error rates", "the link's speed and width are not known");
+        rule_exempt(judgement, gpu, "PCIe error rates", "the link's speed and width are not known");
     if (!(rise_per_minute(rise) > allowed))
         return;
 

@@ -158,6 +158,8 @@ static void judge_off(struct judgement *judgement)
                                           "is off", obstacle(daemon));
     if (!finding)
         return;
+    if (excused)
+        rule_conclude(judgement, NULL, OUTCOME_BLIND);
     if (node->origin == ORIGIN_WATCHED)
         finding_cite(finding, "only gpukeel's own open handle keeps the GPUs initialised, which "
                               "hides the slow starts while it runs");

@@ -43,9 +43,12 @@ static void judge_brake(struct judgement *judgement, const struct gpu *gpu)
 
 static void judge_hardware_slowdown(struct judgement *judgement, const struct gpu *gpu)
 {
-    if (!gpu_flag(gpu, SIGNAL_THROTTLE_HW_SLOWDOWN) || gpu_flag(gpu, SIGNAL_THROTTLE_HW_THERMAL) ||
-        gpu_flag(gpu, SIGNAL_THROTTLE_POWER_BRAKE))
+    if (!gpu_flag(gpu, SIGNAL_THROTTLE_HW_SLOWDOWN))
         return;
+    if (gpu_flag(gpu, SIGNAL_THROTTLE_HW_THERMAL) || gpu_flag(gpu, SIGNAL_THROTTLE_POWER_BRAKE)) {
+        rule_conclude(judgement, gpu, OUTCOME_NOT_APPLICABLE);
+        return;
+    }
     /* The flag is also set while a GPU changes its clocks, as it does on its way to rest. */
     if (gpu_flag(gpu, SIGNAL_THROTTLE_IDLE) && !gpu_is_busy(gpu, judgement->policy))
         return;

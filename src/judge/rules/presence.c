@@ -41,13 +41,12 @@ static void raise_unlisted(struct judgement *judgement, const struct gpu *gpu)
     }
 
     bool starting = rule_in_grace(judgement) && !failure;
-    finding = rule_raise(judgement, gpu, starting ? SEVERITY_WARN : SEVERITY_FAIL, BLAME_UNCLEAR,
-                         starting ? ACTION_NONE : ACTION_REBOOT,
+    finding = rule_raise(judgement, gpu, SEVERITY_FAIL, BLAME_UNCLEAR, ACTION_REBOOT,
                          "%s at %s is on the PCI bus, but the driver does not list it%s",
                          gpu_name(gpu).text, pci_text(gpu->id.pci).text, starting ? " yet" : "");
     finding->blinds = true;
     if (starting)
-        finding_write(&finding->next, "Wait: the driver has only just been loaded.");
+        rule_await_grace(judgement, finding);
     if (failure && gpu->id.pci.known)
         finding_cite(finding, "%s", failure->first.line);
     if (gpu->failure.name[0])
@@ -73,9 +72,9 @@ static void judge_hidden(struct judgement *judgement)
 
     FOR_EACH_OF(gpu, node->gpus, node->gpu_count) {
         if (gpu->state == GPU_PASSED_THROUGH)
-            rule_skip(judgement, gpu, "all readings", "passed through to a virtual machine");
+            rule_remark(judgement, gpu, "all readings", "passed through to a virtual machine");
         if (gpu->state == GPU_SUSPENDED)
-            rule_skip(judgement, gpu, "all readings", "left asleep to save power");
+            rule_remark(judgement, gpu, "all readings", "left asleep to save power");
         if (gpu->state != GPU_HIDDEN)
             continue;
         if (!finding)
@@ -96,17 +95,23 @@ static void judge_released(struct judgement *judgement)
     FOR_EACH_OF(gpu, node->gpus, node->gpu_count) {
         if (gpu->state == GPU_RELEASED)
             rule_skip(judgement, gpu, "all readings", "released for maintenance");
-        if (gpu->released)
+        if (gpu->released || gpu->state == GPU_RELEASED)
             gpu_set_add(&gpus, node_position(node, gpu));
     }
-    if (!node->release.active)
+    if (!node->release.active && gpu_set_count(&gpus) == 0)
         return;
     gpu_set_describe(&gpus, node, &names);
-    rule_raise(judgement, NULL, SEVERITY_INFO, BLAME_CONFIGURATION, ACTION_NONE,
-               "Released for maintenance: %s, by %s, until %s at the latest",
-               names.length ? names.data : "the driver", node->release.by,
-               time_text(node->release.until_wall_ms).text)
-        ->gpus = gpus;
+
+    struct finding *finding =
+        rule_raise(judgement, NULL, SEVERITY_INFO, BLAME_CONFIGURATION, ACTION_NONE,
+                   "Back from maintenance, and not read yet: %s", buffer_text(&names));
+    if (node->release.active)
+        finding_write(&finding->summary,
+                      "Released for maintenance: %s, by %s, until %s at the latest",
+                      names.length ? names.data : "the driver", node->release.by,
+                      time_text(node->release.until_wall_ms).text);
+    finding->gpus = gpus;
+    rule_await(finding);
 }
 
 static void judge_count(struct judgement *judgement)
@@ -117,13 +122,18 @@ static void judge_count(struct judgement *judgement)
 
     if ((double)node->gpu_count >= expected)
         return;
-    if (!counted)
+    if (!counted) {
         rule_skip(judgement, NULL, "the number of GPUs",
                   "neither the driver nor the bus lists them");
-    else
-        rule_raise(judgement, NULL, rule_in_grace(judgement) ? SEVERITY_WARN : SEVERITY_FAIL,
-                   BLAME_HARDWARE, ACTION_REBOOT, "The node has %zu GPU%s, not the %.0f expected",
-                   node->gpu_count, text_plural(node->gpu_count), expected);
+        return;
+    }
+
+    struct finding *finding =
+        rule_raise(judgement, NULL, SEVERITY_FAIL, BLAME_HARDWARE, ACTION_REBOOT,
+                   "The node has %zu GPU%s, not the %.0f expected", node->gpu_count,
+                   text_plural(node->gpu_count), expected);
+    if (rule_in_grace(judgement))
+        rule_await_grace(judgement, finding);
 }
 
 const struct rule presence_rules[] = {
@@ -142,8 +152,9 @@ const struct rule presence_rules[] = {
     },
     {
         .name = "gpu-unlisted",
-        .meaning = "A GPU is on the PCI bus but not among the driver's. It fails the node, except "
-                   "just after boot, or where another driver has it. One that is bound to vfio-pci "
+        .meaning = "A GPU is on the PCI bus but not among the driver's. It fails the node, unless "
+                   "another driver has it; in the grace period the verdict is unknown. One that is "
+                   "bound to vfio-pci "
                    "is passed through, and no fault.",
         .source = "sysfs against NVML",
         .next = "Drain the node and power-cycle it; if the GPU is still missing, have it reseated "
@@ -169,7 +180,7 @@ const struct rule presence_rules[] = {
         .name = "released",
         .meaning = "`gpukeel release` keeps gpukeel away from these GPUs. They are not read, and "
                    "their settings are not enforced; faults in the kernel log still count. "
-                   "Information only.",
+                   "The verdict is unknown meanwhile, which raises no alert.",
         .source = "the operator",
         .next = "When the work is done, run `gpukeel release --end`.",
         .runbook = "A release outlasts a restart of the agent, but not a reboot.",
@@ -179,7 +190,7 @@ const struct rule presence_rules[] = {
     {
         .name = "gpu-count",
         .meaning = "The node has fewer GPUs than the site expects, lost ones included. It fails "
-                   "the node, except just after boot.",
+                   "the node; in the grace period the verdict is unknown.",
         .source = "the config file",
         .next = "Drain the node and power-cycle it; if a GPU is still missing, have it reseated or "
                 "replaced.",

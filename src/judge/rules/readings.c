@@ -33,8 +33,8 @@ bool rule_needs_hardware(struct judgement *judgement, const struct gpu *gpu, enu
 {
     if (gpu_has(gpu, signal) || !platform_is_vgpu(gpu))
         return rule_needs(judgement, gpu, signal, what);
-    rule_skip(judgement, gpu, "heat, power, PCIe and memory repairs",
-              "a vGPU guest cannot see the physical GPU");
+    rule_exempt(judgement, gpu, "heat, power, PCIe and memory repairs",
+                "a vGPU guest cannot see the physical GPU");
     return false;
 }
 
@@ -170,7 +170,5 @@ void raise_starting(struct judgement *judgement, const struct gpu *gpu, const ch
         rule_raise(judgement, gpu, SEVERITY_INFO, BLAME_UNCLEAR, ACTION_NONE, "%s is starting: %s",
                    gpu ? gpu_name(gpu).text : "The node", state);
 
-    rule_await(finding);
-    finding_write(&finding->next, "Wait: this is a fault only if it lasts %s from the start.",
-                  duration_text(rule_threshold_ms(judgement, THRESHOLD_GRACE)).text);
+    rule_await_grace(judgement, finding);
 }

@@ -12,6 +12,13 @@ static inline bool gpu_flag(const struct gpu *gpu, enum signal signal)
 /* Known to be under load. MIG hides utilisation, so there the power drawn stands in for it. */
 bool gpu_is_busy(const struct gpu *gpu, const struct policy *policy);
 
+/* Whether it is absent for another reason than that the GPU lacks it, or that nobody asked. */
+static inline bool reading_went_wrong(struct reading reading)
+{
+    return reading.state != READING_VALID && reading.state != READING_UNREAD &&
+           reading.state != READING_UNSUPPORTED;
+}
+
 /* Degrees left until the die reaches the first of its own limits; NAN if they are not known. */
 double gpu_degrees_to_limit(const struct gpu *gpu);
 

@@ -132,8 +132,10 @@ static void judge_pending(struct judgement *judgement, const struct gpu *gpu)
         {SIGNAL_REPAIR_PENDING, "swap a bad memory channel or TPC for a spare"},
     };
 
-    if (condemned(judgement, gpu) || gpu_flag(gpu, SIGNAL_ECC_UNCORRECTED))
+    if (condemned(judgement, gpu) || gpu_flag(gpu, SIGNAL_ECC_UNCORRECTED)) {
+        rule_conclude(judgement, gpu, OUTCOME_NOT_APPLICABLE);
         return;
+    }
     FOR_EACH(flag, flags) {
         if (!rule_may_use(judgement, gpu, flag->signal, "pending memory repairs") ||
             !gpu_flag(gpu, flag->signal))
@@ -178,8 +180,12 @@ static void judge_wear(struct judgement *judgement, const struct gpu *gpu)
     struct phrase how = wear(judgement, gpu);
 
     (void)rule_may_use(judgement, gpu, SIGNAL_BANKS_OUT_OF_SPARES, "spare memory rows");
-    if (!how.text[0] || condemned(judgement, gpu))
+    if (!how.text[0])
         return;
+    if (condemned(judgement, gpu)) {
+        rule_conclude(judgement, gpu, OUTCOME_NOT_APPLICABLE);
+        return;
+    }
 
     struct finding *finding =
         rule_raise(judgement, gpu, SEVERITY_WARN, BLAME_HARDWARE, ACTION_INSPECT,
@@ -226,7 +232,7 @@ static void judge_inforom(struct judgement *judgement, const struct gpu *gpu)
 {
     if (gpu->readings[SIGNAL_INFOROM_CORRUPT].state == READING_UNREAD &&
         node_is_live(judgement->node) && !platform_is_vgpu(gpu))
-        rule_skip(judgement, gpu, "the InfoROM", "it is read only while the GPU is idle");
+        rule_remark(judgement, gpu, "the InfoROM", "it is read only while the GPU is idle");
     if (!rule_may_use(judgement, gpu, SIGNAL_INFOROM_CORRUPT, "the InfoROM") ||
         !gpu_flag(gpu, SIGNAL_INFOROM_CORRUPT))
         return;

@@ -195,24 +195,28 @@ static struct extremes extremes_of(const struct node *node)
     return extremes;
 }
 
-/* Only where there is something to compare: an idle node lacks nothing. */
-static void list_unchecked(struct judgement *judgement)
+/* It takes two busy GPUs that give the signal, and some minutes. An idle node lists nothing. */
+static void needs_siblings(struct judgement *judgement, enum signal signal)
 {
     static const char what[] = "stragglers";
     const struct node *node = judgement->node;
-    size_t busy = 0;
+    const int64_t takes_ms =
+        MIN(rule_threshold_ms(judgement, THRESHOLD_STRAGGLER_LASTS), RECENT_MINUTES * MINUTE_MS);
+    size_t busy = 0, watched = 0, comparable = 0;
 
     FOR_EACH_OF(gpu, node->gpus, node->gpu_count) {
-        if (!gpu_is_busy(gpu, judgement->policy) || ++busy < 2)
+        if (!gpu_is_busy(gpu, judgement->policy))
             continue;
-        if (recent_span_ms(&gpu->recent, node->now.steady_ms) <
-            MIN(rule_threshold_ms(judgement, THRESHOLD_STRAGGLER_LASTS),
-                RECENT_MINUTES * MINUTE_MS))
-            rule_too_early(judgement, NULL, what);
-        else if (!gpu_has(gpu, SIGNAL_SM_CLOCK) || !gpu_has(gpu, SIGNAL_POWER))
-            rule_skip(judgement, NULL, what, "it takes clocks and power");
-        return;
+        busy++;
+        watched += recent_span_ms(&gpu->recent, node->now.steady_ms) >= takes_ms;
+        comparable += gpu_has(gpu, signal) && gpu_has(gpu, SIGNAL_POWER);
     }
+    if (busy < 2)
+        rule_conclude(judgement, NULL, OUTCOME_BLIND);
+    else if (watched < 2)
+        rule_too_early(judgement, NULL, what);
+    else if (comparable < 2)
+        rule_exempt(judgement, NULL, what, "it takes clocks, temperature and power");
 }
 
 static void judge_straggler(struct judgement *judgement)
@@ -221,7 +225,7 @@ static void judge_straggler(struct judgement *judgement)
     double suspect_below = extremes_of(node).highest_clock *
                            (1 - rule_threshold(judgement, THRESHOLD_STRAGGLER_CLOCK) / 100);
 
-    list_unchecked(judgement);
+    needs_siblings(judgement, SIGNAL_SM_CLOCK);
     FOR_EACH_OF(gpu, node->gpus, node->gpu_count)
         if (gpu->state == GPU_ANSWERING &&
             minute_mean(&gpu->recent.minutes[1], FIGURE_SM_CLOCK) <= suspect_below &&
@@ -235,6 +239,7 @@ static void judge_hotter(struct judgement *judgement)
     double suspect_above =
         extremes_of(node).lowest_celsius + rule_threshold(judgement, THRESHOLD_HOTTER);
 
+    needs_siblings(judgement, SIGNAL_TEMPERATURE);
     FOR_EACH_OF(gpu, node->gpus, node->gpu_count)
         if (gpu->state == GPU_ANSWERING &&
             minute_mean(&gpu->recent.minutes[1], FIGURE_TEMPERATURE) >= suspect_above &&

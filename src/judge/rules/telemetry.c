@@ -48,8 +48,14 @@ static void judge_dcgm(struct judgement *judgement)
     const struct service *dcgm = &judgement->node->host.dcgm;
 
     /* DCGM holds the GPUs too, so it is stopped for maintenance, and waits for the driver. */
-    if (dcgm->installed != ANSWER_YES || judgement->node->release.active ||
-        judgement->node->driver.state == DRIVER_HUNG)
+    const bool excused =
+        judgement->node->release.active || judgement->node->driver.state == DRIVER_HUNG;
+
+    if (dcgm->installed != ANSWER_YES)
+        return;
+    if (excused || (dcgm->running != ANSWER_YES && dcgm->enabled == ANSWER_YES))
+        rule_conclude(judgement, NULL, OUTCOME_BLIND);
+    if (excused)
         return;
     if (dcgm->running == ANSWER_NO && dcgm->enabled == ANSWER_YES && !rule_in_grace(judgement))
         rule_raise(judgement, NULL, SEVERITY_WARN, BLAME_CONFIGURATION, ACTION_FIX_CONFIG,
@@ -74,8 +80,9 @@ static void judge_store(struct judgement *judgement)
                      "%s", node->store_error);
     else if (node_is_live(node) && node->origin != ORIGIN_WATCHED &&
              !node->remembered_since_wall_ms)
-        rule_skip(judgement, NULL, "history and earlier incidents",
-                  node->store_error[0] ? node->store_error : "no agent has run here");
+        (node->store_error[0] ? rule_skip : rule_remark)(
+            judgement, NULL, "history and earlier incidents",
+            node->store_error[0] ? node->store_error : "no agent has run here");
 }
 
 static void judge_routes(struct judgement *judgement)
@@ -139,8 +146,9 @@ const struct rule telemetry_rules[] = {
         .meaning = "The agent cannot open or write its store. A warning: it goes on watching, but "
                    "incidents, settings, history or job accounting will not outlive it.",
         .source = "SQLite",
-        .next = "Free space in the state directory or mend its permissions. If gpukeel.db is "
-                "corrupt or too new, move it aside and restart the agent.",
+        .next =
+            "Free space in the state directory or mend its permissions. If gpukeel.db is "
+            "corrupt, empty or too new, restore a backup or move it aside, and restart the agent.",
         .runbook = "History gets a gap. All else that could not be written is kept in memory and "
                    "written as soon as the disk "
                    "allows. A corrupt or newer file is never overwritten.",

@@ -117,13 +117,15 @@ static bool was_slower(const struct judgement *judgement, const struct minute *m
 }
 
 /* The habit that each of the last minutes has broken in this way, or NULL. */
-static const struct habit *broken_habit(const struct judgement *judgement, const struct gpu *gpu,
+static const struct habit *broken_habit(struct judgement *judgement, const struct gpu *gpu,
                                         bool (*breaks)(const struct judgement *,
                                                        const struct minute *, const struct habit *,
                                                        int level))
 {
     const struct habit *usual = NULL;
 
+    if (recent_span_ms(&gpu->recent, judgement->node->now.steady_ms) < UNUSUAL_MINUTES * MINUTE_MS)
+        rule_conclude(judgement, gpu, OUTCOME_BLIND);
     for (size_t ago = UNUSUAL_MINUTES; ago >= 1; ago--) {
         int level = baseline_steady_level(gpu, ago);
 
