@@ -2,6 +2,8 @@
 #include "store/history.h"
 #include "store/tiers.h"
 
+#define ROW_OVERHEAD_BYTES 80 /* a block's other columns, and its entries in both indexes */
+
 struct writing {
     sqlite3 *db;
     struct error *err;
@@ -186,18 +188,18 @@ static int drop_excess(struct writing *writing, int64_t size_max_bytes, struct s
 {
     int64_t history_bytes = 0;
 
-    int r = sql_query_integer(writing->db, "SELECT sum(length(block)) FROM history", &history_bytes,
-                              writing->err);
+    int r = sql_evaluate(writing->db, "SELECT sum(length(block) + ?) FROM history",
+                         SQL_INTEGERS(ROW_OVERHEAD_BYTES), &history_bytes, writing->err);
     const int64_t others_bytes = size->used_bytes - history_bytes;
     const int64_t goal_bytes = MAX(size_max_bytes, others_bytes + size_max_bytes / 2);
 
-    for (int tier = 0; r == 0 && size->used_bytes > goal_bytes && tier < TIER_COUNT;) {
+    for (int tier = 0; r >= 0 && size->used_bytes > goal_bytes && tier < TIER_COUNT;) {
         if ((r = drop_batch(writing, tier)) < 0)
             return r;
         tier += r == 0;
         r = measure(writing, size);
     }
-    return r;
+    return MIN(r, 0);
 }
 
 static int keep_within(struct writing *writing, int64_t size_max_bytes)
