@@ -40,6 +40,11 @@ static void write_node_verdict(const struct scrape *scrape, struct metric *metri
     metric_sample(metric, "", assessment_verdict(scrape->assessment, scrape->node, NULL));
 }
 
+static void write_waiting(const struct scrape *scrape, struct metric *metric)
+{
+    metric_sample(metric, "", assessment_is_waiting(scrape->assessment));
+}
+
 static void write_gpu_verdicts(const struct scrape *scrape, struct metric *metric)
 {
     FOR_EACH_GPU(gpu, scrape)
@@ -380,6 +385,8 @@ static void write_routes_dropped(const struct scrape *scrape, struct metric *met
 const struct metric_row metric_rows[] = {
     {"build_info", "version", "The version of gpukeel.", write_build},
     {"node_verdict", "", "0 ok, 1 warn, 2 fail, 3 unknown.", write_node_verdict},
+    {"node_waiting", "",
+     "1 while the verdict is unknown only because of a grace period or a release.", write_waiting},
     {"gpu_verdict", "gpu, uuid", "0 ok, 1 warn, 2 fail, 3 unknown.", write_gpu_verdicts},
     {"finding_active", "gpu, uuid, rule, code, severity, action",
      "1 for each finding, while it stands.", write_findings},

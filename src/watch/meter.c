@@ -188,10 +188,10 @@ static double unknown_instance_share(const struct gpu *gpu)
     size_t idle = 0, unplaced = 0;
     double idle_share = 0;
 
-    FOR_EACH_OF(instance, gpu->instances, gpu->instance_count)
-        if (tenants_on(gpu, instance) == 0) {
+    for (size_t i = 0; i < gpu->instance_count; i++)
+        if (tenants_on(gpu, &gpu->instances[i]) == 0) {
             idle++;
-            idle_share += instance_share(gpu, instance);
+            idle_share += instance_share(gpu, &gpu->instances[i]);
         }
     FOR_EACH_OF(tenant, gpu->tenants, gpu->tenant_count)
         unplaced += !has_instance(gpu, tenant);

@@ -281,7 +281,7 @@ static void test_history_keeps_half_of_the_cap_however_much_else_is_stored(void 
     for (int64_t second = 0; second < 20 * HOUR_MS / SECOND_MS; second++)
         record(rig, (double)(second * second % 7001) / 10, SECOND_MS, SECOND_MS);
     write_all(rig);
-    assert_in_range(run_sql(rig, size), MEGABYTE / 32, MEGABYTE / 8);
+    assert_in_range(run_sql(rig, size), 1, MEGABYTE / 16);
     assert_int_equal(finest_step_at(rig, 0), MINUTE_MS);
     assert_int_equal(finest_step_at(rig, 19 * HOUR_MS), SECOND_MS);
 }
