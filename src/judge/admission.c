@@ -69,8 +69,7 @@ static enum standing standing_of_finding(const struct node *node, const struct f
         return STANDING_UNPROVEN;
     if (fails || finding->blinds)
         return STANDING_UNREAD;
-    return finding->silence_holds || silence_hides_failure(finding->silenced) ? STANDING_SILENCED
-                                                                              : STANDING_SOUND;
+    return finding->silence_holds ? STANDING_SILENCED : STANDING_SOUND;
 }
 
 static bool reaches(const struct node *node, const struct finding *finding, const struct gpu *gpu)

@@ -116,13 +116,6 @@ void finding_write(char **text, const char *format, ...) PRINTF_LIKE(2);
 /* Make a finding a mere note, and say why: "fail, silenced until …". */
 void finding_mute(struct finding *finding, const char *why_format, ...) PRINTF_LIKE(2);
 
-/* From a finding's `silenced`, or NULL. Unlike a resolve, a silence puts no node back in service.
- */
-static inline bool silence_hides_failure(const char *silenced)
-{
-    return silenced && text_after(silenced, "fail, silenced");
-}
-
 /* "xid-79" or "sxid-20034", or for a finding without a code, its rule. */
 struct phrase finding_code_name(const struct finding *finding);
 

@@ -215,8 +215,7 @@ bool targets_age(struct targets *targets)
         TEXT_COPY(targets->boot_id, node->host.boot_id);
         targets->filed.count = 0;
     }
-    if (rebooted || (node->driver.loaded_wall_ms > targets->saved_wall_ms &&
-                     node->driver.loaded_wall_ms <= node->now.wall_ms))
+    if (rebooted || moment_follows(node->driver.loaded, targets->locked))
         targets->locks.count = 0;
     return entries->count != before;
 }

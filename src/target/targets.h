@@ -44,6 +44,7 @@ struct targets {
     struct target_list entries;
     struct target_list locks; /* the clock locks that we last applied, under this driver */
     struct target_list filed; /* the file's targets as they last held, in this boot */
+    struct moment locked;     /* when the last lock was applied */
     int64_t last_lease;
     char boot_id[40];
     int64_t saved_wall_ms;

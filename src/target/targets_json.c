@@ -25,11 +25,11 @@ static json_t *list_to_json(const struct target_list *list)
 
 json_t *targets_to_json(const struct targets *targets)
 {
-    return json_pack("{sb so so so sI so sI}", "whole_node", true, "filed",
-                     list_to_json(&targets->filed), "entries", list_to_json(&targets->entries),
-                     "locks", list_to_json(&targets->locks), "last_lease",
-                     (json_int_t)targets->last_lease, "boot_id", json_text(targets->boot_id),
-                     "saved_ms", (json_int_t)targets->saved_wall_ms);
+    return json_pack(
+        "{sb so so so so sI so sI}", "whole_node", true, "locked", moment_to_json(targets->locked),
+        "filed", list_to_json(&targets->filed), "entries", list_to_json(&targets->entries), "locks",
+        list_to_json(&targets->locks), "last_lease", (json_int_t)targets->last_lease, "boot_id",
+        json_text(targets->boot_id), "saved_ms", (json_int_t)targets->saved_wall_ms);
 }
 
 bool targets_json_is_old(const json_t *json)
@@ -72,6 +72,7 @@ int targets_load_json(struct targets *targets, const json_t *json, struct error 
 {
     targets_free(targets);
     targets->last_lease = json_get_integer(json, "last_lease");
+    targets->locked = moment_from_json(json_object_get(json, "locked"));
     targets->saved_wall_ms = json_get_integer(json, "saved_ms");
     TEXT_COPY(targets->boot_id, json_get_text(json, "boot_id"));
 

@@ -75,7 +75,7 @@ def test_nor_does_it_drain_on_what_a_silence_excuses_but_a_lost_gpu_gets_no_job(
         assert outcome(hook(node, "prolog", "3")) == ("fail", 2)
 
 
-@pytest.mark.parametrize("excuse", [["silence", "--gpu", 3]])
+@pytest.mark.parametrize("excuse", [["silence", "--gpu", 3], ["resolve", "inc-1", "--retire"]])
 def test_no_excuse_gives_a_job_a_lost_gpu(node, excuse):
     agent = start(node, DRAIN)
     node.sim("fault", "lost", "--gpu", 3)
@@ -84,6 +84,13 @@ def test_no_excuse_gives_a_job_a_lost_gpu(node, excuse):
     assert done.returncode == 0, done.stderr
     assert hook(node, "prolog", "3")["status"] != 0
     assert hook(node, "prolog", "4")["status"] == 0
+
+
+def test_a_node_on_which_no_job_can_start_is_drained(node, controller):
+    agent = start(node, controller.config)
+    node.sim("fault", "mismatch")
+    agent.wait_verdict("fail")
+    assert outcome(hook(node, "prolog")) == ("fail", 2) and controller.check()
 
 
 def test_what_is_unproven_after_a_boot_neither_drains_nor_resumes_nor_gets_a_job(node, controller):

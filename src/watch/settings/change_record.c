@@ -11,7 +11,7 @@ void change_note_step(const struct change *change, const struct step *step)
     TEXT_COPY(lock.uuid, step->uuid);
     if (step->state == STEP_APPLIED) {
         target_put(&reconciler->targets.locks, &lock);
-        reconciler->targets.saved_wall_ms = node->now.wall_ms;
+        reconciler->targets.locked = node_now(node);
     }
 
     /* The probe has let go of all GPUs for a moment, so those without persistence start afresh. */
