@@ -139,8 +139,9 @@ struct gpu {
     bool listed;                /* by the driver, in the cycle that is being read */
     struct failed_call failure; /* the call that hangs, or else the last one that failed */
 
-    int64_t sampled_ms; /* when it last answered; 0 if it never has */
-    struct moment held; /* when the slot was last known to hold the card that is named */
+    int64_t sampled_ms;   /* when it last answered; 0 if it never has */
+    uint32_t logged_card; /* card_number() of the card that the log last named in this slot */
+    struct moment held;   /* when the slot was last known to hold the card that is named */
     struct reading readings[SIGNAL_COUNT];
     struct reading links[NVLINKS_MAX][LINK_SIGNAL_COUNT];
     struct pci_address link_peers[NVLINKS_MAX]; /* not read where all links go to NVSwitches */

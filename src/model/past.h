@@ -83,16 +83,15 @@ struct past_reset {
     bool needed;     /* the GPU had a fault that called for it */
 };
 
-/* A card took over its slot from another, at some time between two moments. */
+/* A card came into its slot at some time between two moments. */
 struct arrival {
     struct moment earliest, latest;
-    uint32_t predecessor; /* its card_number() */
 };
 
 struct gpu_past {
     int64_t first_sampled_ms;
-    struct moment reset;       /* the earliest that its last reset can have been */
-    struct moment reset_seen;  /* when that was noticed */
+    struct moment reset;        /* the earliest that its last reset can have been */
+    struct moment reset_seen;   /* when that was noticed */
     struct moment restart_seen; /* the same, or that it was merely initialised anew */
     struct arrival arrival;
     int64_t reset_wall_ms;     /* for showing: when it was last seen to be reset; 0 if never */

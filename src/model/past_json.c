@@ -45,7 +45,6 @@ static json_t *order_to_json(const struct gpu_past *past)
     json_put(object, "asked", moment_to_json(past->asked));
     json_put(object, "arrived_after", moment_to_json(past->arrival.earliest));
     json_put(object, "arrived_by", moment_to_json(past->arrival.latest));
-    json_put(object, "predecessor", json_integer(past->arrival.predecessor));
     for (size_t i = 0; i < WITNESS_COUNT; i++)
         json_put(object, signals[witness_signals[i]].name, moment_to_json(past->witnessed[i]));
     return object;
@@ -58,8 +57,7 @@ static void order_from_json(struct gpu_past *past, const json_t *object)
     past->restart_seen = moment_from_json(json_object_get(object, "restart_seen"));
     past->asked = moment_from_json(json_object_get(object, "asked"));
     past->arrival = (struct arrival){moment_from_json(json_object_get(object, "arrived_after")),
-                                     moment_from_json(json_object_get(object, "arrived_by")),
-                                     (uint32_t)json_get_integer(object, "predecessor")};
+                                     moment_from_json(json_object_get(object, "arrived_by"))};
     for (size_t i = 0; i < WITNESS_COUNT; i++)
         past->witnessed[i] =
             moment_from_json(json_object_get(object, signals[witness_signals[i]].name));

@@ -146,12 +146,14 @@ static void note_arrival(const struct cards *cards, struct gpu *gpu)
     const char *uuid;
     json_t *card;
 
+    if (!json_object_get(cards->known, gpu->id.uuid))
+        gpu->past.arrival = (struct arrival){.latest = node_now(cards->node)};
     json_object_foreach(cards->known, uuid, card)
         if (is_expected(card) && !text_equal(uuid, gpu->id.uuid) &&
             pci_equal(identity_from_json(card).pci, gpu->id.pci))
             gpu->past.arrival = (struct arrival){
                 moment_latest(moment_from_json(json_object_get(card, "held")), gpu->held),
-                node_now(cards->node), card_number(uuid)};
+                node_now(cards->node)};
 }
 
 static void recall_pasts(struct cards *cards)

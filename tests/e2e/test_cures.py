@@ -89,6 +89,14 @@ def test_a_new_card_has_its_own_faults_and_not_the_old_ones(old_node):
     agent.wait_finding("xid", "fail")
 
 
+def test_the_log_tells_a_first_start_that_a_fault_was_another_cards(old_node):
+    old_node.sim("fault", "xid", 119, "--gpu", 0)
+    old_node.sim("fault", "xid", 74, "--gpu", 1)
+    old_node.sim("fault", "swap", "--gpu", 0)
+    report = settled(old_node.start())
+    assert [finding["gpus"] for finding in findings(report, "xid")] == [[1]]
+
+
 def test_a_fault_that_the_next_card_has_too_is_not_closed_with_the_old_one(old_node):
     agent = old_node.start()
     old_node.sim("fault", "xid", 74, "--gpu", 2)

@@ -45,7 +45,7 @@ static bool was_predecessors(const struct gpu *gpu, const struct event_tally *ta
     const struct arrival *arrival = &gpu->past.arrival;
 
     return moment_follows(arrival->earliest, tally->last) ||
-           (tally->last_card == arrival->predecessor &&
+           (tally->last_card && tally->last_card != card_number(gpu->id.uuid) &&
             moment_follows(arrival->latest, tally->last));
 }
 

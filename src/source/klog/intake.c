@@ -52,7 +52,11 @@ static void take_identity(struct intake *intake, struct node *node, enum message
     struct gpu *unplaced = node_gpu_by_uuid(node, named->uuid);
     if (unplaced && !unplaced->id.pci.known && !node_is_live(node))
         unplaced->id.pci = named->pci;
-    complete_identity(find_gpu(node, named->pci, !node_is_live(node)), named);
+
+    struct gpu *gpu = find_gpu(node, named->pci, !node_is_live(node));
+    complete_identity(gpu, named);
+    if (gpu && type == MESSAGE_UUID)
+        gpu->logged_card = card_number(named->uuid);
 }
 
 static void find_user(const struct gpu *gpu, struct event_process *named)
@@ -64,12 +68,11 @@ static void find_user(const struct gpu *gpu, struct event_process *named)
         }
 }
 
-static void place_in_boot(const struct intake *intake, struct node *node, struct event *event)
+static void place_in_boot(struct node *node, const struct gpu *gpu, struct event *event)
 {
     event->moment.boot = boot_number(node->host.boot_id);
     event->moment.steady_ms = node->now.steady_ms;
-    if (pci_equal(event->pci, intake->last_named.pci))
-        event->card = card_number(intake->last_named.uuid);
+    event->card = gpu ? gpu->logged_card : 0;
     if (event->kind != EVENT_DRIVER_LOADED)
         return;
     node->driver.loaded = event->moment;
@@ -89,7 +92,7 @@ static void count(struct intake *intake, struct node *node, struct sighting *sig
         find_user(gpu, &event->process);
     }
     if (node_is_live(node))
-        place_in_boot(intake, node, event);
+        place_in_boot(node, gpu, event);
     else if (event->kind == EVENT_DRIVER_LOADED)
         node->driver.loaded_wall_ms = MAX(node->driver.loaded_wall_ms, event->wall_ms);
     if (times > 0)
