@@ -37,9 +37,16 @@ static bool explains(const struct link *link, const struct finding *cause,
 
     FOR_EACH(code, link->codes)
         coded |= *code && (*code == cause->code || *code == effect->code);
-    return coded && !cause->dropped && text_equal(cause->rule, link->cause) &&
-           cause->severity >= effect->severity && cause->action >= effect->action &&
-           memcmp(&cause->gpus, &effect->gpus, sizeof(cause->gpus)) == 0;
+    return coded && text_equal(cause->rule, link->cause) && cause->severity >= effect->severity &&
+           cause->action >= effect->action;
+}
+
+bool judge_explains(const struct finding *cause, const struct finding *effect)
+{
+    FOR_EACH(link, links)
+        if (text_equal(effect->rule, link->effect) && explains(link, cause, effect))
+            return true;
+    return false;
 }
 
 static void fold(struct finding *cause, struct finding *effect)
@@ -60,7 +67,8 @@ void judge_fold_effects(struct assessment *assessment)
         FOR_EACH_OF(effect, assessment->findings, assessment->finding_count)
             if (text_equal(effect->rule, link->effect))
                 FOR_EACH_OF(cause, assessment->findings, assessment->finding_count)
-                    if (!effect->dropped && explains(link, cause, effect))
+                    if (!effect->dropped && !cause->dropped && explains(link, cause, effect) &&
+                        memcmp(&cause->gpus, &effect->gpus, sizeof(cause->gpus)) == 0)
                         fold(cause, effect);
 }
 

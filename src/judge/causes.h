@@ -14,3 +14,6 @@ void judge_escalate(struct finding *finding, bool rented);
  * failed often enough. `span_ms` is the time since the first of them. */
 void judge_recurrence(struct finding *finding, size_t earlier, int64_t span_ms, bool rented,
                       const struct policy *policy);
+
+/* Whether one would be folded into the other, were they of the same GPUs. */
+bool judge_explains(const struct finding *cause, const struct finding *effect);

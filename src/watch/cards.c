@@ -112,6 +112,24 @@ static void place_card(struct cards *cards, const json_t *card, bool add_if_miss
         gpu_identity_merge(&gpu->id, &id);
 }
 
+/* All that is known before a card answers: the driver has GPUs, but in none of the usual slots. */
+static bool may_be_another_machine(const struct cards *cards)
+{
+    const char *uuid;
+    json_t *card;
+
+    json_object_foreach(cards->known, uuid, card) {
+        const struct gpu *gpu = node_gpu_at(cards->node, identity_from_json(card).pci);
+
+        if (is_expected(card) && gpu && gpu->slot.on_bus)
+            return false;
+    }
+    FOR_EACH_OF(gpu, cards->node->gpus, cards->node->gpu_count)
+        if (gpu->slot.on_bus && text_equal(gpu->slot.driver, "nvidia"))
+            return !cards->identified;
+    return false;
+}
+
 static void place_expected_cards(struct cards *cards)
 {
     const struct node *node = cards->node;
@@ -120,6 +138,7 @@ static void place_expected_cards(struct cards *cards)
     const char *uuid;
     json_t *card;
 
+    settled &= !may_be_another_machine(cards);
     json_object_foreach(cards->known, uuid, card)
         if (is_expected(card))
             place_card(cards, card, settled);

@@ -156,18 +156,17 @@ static bool logged_before_closing(const struct ledger *ledger, const struct find
     return false;
 }
 
-/* While a GPU is not read, a cause in its readings is out of sight, but not what it led to in the
- * log. That had no incident of its own while both were seen, and needs none now. */
+/* A cause in a GPU's readings can go out of sight, but not what it led to in the log. That had no
+ * incident of its own while both were seen, and needs none now. */
 static bool follows_unread_cause(const struct ledger *ledger, const struct finding *finding)
 {
     const struct gpu *gpu = only_gpu(ledger->node, finding);
-    const bool unread = gpu && (gpu->state == GPU_RELEASED || gpu->state == GPU_WAITING);
 
-    FOR_EACH_OF(cause, ledger->incidents, unread ? ledger->count : 0)
+    FOR_EACH_OF(cause, ledger->incidents, gpu && moment_known(finding->last) ? ledger->count : 0)
         if (cause->state == INCIDENT_OPEN && ledger_gpu_of(ledger, cause) == gpu &&
-            !moment_known(cause->finding.last) && moment_known(finding->last) &&
-            moment_follows(cause->seen, finding->last) &&
-            cause->finding.severity >= finding->severity)
+            !moment_known(cause->finding.last) && moment_follows(cause->seen, finding->last) &&
+            judge_explains(&cause->finding, finding) &&
+            !clearing_has_sight(cause, gpu, ledger->node))
             return true;
     return false;
 }
