@@ -112,7 +112,7 @@ static void place_card(struct cards *cards, const json_t *card, bool add_if_miss
         gpu_identity_merge(&gpu->id, &id);
 }
 
-/* All that is known before a card answers: the driver has GPUs, but in none of the usual slots. */
+/* All that is known before a card answers: there are GPUs, but in none of the usual slots. */
 static bool may_be_another_machine(const struct cards *cards)
 {
     const char *uuid;
@@ -125,7 +125,7 @@ static bool may_be_another_machine(const struct cards *cards)
             return false;
     }
     FOR_EACH_OF(gpu, cards->node->gpus, cards->node->gpu_count)
-        if (gpu->slot.on_bus && text_equal(gpu->slot.driver, "nvidia"))
+        if (gpu->slot.on_bus && (!gpu->slot.driver[0] || text_equal(gpu->slot.driver, "nvidia")))
             return !cards->identified;
     return false;
 }

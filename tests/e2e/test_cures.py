@@ -74,6 +74,26 @@ def test_a_store_from_another_machine_brings_no_incident_along(node, agent, tmp_
         other.close()
 
 
+def test_cards_of_another_machine_are_not_missed_before_any_gpu_answers(node, agent, tmp_path):
+    assert settled(agent)["verdict"] == "ok" and agent.stop() == 0
+    other = Node(tmp_path / "other", "--profile", "geforce")
+    try:
+        shutil.copy(node.directory / "state/gpukeel.db", other.directory / "state")
+        other.sim("fault", "no-driver")
+        report = other.start(wait=False).wait_report(lambda r: r["driver"]["state"] == "not-loaded")
+        assert "lost" not in states(report) and not findings(report, "off-bus")
+    finally:
+        other.close()
+
+
+def test_a_cause_that_cannot_be_read_still_explains_its_xid(node, agent):
+    node.sim("fault", "remap-failed", "--gpu", 0)
+    agent.wait_finding("memory-unrepairable")
+    node.sim("fault", "error", 999, "--gpu", 0)
+    agent.wait_report(lambda r: "row_remap_failed" not in r["gpus"][0]["readings"])
+    assert ("xid", "open") not in histories(node)
+
+
 def test_a_new_card_has_its_own_faults_and_not_the_old_ones(old_node):
     agent = old_node.start()
     old_node.sim("fault", "xid", 48, "--gpu", 2)
