@@ -114,6 +114,17 @@ tests:
       - {expr: *firing, eval_time: 4m}
       - {expr: *firing, eval_time: 6m, exp_samples: [{labels: '{alertname="GpukeelDataStale",instance="n1"}', value: 1}]}
 
+  - name: a grace period or a release raises nothing, however long it lasts
+    interval: 1m
+    input_series:
+      - {series: *up, values: 1x30}
+      - {series: 'gpukeel_node_verdict{instance="n1"}', values: 3x30}
+      - {series: 'gpukeel_node_waiting{instance="n1"}', values: 1x19 0x10}
+      - {series: 'gpukeel_finding_active{instance="n1",rule="released",severity="info",action="none"}', values: 1x19}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 19m}
+      - {expr: *firing, eval_time: 26m, exp_samples: [{labels: '{alertname="GpukeelDataStale",instance="n1"}', value: 1}]}
+
   - name: each route that keeps failing gets a ticket of its own
     interval: 1m
     input_series:

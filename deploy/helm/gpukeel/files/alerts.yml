@@ -81,9 +81,10 @@ groups:
           summary: "{{ $labels.instance }}: gpukeel cannot get through to {{ $labels.notify }}"
           description: "`gpukeel notify` on the node says why, and how many messages wait."
 
-      # A GPU that is released, asleep or lent to a virtual machine leaves the verdict as it is.
+      # A grace period ends by itself, and a release is meant. A GPU that is asleep or lent to a
+      # virtual machine leaves the verdict as it is.
       - alert: GpukeelDataStale
-        expr: gpukeel_node_verdict == 3
+        expr: gpukeel_node_verdict == 3 unless gpukeel_node_waiting == 1
         for: 5m
         labels: {severity: warning, route: ticket}
         annotations:
