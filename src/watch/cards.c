@@ -108,6 +108,13 @@ static void place_card(struct cards *cards, const json_t *card, bool add_if_miss
         gpu->slot.was_on_bus = true;
         inventory_mark_lost(cards->node, gpu);
     }
+
+    /* The log may still name a card that has since left the slot. */
+    const json_t *named = gpu ? json_object_get(cards->known, gpu->id.uuid) : NULL;
+    if (named && !is_expected(named) && !gpu->sampled_ms && !gpu->nvml_index_plus_one) {
+        gpu->id = (struct gpu_identity){.pci = gpu->id.pci};
+        gpu->recalled = false;
+    }
     if (gpu && !gpu->id.uuid[0])
         gpu_identity_merge(&gpu->id, &id);
 }

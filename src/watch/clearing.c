@@ -1,6 +1,7 @@
 #include "watch/clearing.h"
 
 #include "judge/outcome.h"
+#include "judge/rules/burst.h"
 #include "judge/rules/readings.h"
 
 bool gpu_awaits_new_driver(const struct node *node, const struct gpu *gpu)
@@ -51,7 +52,24 @@ static bool is_still_logged(const struct finding *finding, const struct gpu *gpu
     FOR_EACH_OF(tally, node->events.tallies, node->events.tally_count)
         if (tally->first.code == finding->code && !is_on_another(node, &tally->first, gpu) &&
             (tally->last.record == finding->last.record ||
-             (finding->code && moment_follows(tally->last, finding->last))))
+             (finding->code &&
+              (finding->last.logged || moment_follows(tally->last, finding->last)))))
+            return true;
+    return false;
+}
+
+bool clearing_was_absorbed(const struct incident *incident, const struct gpu *gpu,
+                           const struct node *node, const struct policy *policy)
+{
+    const int code = incident->finding.code;
+    AUTO_BURSTS struct bursts bursts = {0};
+
+    if (code && moment_known(incident->finding.last))
+        bursts_find(&(struct judgement){node, policy}, KIND(EVENT_XID) | KIND(EVENT_SXID), &bursts);
+    FOR_EACH_OF(logged, bursts.all, bursts.count)
+        if (logged->event->code == code && logged->gpu == gpu && !logged->over &&
+            !logged->cause->over && logged->cause->event->code != code &&
+            logged->cause->fault.severity >= incident->finding.severity)
             return true;
     return false;
 }

@@ -366,6 +366,8 @@ static void tend_quiet(struct ledger *ledger, struct incident *incident,
         state = INCIDENT_DISABLED;
     else if (card_was_replaced(ledger, incident))
         state = INCIDENT_REPLACED;
+    else if (incident->absent && clearing_was_absorbed(incident, gpu, ledger->node, ledger->policy))
+        state = INCIDENT_MERGED;
     else if (incident->absent && clearing_is_met(incident, gpu, ledger->node, ledger->policy))
         state = INCIDENT_CLEARED;
     if (state != INCIDENT_OPEN) {

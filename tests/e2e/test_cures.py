@@ -143,6 +143,36 @@ def test_a_lost_gpu_cannot_be_resolved_and_is_not_healthy_once_retired(node, age
     assert histories(node) == [("off-bus", "retired")]
 
 
+def test_another_fatal_xid_is_not_hidden_in_a_burst_that_was_resolved(node, agent):
+    node.sim("fault", "xid", 119, "--gpu", 2)
+    agent.wait_report(lambda r: r["gpus"][2]["readings"].get("recovery_action"))
+    change(node, "resolve", "--gpu", 2)
+    assert agent.report()["verdict"] == "ok"
+    node.sim("fault", "xid", 95, "--gpu", 2)
+    agent.wait_verdict("fail")
+
+
+def test_an_effect_whose_cause_comes_late_is_merged_and_not_cleared(old_node):
+    agent = old_node.start()
+    old_node.sim("fault", "xid", 74, "--gpu", 0)
+    agent.wait_finding("xid", "fail")
+    old_node.sim("fault", "lost", "--gpu", 1)
+    agent.wait_finding("off-bus")
+    assert histories(old_node)[0] == ("xid", "merged")
+
+
+def test_the_log_does_not_bring_a_replaced_card_back_during_a_release(node, agent):
+    node.sim("fault", "xid", 119, "--gpu", 2)
+    agent.wait_finding("xid", "fail")
+    node.sim("fault", "swap", "--gpu", 2)
+    card = agent.wait_verdict("ok")["gpus"][2]["uuid"]
+    assert node.cli("release", "--gpus", 2).returncode == 0
+    for _ in range(2):
+        assert agent.stop() == 0
+        agent = node.start()
+    assert agent.report()["gpus"][2]["uuid"] == card and incidents(node) == []
+
+
 def test_a_gpu_that_answers_cannot_be_retired(node, agent):
     node.sim("fault", "xid", 119, "--gpu", 3)
     agent.wait_finding("xid")

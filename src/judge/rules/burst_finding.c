@@ -219,6 +219,13 @@ void burst_cite(struct finding *finding, const struct event_tally *tally)
     note_latest(finding, tally);
 }
 
+/* Such a member is new evidence, also for a burst that has been resolved. */
+static bool fails_by_itself(const struct logged *member)
+{
+    return member->fault.severity == SEVERITY_FAIL && !member->over &&
+           member->event->kind != EVENT_RESET_REQUIRED;
+}
+
 static void describe_members(const struct burst *burst, struct finding *finding)
 {
     AUTO_BUFFER struct buffer before = {0}, followed = {0};
@@ -230,6 +237,8 @@ static void describe_members(const struct burst *burst, struct finding *finding)
     FOR_EACH_MEMBER(member, burst) {
         if (same_sort(member, burst->cause))
             note_latest(finding, member->tally);
+        else if (fails_by_itself(member))
+            finding->last = moment_latest(finding->last, member->tally->last);
         if (restates_cause(member) || !first_of_its_sort(burst, member))
             continue;
         struct buffer *list = came_before(member) ? &before : &followed;

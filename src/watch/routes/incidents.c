@@ -145,6 +145,10 @@ static int check_may_close(const struct ledger *ledger, const struct incident *i
 {
     const struct gpu *gpu = ledger_gpu_of(ledger, incident);
     const struct phrase name = incident_name(incident->number);
+    const bool missing =
+        gpu && (ledger_is_missing(ledger->node, gpu) ||
+                (text_equal(incident->finding.rule, "off-bus") && incident->fires &&
+                 gpu->sampled_ms <= incident->finding.last.steady_ms));
 
     if (incident->state != INCIDENT_OPEN)
         return error_set(err, -EALREADY, "%s is already %s", name.text,
@@ -152,10 +156,10 @@ static int check_may_close(const struct ledger *ledger, const struct incident *i
     if (retire && !incident->of_one_gpu)
         return error_set(err, -EINVAL, "%s is not about one card, so there is none to retire",
                          name.text);
-    if (gpu && retire && !ledger_is_missing(ledger->node, gpu))
+    if (gpu && retire && !missing)
         return error_set(err, -EBUSY, "%s is still there; take the card out before you retire it",
                          gpu_name(gpu).text);
-    if (gpu && !retire && ledger_is_missing(ledger->node, gpu))
+    if (!retire && missing)
         return error_set(err, -ENODEV,
                          "%s is missing, and resolving %s would not bring it back. To stop the "
                          "alerts, use `gpukeel incident silence %s`; to give the card up, add "
