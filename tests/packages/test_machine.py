@@ -115,16 +115,17 @@ def test_the_rpm_starts_restarts_and_stops_the_agent(machine):
 @pytest.mark.parametrize("branch", BRANCHES if FULL else BRANCHES[-1:])
 def test_nvidias_library_reads_and_sets_in_the_sandbox(installed, branch):
     """As root, as on a real node. The only /dev that it can change is the emulated machine's."""
-    installed.run(f"""{over_the_stand_in(branch, "/dev/shm/twin")}
+    installed.run(f"""rm -rf /dev/shm/twin /var/lib/twin
+        {over_the_stand_in(branch, "/dev/shm/twin")}
         env | grep -E '^(GPUKEEL_|LD_PRELOAD)' >/run/twin""")
     own_state = "StateDirectory=twin", "Environment=GPUKEEL_STATE_DIR=/var/lib/twin"
     with dropped_in(installed, "EnvironmentFile=/run/twin", *own_state):
         assert wait_ok(installed)["driver"]["version"].startswith(branch)
-        installed.run("gpukeel config set --gpus 5 --power-limit 550")
-        wait_watts(installed, 5, 550)
+        installed.run("gpukeel config set --gpus 5 --compute-mode exclusive")
+        modes = [gpu["settings"]["compute-mode"] for gpu in installed.ask("config get")["gpus"]]
+        assert [mode["current"] for mode in modes[4:6]] == ["default", "exclusive"]
         maps = installed.run("cat $(grep -l gpukeel-probe /proc/*/comm | sed s/comm/maps/)")
         assert f"/mnt/nvidia/{branch}/libnvidia-ml" in maps
-    installed.run("rm -r /dev/shm/twin /var/lib/twin")
 
 
 def test_a_reload_takes_up_the_config_file_and_a_command_runs_in_the_sandbox(installed):
@@ -246,6 +247,7 @@ def test_cuts_of_power_lose_nothing_that_was_acknowledged(installed):
         machine.cut_power()
         machine.boot()
         promises.check()
+        print(f"Cut {cut + 1}: {promises.changes} changes so far are all there")
         unsynced_lost += machine.attempt(f"grep -q {cut} /unsynced-{cut}")[0] != 0
 
     assert unsynced_lost, "the cuts lost nothing at all, so they prove nothing"
