@@ -6,6 +6,7 @@
 #include "watch/watch.h"
 
 #define SICK 1 /* of three GPUs under load */
+#define NOISY_LINK 3
 #define GIB 0x1p30
 #define HABIT ((struct habit){1000, 350, 40, 1980e6F, 1000, 0})
 
@@ -55,7 +56,7 @@ static void give_a_quiet_week(struct fixture *fixture, bool readable)
 
 static void corrupt_a_link(struct fixture *fixture, bool readable)
 {
-    struct reading *count = &sick(fixture)->links[3][LINK_CRC_ERRORS];
+    struct reading *count = &sick(fixture)->links[NOISY_LINK][LINK_CRC_ERRORS];
 
     *count = (struct reading){count->value + 1000, 0, readable ? READING_VALID : READING_FAILED};
 }
@@ -301,13 +302,12 @@ static void test_it_clears_once_the_signal_shows_that_the_fault_has_gone(void **
         if (row->outlasts_symptoms)
             continue;
         struct trial trial = begin(row);
-        struct gpu *gpu = sick(trial.fixture);
 
         fire(&trial);
         wait_a_day_without_the_signal(&trial, READING_FAILED);
         FOR_EACH_OF(each, trial.fixture->node.gpus, trial.fixture->node.gpu_count)
             memcpy(each->readings, trial.healthy, sizeof(trial.healthy));
-        memcpy(gpu->links, trial.fixture->node.gpus[0].links, sizeof(gpu->links));
+        sick(trial.fixture)->links[NOISY_LINK][LINK_CRC_ERRORS].state = READING_VALID;
         for (int minute = 0; minute < 30; minute++)
             pass(&trial, MINUTE_MS);
         if (open_incident(&trial))
