@@ -87,6 +87,20 @@ static void unset(const struct intent *intent, struct targets *targets, const st
     targets_owe(targets, gpu->id.uuid, setting, afterwards);
 }
 
+int intent_check(const struct intent *intent, const struct targets *targets,
+                 const struct gpu_set *gpus, struct error *err)
+{
+    const struct node *node = targets->node;
+
+    FOR_EACH_OF(gpu, node->gpus, intent->lease.id ? node->gpu_count : 0)
+        FOR_EACH_SETTING(setting)
+            if (intent->values[setting].known && gpu_set_has(gpus, node_position(node, gpu)) &&
+                targets_count_leases(targets, gpu, setting) >= LEASES_MAX)
+                return error_set(err, -E2BIG, "%s has %d leases of %s already; end some of them",
+                                 gpu_name(gpu).text, LEASES_MAX, settings[setting].name);
+    return 0;
+}
+
 static void amend_node(const struct intent *intent, struct targets *targets, enum setting setting)
 {
     const struct target *old = target_find(&targets->entries, EVERY_CARD, setting, LAYER_SET);
@@ -147,10 +161,6 @@ static void plan_set(const struct planner *planner)
 
     if (!step->uuid[0] && !(intent->whole_node && intent_layer(intent) == LAYER_SET))
         step_end(step, STEP_SKIPPED, "the GPU has not answered, so its UUID is unknown");
-    else if (intent->lease.id &&
-             targets_count_leases(planner->targets, planner->gpu, planner->setting) >= LEASES_MAX)
-        step_end(step, STEP_REFUSED,
-                 phrase_format("it has %d leases already; end some of them", LEASES_MAX).text);
     else if (lease && (step->state == STEP_PLANNED || step->state == STEP_NEEDLESS))
         step_end(step, STEP_SHADOWED,
                  phrase_format("it applies when lease %lld ends", (long long)lease->lease.id).text);

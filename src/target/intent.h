@@ -38,6 +38,10 @@ static inline bool intent_is_atomic(const struct intent *intent)
     return intent->kind == INTENT_SET || intent->kind == INTENT_UNSET;
 }
 
+/* Whether there is room for it on these GPUs, which needs no readings. */
+MUST_CHECK int intent_check(const struct intent *intent, const struct targets *targets,
+                            const struct gpu_set *gpus, struct error *err);
+
 /* Add the steps for one GPU. */
 void intent_plan(const struct intent *intent, const struct targets *targets, const struct gpu *gpu,
                  const struct clock_table *clocks, struct plan *plan);

@@ -392,8 +392,8 @@ def test_leases_of_one_setting_are_limited(node):
     node.start()
     for job in range(32):
         config(node, "set", "--gpus=0", f"--power-limit={300 + job}", f"--job=j{job}")
-    [step] = config(node, "set", "--gpus=0", "--power-limit=400", "--job=last", status=2)["steps"]
-    assert "32 leases" in step["detail"]
+    refused = config(node, "set", "--gpus=0", "--power-limit=400", "--job=last", status=2)
+    assert "32 leases" in refused["error"]
     config(node, "unset", "--job=j0")
     config(node, "set", "--gpus=0", "--power-limit=400", "--job=last")
 

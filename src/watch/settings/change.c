@@ -132,6 +132,8 @@ static bool prepare(struct change *change)
 
     int r = subjects_select(change->reconciler, change->request ? change->request->body : NULL,
                             &chosen, &err);
+    if (r == 0)
+        r = intent_check(&change->intent, &change->reconciler->targets, &chosen, &err);
     if (r < 0)
         return refuse(change, r, "", err.message);
 
