@@ -83,7 +83,7 @@ static const struct finding *account_of(const struct node *node,
                                         const struct assessment *assessment, const struct gpu *gpu)
 {
     FOR_EACH_OF(finding, assessment->findings, assessment->finding_count)
-        if ((finding->blinds || finding->severity == SEVERITY_FAIL) &&
+        if ((finding->blinds || finding->silence_holds || finding->severity == SEVERITY_FAIL) &&
             (gpu ? gpu_set_has(&finding->gpus, node_position(node, gpu))
                  : gpu_set_count(&finding->gpus) == 0))
             return finding;

@@ -11,7 +11,7 @@ static json_t *reason_json(const struct admission *admission, const struct node 
         return json_null();
     if (admission->cause)
         buffer_printf(&text, "%s%s", admission->cause->summary,
-                      admission->standing == STANDING_SILENCED ? ", which is only silenced" : "");
+                      admission->cause->silence_holds ? ", which is only silenced" : "");
     else if (gpu)
         buffer_printf(
             &text, "%s is %s", gpu_name(gpu).text,

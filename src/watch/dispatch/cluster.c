@@ -70,16 +70,17 @@ static json_t *mark_of(const struct watch *watch)
     const struct finding *cause = admission.standing < STANDING_SILENCED
                                       ? first_warning(&watch->assessment)
                                       : admission.cause;
-    const char *status = admission.drains                        ? "False"
-                         : admission.standing >= STANDING_UNREAD ? "Unknown"
-                                                                 : "True";
+    const bool silenced = cause && cause->silence_holds;
+    const char *status = admission.drains                                     ? "False"
+                         : admission.standing >= STANDING_UNREAD && !silenced ? "Unknown"
+                                                                              : "True";
     AUTO_BUFFER struct buffer message = {0};
     struct phrase reason = {"Healthy"};
 
     if (!admission.drains && (node->release.whole || admission.standing == STANDING_RELEASED)) {
         reason = (struct phrase){"Released"};
         buffer_printf(&message, "GPUs are released by %s", node->release.by);
-    } else if (cause && admission.standing == STANDING_SILENCED) {
+    } else if (silenced) {
         reason = (struct phrase){"Silenced"};
         buffer_printf(&message, "%.*s: %s", MESSAGE_MAX, cause->summary, cause->silenced);
     } else if (cause) {
