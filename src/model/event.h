@@ -100,11 +100,11 @@ struct event {
     bool earlier_boot;  /* the log goes on to a later boot */
     struct event_process process;
 
-    int64_t wall_ms;     /* 0 unless the log gives the year and the zone */
-    int64_t timeline_ms; /* for distances between events; live, on the steady clock */
+    int64_t wall_ms;      /* 0 unless the log gives the year and the zone */
+    int64_t timeline_ms;  /* for distances between events; live, on the steady clock */
     struct moment moment; /* live: its record, and when that was read */
     uint32_t card;        /* card_number() of the GPU that the log last named there, or 0 */
-    char stamp[48];      /* the time as the log has it, or "" */
+    char stamp[48];       /* the time as the log has it, or "" */
     char note[80];
     char line[320]; /* as logged */
 };
