@@ -123,6 +123,13 @@ static void contest_cap(struct fixture *fixture, bool readable)
     fixture->node.holdings->contested = readable;
 }
 
+static void override_cap(struct fixture *fixture, bool readable)
+{
+    hold_cap(fixture, HOLDING_HOLDS, readable);
+    fixture->node.holdings->manual = setting_value_of(0, 1000);
+    fixture->node.holdings->site = setting_value_of(750000, 0);
+}
+
 static void leave_cap(struct fixture *fixture, bool readable)
 {
     fixture->node.target_gaps.left[SETTING_POWER_LIMIT].bits[0] = readable ? 1 << SICK : 0;
@@ -179,6 +186,7 @@ static const struct row rows[] = {
     {"rival-writer", {{SIGNAL_POWER_LIMIT, 700}}, contest_cap},
     {"setting-failed", {{SIGNAL_POWER_LIMIT, 700}}, refuse_cap},
     {"setting-pending", {{SIGNAL_POWER_LIMIT, 700}}, defer_cap},
+    {"cap-overridden", {{SIGNAL_POWER_LIMIT_DEFAULT, 800}}, override_cap},
     {"target-deleted", {{SIGNAL_POWER_LIMIT, 700}}, leave_cap},
 };
 
@@ -190,7 +198,7 @@ static const char *const rules_without_signals[] = {
     "driver-waking", "driver-blocked", "driver-hung", "gpu-hung", "gpu-unlisted", "gpu-hidden",
     "released", "gpu-count", "stale", "minor-errors", "dcgm", "store", "route", "incomplete",
     "frequent-resets", "fabric-manager", "unsupported-platform", "odd-vbios",
-    "drift-repaired", "setting-unsupported", "cap-overridden", "group-unmatched", "config-invalid",
+    "drift-repaired", "setting-unsupported", "group-unmatched", "config-invalid",
 };
 /* clang-format on */
 

@@ -385,6 +385,7 @@ const struct rule setting_rules[] = {
         .runbook = "`gpukeel config get` shows who set it, and when.",
         .clearing = CLEARS_WHEN_GONE,
         .clears = "When the target is dropped, or is within the file's.",
+        .needs = {SIGNAL_POWER_LIMIT_DEFAULT},
         .judge_node = judge_overridden,
     },
     {
