@@ -47,7 +47,7 @@ void agent_lose_probes(struct agent *agent);
 /* Takes over `body`. The reply is there once `asking` is false. */
 void agent_ask(struct agent *agent, const char *path, json_t *body);
 
-/* The store's files as they lie on the disk: the database, and its log. */
+/* The store's files as they lie on the disk: the database, and any log beside it. */
 struct disk {
     struct buffer files[2];
 };

@@ -18,6 +18,7 @@ struct profile {
     const char *model;
     int gpu_count;
     unsigned features;
+    unsigned simulator_lacks;
 };
 
 /* Each also ends what the ones before it end. Hands alone end nothing but BY_HAND. */
@@ -35,6 +36,7 @@ enum proof {
     PROOF_READING,
     PROOF_QUIET,
     PROOF_LOAD,
+    PROOF_AS_IT_CAME, /* under load, if that is how the card had it */
 };
 
 /* What a fault does besides logging and changing a reading. */
@@ -56,9 +58,11 @@ enum effect {
     NO_MANAGER = 1 << 14,
     IMPOSTOR = 1 << 15,
     NO_PERSISTENCE = 1 << 16,
+    PINS_MEMORY = 1 << 17,
+    DISOWNS = 1 << 18, /* calls the signals from `signal` to `last_signal` unsupported */
 
     GONE = LOST | OFF_THE_BUS | UNBOUND,
-    BLINDS = GETTERS_FAIL | GARBAGE,
+    BLINDS = GETTERS_FAIL | GARBAGE | DISOWNS,
     STOPS_PROBES = NO_DRIVER | NO_LIBRARY | UPGRADED | DENIED | CRASHES,
 };
 
@@ -66,6 +70,7 @@ struct fault {
     const char *name;
     bool fatal;   /* no job should be started; with any other fault the node is still sound */
     bool of_node; /* otherwise of one card */
+    bool common_is_benign; /* sound nodes show it too, but then on all their cards */
     enum cure cure;
     enum proof proof;
     unsigned needs, effects;

@@ -87,6 +87,7 @@ void host_tree_create(struct host_tree *tree, const char *root)
     put_in(tree, "proc/2", "comm", "kthreadd\n");
     put_in(tree, "usr/bin", "nvidia-persistenced", "\n");
     make_directory(tree, "spare/module");
+    put_in(tree, "spare/uvm", "refcnt", "1\n");
     make_directory(tree, "lib");
     for (int patch = 100; patch <= 100 + STEPS_MAX; patch++)
         for (size_t i = 0; i < driver_count; i++)
@@ -141,6 +142,8 @@ static void describe(const struct truth *truth, struct buffer *lines)
         return;
     buffer_printf(lines, "spare/module/version=%s\nsys/module/nvidia>../../spare/module\n",
                   truth_version(truth, false).text);
+    if (effects & PINS_MEMORY)
+        buffer_add(lines, "sys/module/nvidia_uvm>../../spare/uvm\n");
     if (!(effects & DENIED))
         buffer_add(lines, "dev/nvidiactl>../spare\n");
     if (truth->profile->features & HAS_SWITCHES && !(effects & NO_MANAGER))

@@ -57,7 +57,11 @@ static void check_fault_is_known(struct life *life, const struct ailment *ailmen
                           truth_effects(truth, WHOLE_NODE) & (STOPS_PROBES | HANGS) &&
                           admission_of(watch, gpu).standing == STANDING_UNREAD;
     const bool excused = truth->silenced && !(fault->effects & GONE && ailment->in_sight_ms);
-    if (gpu && !excused && !in_doubt && admission_of(watch, gpu).admits)
+
+    /* A link also fails when the GPU at its other end is lost, and the node is drained for that. */
+    const bool explained =
+        fault->needs & (HAS_NVLINK | HAS_SWITCHES) && truth_effects(truth, WHOLE_NODE) & GONE;
+    if (gpu && !excused && !explained && !in_doubt && admission_of(watch, gpu).admits)
         complain(life, "a job is admitted to a broken GPU", "%s is there, and GPU %d is %s",
                  fault->name, gpu->index, standing_names[admission_of(watch, gpu).standing]);
 }
@@ -146,7 +150,7 @@ static void check_announcement(struct life *life, const struct announcement *new
     }
     if (news->fails && causes == 0)
         complain(life, "an incident is on the wrong card", "%s on card %d", news->rule, news->card);
-    if (news->fails && repeats >= causes + life->excuses)
+    if (news->fails && repeats >= causes + life->resolves)
         complain(life, "a fault is announced twice", "%s, now as inc-%" PRId64, news->rule,
                  news->number);
 }
@@ -247,8 +251,9 @@ void life_check_books(struct life *life)
     const json_t *row;
     size_t i;
 
-    if (life->books_spoiled || !agent_is_awake(&life->agent))
+    if (!agent_is_awake(&life->agent))
         return;
+    truth_pass(&life->truth, STEP_MS);
     agent_ask(&life->agent, "/api/v1/jobs",
               json_pack("{ss ss ss}", "by", "job", "since", "2026-01-01", "until", "2028-01-01"));
 

@@ -54,10 +54,10 @@ struct life {
 
     struct announcement *announcements;
     size_t announcement_count;
-    int excuses; /* for announcing something again: resolves, and stores that went back */
+    int resolves; /* after each, a fault may be announced again */
     int64_t silence;
     int64_t unbooked_ms; /* of each GPU, that the agent watched but lost with its life */
-    bool books_spoiled, targets_spoiled;
+    bool targets_spoiled;
 
     const char *broken; /* the first invariant that did not hold, or NULL */
     char complaint[512];

@@ -138,9 +138,14 @@ static bool is_opened(const struct fake_probe *probe, const struct truth *truth,
 
 static bool hangs(struct fake_probe *probe, const struct truth *truth)
 {
+    bool driver_hangs = false;
+
+    FOR_EACH_AILMENT(ailment, truth)
+    driver_hangs |= ailment->active && ailment->fault->of_node && ailment->fault->effects & HANGS;
     FOR_EACH_SLOT(slot, truth)
     {
-        if (!is_opened(probe, truth, slot) || !(truth_effects(truth, slot) & HANGS))
+        if (!driver_hangs &&
+            (!is_opened(probe, truth, slot) || !(truth_effects(truth, slot) & HANGS)))
             continue;
         if (!TAKE_AS(probe->stuck, true))
             signal_owner(probe, &(struct probe_beacon){truth_now(truth).steady_ms,

@@ -26,7 +26,8 @@ static int pick_fault(uint64_t *state, const struct script *script, bool must_be
 
         if ((faults[row].needs & ~script->profile->features) == 0 &&
             (faults[row].fatal || !must_be_fatal) &&
-            (faults[row].simulator || !script->for_programs))
+            (!script->for_programs ||
+             (faults[row].simulator && !(faults[row].needs & script->profile->simulator_lacks))))
             return row;
     }
 }

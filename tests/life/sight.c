@@ -49,7 +49,8 @@ static bool is_in_sight(const struct truth *truth, const struct ailment *ailment
     const struct fault *fault = ailment->fault;
     const unsigned others = truth_effects(truth, ailment->slot) & ~fault->effects;
 
-    if (any_released(truth) || others & (STOPS_PROBES | PASSED_THROUGH))
+    if (any_released(truth) || others & (STOPS_PROBES | PASSED_THROUGH) ||
+        truth_effects(truth, WHOLE_NODE) & ~fault->effects & HANGS)
         return false;
     if (fault->of_node || fault->effects & (GONE | HANGS))
         return !(fault->effects & OFF_THE_BUS) || truth->bus_known;
@@ -67,8 +68,10 @@ static bool counts_as_calm(const struct truth *truth, const struct ailment *ailm
         return true;
 
     const struct card *card = &truth->cards[ailment->slot];
+    const bool needs_load =
+        fault->proof == PROOF_LOAD || (fault->proof == PROOF_AS_IT_CAME && ailment->under_load);
     return shows_in_readings(truth, ailment->slot, fault) &&
-           (fault->proof != PROOF_LOAD || (card->job && !card->sliced));
+           (!needs_load || (card->job && !card->sliced));
 }
 
 static int64_t calm_needed_ms(const struct ailment *ailment)
@@ -150,18 +153,6 @@ void truth_note_watch_broken(struct truth *truth)
     FOR_EACH_SLOT(slot, truth)
     truth->cards[slot].steady_ms = 0;
     truth->clear_ms = 0;
-}
-
-/* The store has gone back to some earlier state. */
-void truth_note_memory_lost(struct truth *truth)
-{
-    FOR_EACH_AILMENT(ailment, truth)
-    {
-        ailment->seen = false;
-        ailment->calm_ms = 0;
-        ailment->end_shown &= !ailment->fault->code || ailment->ended_by > BY_RESET;
-    }
-    truth->bus_known = false;
 }
 
 bool ailment_must_be_known(const struct ailment *ailment)

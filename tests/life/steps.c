@@ -123,6 +123,12 @@ static bool reload(struct life *life, const struct step *step)
     return true;
 }
 
+static bool sleep_and_resume(struct life *life, const struct step *step)
+{
+    truth_sleep(&life->truth);
+    return true;
+}
+
 static bool reboot(struct life *life, const struct step *step)
 {
     boot(life, step->choice ? BY_SERVICE : BY_REBOOT);
@@ -186,13 +192,8 @@ static bool stop(struct life *life, const struct step *step)
     if (step->choice == TERMINATE)
         return true;
     life->unbooked_ms += MINUTE_MS;
-    if (step->choice == RESTORE) {
+    if (step->choice == RESTORE)
         buffer_free(&disk.files[1]);
-        truth_note_memory_lost(&life->truth);
-        life->books_spoiled = true;
-        life->excuses++;
-        life_forget_announcements(life);
-    }
     disk_write(&disk, life->tree);
     return true;
 }
@@ -223,7 +224,7 @@ static bool look(struct life *life, const struct step *step)
 
 static bool set_clock(struct life *life, const struct step *step)
 {
-    static const int64_t offsets_ms[] = {0, 8 * HOUR_MS, -8 * HOUR_MS, 2 * MINUTE_MS};
+    static const int64_t offsets_ms[] = {0, 8 * HOUR_MS, -30 * DAY_MS, 2 * MINUTE_MS};
     const int64_t offset_ms = offsets_ms[step->choice];
 
     return TAKE_AS(life->truth.wall_offset_ms, offset_ms) != offset_ms;
@@ -284,7 +285,7 @@ static bool resolve(struct life *life, const struct step *step)
     if (!incident || !ask(life, "/api/v1/incident/resolve",
                           json_pack("{sI}", "incident", (json_int_t)incident->number)))
         return false;
-    life->excuses++;
+    life->resolves++;
     FOR_EACH_AILMENT(ailment, &life->truth)
     ailment->waived |= !(ailment->fault->effects & GONE);
     return true;
@@ -392,8 +393,9 @@ const struct step_kind step_kinds[] = {
     {"reload", 4, reload, CURES, REAL},
     {"reboot", 6, reboot, false, {"", "after service"}, CURES, ENDS, REAL},
     {"swap", 3, swap, true, {"with a reboot", "while running"}, CURES, ENDS, REAL},
+    {"sleep", 1, sleep_and_resume},
     {"clone", 1, clone_disk, ENDS},
-    {"clock", 4, set_clock, false, {"right", "8 h ahead", "8 h behind", "2 min ahead"}},
+    {"clock", 4, set_clock, false, {"right", "8 h ahead", "30 days behind", "2 min ahead"}},
     {"meddle", 1, meddle, true},
     {"release", 4, release, true, {"", "and all others"}, ASKS},
     {"silence", 2, silence, ASKS},

@@ -69,7 +69,9 @@ enum reading_state truth_reading_state(const struct truth *truth, int slot, enum
 
         if (fault->effects & BLINDS && ailment->active && ailment->slot == slot &&
             signal >= fault->signal && signal <= fault->last_signal)
-            return fault->effects & GARBAGE ? READING_IMPOSSIBLE : READING_FAILED;
+            return fault->effects & GARBAGE   ? READING_IMPOSSIBLE
+                   : fault->effects & DISOWNS ? READING_UNSUPPORTED
+                                              : READING_FAILED;
     }
     return READING_VALID;
 }
@@ -172,6 +174,20 @@ static bool can_strike(const struct truth *truth, const struct fault *fault, int
                                    !(touches_links && truth->cards[slot].sliced)));
 }
 
+/* A reading that is back before it was seen to be normal is the one that was resolved. */
+static void waive_if_ambiguous(struct truth *truth, struct ailment *new)
+{
+    const struct fault *fault = new->fault;
+
+    FOR_EACH_OF(other, truth->ailments, truth->ailment_count - 1) {
+        if (other->card == new->card && other->waived && !other->calm_ms && !fault->code &&
+            (other->fault == fault || other->fault->effects & fault->effects))
+            new->waived = !(fault->effects & GONE);
+        if (other->fault == fault && other->active && fault->common_is_benign)
+            other->waived = new->waived = true;
+    }
+}
+
 bool truth_strike(struct truth *truth, const struct fault *fault, int slot)
 {
     slot = fault->of_node ? WHOLE_NODE : slot;
@@ -184,6 +200,7 @@ bool truth_strike(struct truth *truth, const struct fault *fault, int slot)
                          truth->boot,
                          fault->of_node || truth->cards[slot].was_read,
                          .active = true};
+    waive_if_ambiguous(truth, &truth->ailments[truth->ailment_count - 1]);
     truth->clear_ms = 0;
     if (fault->code)
         log_fault(truth, fault, slot);
@@ -241,6 +258,21 @@ void truth_swap(struct truth *truth, int slot)
     restart_card(truth, card);
 }
 
+/* The cards forget their settings and their memory's errors. Whether they also lose power, and so
+ * are reset, depends on the machine. */
+void truth_sleep(struct truth *truth)
+{
+    LOG(truth, "PM: suspend entry (%s)", "deep");
+    FOR_EACH(card, truth->cards) {
+        card->counted[SIGNAL_ECC_CORRECTED] = card->counted[SIGNAL_ECC_UNCORRECTED] = 0;
+        card->watts = DEFAULT_WATTS;
+        card->steady_ms = 0;
+    }
+    FOR_EACH_AILMENT(ailment, truth)
+    ailment->waived |= ailment->fault->cure == BY_RESET;
+    LOG(truth, "PM: suspend %s", "exit");
+}
+
 /* Without persistence, the driver shuts down a card that nobody has open. That mends nothing. */
 void truth_let_idle_cards_stop(struct truth *truth)
 {
@@ -249,10 +281,19 @@ void truth_let_idle_cards_stop(struct truth *truth)
         restart_card(truth, &truth->cards[slot]);
 }
 
+static bool looks_busy(const struct truth *truth, int slot)
+{
+    FOR_EACH_AILMENT(ailment, truth)
+    if (ailment->active && ailment->slot == slot && ailment->fault->signal == SIGNAL_UTILIZATION)
+        return true;
+    return truth->cards[slot].job;
+}
+
 void truth_pass(struct truth *truth, int64_t ms)
 {
     const double seconds = (double)ms / SECOND_MS;
-    bool troubled = !truth_is_sound(truth) || truth_effects(truth, WHOLE_NODE) & STOPS_PROBES;
+    bool troubled =
+        !truth_is_sound(truth) || truth_effects(truth, WHOLE_NODE) & (STOPS_PROBES | HANGS);
 
     truth->now_ms += ms;
     FOR_EACH_SLOT(slot, truth)
@@ -267,14 +308,17 @@ void truth_pass(struct truth *truth, int64_t ms)
     {
         const struct fault *fault = ailment->fault;
 
-        if (!ailment->active || fault->rate == 0)
+        if (!ailment->active || fault->of_node)
             continue;
         struct card *card = &truth->cards[ailment->slot];
+        ailment->under_load |= looks_busy(truth, ailment->slot);
         *(fault->effects & LINK_ERRORS ? &card->link_errors : &card->counted[fault->signal]) +=
             fault->rate * seconds;
     }
 
-    /* The agent learns of the end of trouble at its next samples. */
+    /* The agent books whole samples, and learns of the end of trouble at its next ones. */
+    if (troubled && truth->now_ms - ms >= truth->troubled_until_ms)
+        truth->troubled_ms += INTERVAL_MS;
     if (troubled)
         truth->troubled_until_ms = truth->now_ms + 2 * INTERVAL_MS;
     if (truth->now_ms - ms < truth->troubled_until_ms)

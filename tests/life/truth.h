@@ -26,9 +26,10 @@ struct ailment {
     bool card_was_read; /* before it struck */
 
     bool active;
+    bool under_load; /* at some time */
     int64_t in_sight_ms;
     bool seen;
-    bool waived; /* someone has resolved it, and answers for that */
+    bool waived; /* someone answers for it, or it may be no fault after all */
 
     enum cure ended_by;
     bool read_since; /* the running agent has read the card while it had this */
@@ -110,6 +111,7 @@ bool truth_reset(struct truth *truth, int slot);
 void truth_reload(struct truth *truth);
 void truth_reboot(struct truth *truth, enum cure cure);
 void truth_swap(struct truth *truth, int slot);
+void truth_sleep(struct truth *truth);
 void truth_let_idle_cards_stop(struct truth *truth);
 void truth_pass(struct truth *truth, int64_t ms);
 
@@ -119,7 +121,6 @@ void truth_note_log_read(struct truth *truth);
 void truth_note_card_read(struct truth *truth, int slot);
 void truth_note_interval_watched(struct truth *truth);
 void truth_note_watch_broken(struct truth *truth);
-void truth_note_memory_lost(struct truth *truth);
 
 /* A fatal fault that the agent could have seen, and that nobody answers for. */
 bool ailment_must_be_known(const struct ailment *ailment);
