@@ -13,4 +13,9 @@ endif()
 foreach(seed 1 251 501 751)
   add_test(NAME lives_from_${seed} COMMAND life --seed ${seed} --lives ${lives})
 endforeach()
+
+# Rarer lives that once failed. Their numbers hold for as long as the tables do.
+foreach(seed 1172 1673 1772 2055 2083 2160 3303)
+  add_test(NAME life_${seed} COMMAND life --seed ${seed})
+endforeach()
 add_dependencies(unit-tests life)

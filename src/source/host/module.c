@@ -161,9 +161,11 @@ void host_read_module(int root, struct node *node, int64_t *stamp)
         driver->version[0] = '\0';
     }
 
-    /* Every CUDA program keeps this module open, and NVML does not. */
+    /* Every CUDA program keeps this module open, and NVML does not. One that has blocked the driver
+     * may end a moment before the GPUs have answered again. */
     driver->cuda_in_use =
-        file_read_integer_at(root, "sys/module/nvidia_uvm/refcnt", 10, &users) == 0 && users > 0;
+        (driver->cuda_in_use && driver->state == DRIVER_HUNG) ||
+        (file_read_integer_at(root, "sys/module/nvidia_uvm/refcnt", 10, &users) == 0 && users > 0);
 
     /* Installing a module runs depmod, which writes the index anew. */
     int64_t changed = 1;
