@@ -36,7 +36,7 @@ int fsync(int fd)
     return 0;
 }
 
-int fdatasync(int fd)
+int fdatasync(int fildes)
 {
     return 0;
 }

@@ -2,6 +2,8 @@
  * step, so that those which it has meet often. */
 #include "life.h"
 
+#include <assert.h>
+
 #define FAULTS_IN_A_LIFE 3
 
 struct habits {
@@ -14,6 +16,7 @@ static int roll(uint64_t *state, size_t sides)
 {
     uint64_t bits = *state += UINT64_C(0x9e3779b97f4a7c15);
 
+    assert(sides > 0);
     bits = (bits ^ bits >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
     bits = (bits ^ bits >> 27) * UINT64_C(0x94d049bb133111eb);
     return (int)((bits ^ bits >> 31) % sides);

@@ -54,7 +54,7 @@ static bool is_in_sight(const struct truth *truth, const struct ailment *ailment
         return false;
     if (fault->of_node || fault->effects & (GONE | HANGS))
         return !(fault->effects & OFF_THE_BUS) || truth->bus_known;
-    return fault->signal + fault->rate > 0 && is_reachable(truth, ailment->slot) &&
+    return (fault->signal || fault->rate > 0) && is_reachable(truth, ailment->slot) &&
            shows_in_readings(truth, ailment->slot, fault);
 }
 

@@ -201,7 +201,8 @@ uint32_t host_driver_stamp(int root, const char *library)
 
         (void)fstatat(*path == library ? AT_FDCWD : root, *path, &status, 0);
         const int64_t marks[] = {(int64_t)status.st_ino, status.st_mode, status.st_mtime};
-        stamp = hash_bytes(stamp, marks, sizeof(marks));
+        FOR_EACH(mark, marks)
+            stamp = stamp * 31 + (uint32_t)*mark;
     }
     return stamp;
 }
