@@ -221,10 +221,16 @@ class Promises:
         self.changes += 1
 
     def check(self):
-        assert not findings(wait_ok(self.machine), "store")
+        assert not findings(wait_watching(self.machine), "store")
         for allowed, target in zip(self.targets, targets(self.machine)):
             assert target in allowed
         assert self.incidents.items() <= incidents(self.machine).items()
+
+    def resolve_all(self):
+        """No reboot clears a fault that keeps coming back, and the next must be a new incident."""
+        for number in by_number(self.machine.ask("incident list")):
+            self.machine.attempt(f"gpukeel incident resolve inc-{number}")
+        wait_ok(self.machine)
 
 
 def test_cuts_of_power_lose_nothing_that_was_acknowledged(installed):
@@ -247,6 +253,7 @@ def test_cuts_of_power_lose_nothing_that_was_acknowledged(installed):
         machine.cut_power()
         machine.boot()
         promises.check()
+        promises.resolve_all()
         print(f"Cut {cut + 1}: {promises.changes} changes so far are all there")
         unsynced_lost += machine.attempt(f"grep -q {cut} /unsynced-{cut}")[0] != 0
 
