@@ -169,6 +169,8 @@ static bool can_strike(const struct truth *truth, const struct fault *fault, int
     FOR_EACH_AILMENT(ailment, truth)
     if (ailment->active && ailment->fault == fault && ailment->slot == slot)
         return false;
+    if (fault->effects & PASSED_THROUGH && effects & HANGS)
+        return false; /* the driver lets go of no GPU that a call is stuck in */
     return (fault->needs & truth->profile->features) == fault->needs && !(effects & NO_DRIVER) &&
            (slot == WHOLE_NODE || (!(effects & (GONE | PASSED_THROUGH)) &&
                                    !(touches_links && truth->cards[slot].sliced)));
