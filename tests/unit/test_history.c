@@ -310,7 +310,8 @@ static void test_a_damaged_row_is_counted_and_spoils_no_other(void **state)
 
     record(rig, 100, 3 * MINUTE_MS, SECOND_MS);
     write_all(rig);
-    run_sql(rig, "UPDATE history SET block = iif(id = 1, substr(block, 1, 9), NULL) WHERE id < 3");
+    run_sql(rig, "UPDATE history SET block = substr(block, 1, 9) WHERE id = 1");
+    run_sql(rig, "UPDATE history SET block = NULL WHERE id = 2");
     assert_int_equal(ask(rig, 0, HOUR_MS, HOUR_MS)->count, 60);
     assert_int_equal(rig->answer.damaged, 2);
 
