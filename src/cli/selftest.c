@@ -254,8 +254,7 @@ static int run_selftest(const struct command *command, char **argv)
     const struct flag flags[] = {
         {"duration", "DURATION", "how long to time the calls (" DURATION_DEFAULT ")", &duration},
         {"output", "FILE", "also write the report to this file, as JSON", &output},
-        {"record", "FILE", "save what the driver and the host answered, for a bug report",
-         &recording},
+        {"record", "FILE", "save the driver's answers too, for a bug report", &recording},
         {0},
     };
     struct page page = page_for(stdout);

@@ -121,9 +121,11 @@ def test_the_host_shows_that_it_starves_a_gpu(node, agent):
 def test_time_throttled_is_counted_where_the_driver_has_no_counter(make_node):
     node = make_node("--gpus", 1, "--driver", "535.183.01")
     agent = node.start()
-    assert agent.metrics().value("gpu_throttle_power_brake_seconds_total") == 0
+    agent.wait_metrics(lambda m: m.value("gpu_throttle_power_brake_seconds_total") == 0)
     node.sim("fault", "throttle", "power-brake")
-    metrics = agent.wait_metrics(lambda m: m.value("gpu_throttle_power_brake_seconds_total") > 0.2)
+    metrics = agent.wait_metrics(
+        lambda m: (m.value("gpu_throttle_power_brake_seconds_total") or 0) > 0.2
+    )
     assert metrics.value("gpu_throttle_hw_thermal_seconds_total") == 0
 
 

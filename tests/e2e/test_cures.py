@@ -144,7 +144,7 @@ def test_a_lost_gpu_cannot_be_resolved_and_is_not_healthy_once_retired(node, age
 
 
 def test_another_fatal_xid_is_not_hidden_in_a_burst_that_was_resolved(node, agent):
-    node.sim("fault", "xid", 119, "--gpu", 2)
+    node.sim("fault", "xid", 119, "--gpu", 2, "--no-event")  # which would pause reading for 30 s
     agent.wait_report(lambda r: r["gpus"][2]["readings"].get("recovery_action"))
     change(node, "resolve", "--gpu", 2)
     assert agent.report()["verdict"] == "ok"
@@ -162,7 +162,7 @@ def test_an_effect_whose_cause_comes_late_is_merged_and_not_cleared(old_node):
 
 
 def test_the_log_does_not_bring_a_replaced_card_back_during_a_release(node, agent):
-    node.sim("fault", "xid", 119, "--gpu", 2)
+    node.sim("fault", "xid", 119, "--gpu", 2, "--no-event")
     agent.wait_finding("xid", "fail")
     node.sim("fault", "swap", "--gpu", 2)
     card = agent.wait_verdict("ok")["gpus"][2]["uuid"]

@@ -179,7 +179,7 @@ static int tell_of_service(const struct recovery *recovery, struct error *err)
         return r;
     const json_t *admission = json_object_get(
         gpu_in_report(report, json_object_get(recovery->account, "gpu")), "admission");
-    if (!json_is_false(json_object_get(admission, "resumes")))
+    if (json_get_flag(admission, "resumes"))
         return OUTCOME_DONE;
     tell(recovery, "Service", "not yet: %s", json_get_text(admission, "reason"));
     return OUTCOME_PARTLY_DONE;
