@@ -109,3 +109,19 @@ def test_on_grace_persistence_stays_on_and_the_way_out_is_a_reboot(make_node):
     done = node.cli("recover", 2, cwd=node.directory)
     assert done.returncode == 2 and "drain the node and reboot it" in done.stderr
     assert "--stop-persistenced" not in done.stderr and not touched.exists()
+
+
+@pytest.mark.parametrize("persistence", ["on", "off"])
+def test_a_reset_under_release_cures_the_gpu_that_it_named_and_no_other(make_node, persistence):
+    node = make_node("--driver", "535.183.01")
+    if persistence == "off":
+        node.sim("fault", "persistenced", "stopped")
+    agent = node.start()
+    node.sim("fault", "xid", 48, "--gpu", "2,5")
+
+    def failing(report):
+        return [gpu["index"] for gpu in report["gpus"] if gpu["verdict"] == "fail"]
+
+    agent.wait_report(lambda report: failing(report) == [2, 5])
+    node.cli("release", "--", "nvidia-smi", "-r", "-i", 2)
+    agent.wait_report(lambda report: failing(report) == [5])

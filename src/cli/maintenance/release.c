@@ -54,9 +54,12 @@ static int release_for_command(const struct invocation *invocation, struct maint
 {
     char **work = invocation->operands.command;
     const bool resets = reset_is_command(work);
+    const int64_t began_ms = clock_steady_ms();
     int status = resets ? reset_run(maintenance, work, invocation->json)
                         : (invocation->json ? foreground_run_aside : foreground_run)(NULL, work);
 
+    if (resets && status == 0)
+        reset_tell_agent(maintenance, work, began_ms);
     json_put(maintenance->account, "command_status", json_integer(status));
     int outcome = end(invocation, maintenance);
     if (status != 0)

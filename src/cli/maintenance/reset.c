@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "cli/ask.h"
 #include "cli/foreground.h"
 
 #include <fcntl.h>
@@ -42,7 +43,7 @@ static bool succeeds(pid_t child)
 
 /* nvidia-smi is asked, since it alone knows what the command's numbers mean, and there may be no
  * agent. If it cannot tell, the list stays empty and the reset is tried as things are. */
-static void list_persistent(char **command, struct buffer *uuids)
+static void list_gpus(char **command, bool only_persistent, struct buffer *uuids)
 {
     const char *ids = ids_of(command);
     const char *const query[] = {"/usr/bin/env",
@@ -68,7 +69,7 @@ static void list_persistent(char **command, struct buffer *uuids)
         (void)succeeds(child);
 
     for (char *rest = listing.data, *line; (line = strsep(&rest, "\n"));)
-        if (text_after(line, "GPU-") && text_ends_with(line, ", Enabled")) {
+        if (text_after(line, "GPU-") && (!only_persistent || text_ends_with(line, ", Enabled"))) {
             buffer_separate(uuids, ",");
             buffer_add(uuids, strsep(&line, ","));
         }
@@ -117,7 +118,7 @@ int reset_run(struct maintenance *maintenance, char **command, bool aside)
 
     /* On Grace, turning persistence off takes the GPU's memory offline. */
     if (!maintenance->on_grace)
-        list_persistent(command, &uuids);
+        list_gpus(command, true, &uuids);
     if (uuids.length == 0)
         return run(NULL, command);
 
@@ -137,6 +138,23 @@ int reset_run(struct maintenance *maintenance, char **command, bool aside)
     if (!restored)
         log_line("persistence may still be off; run `nvidia-smi -pm 1 -i %s`", uuids.data);
     return status;
+}
+
+void reset_tell_agent(const struct maintenance *maintenance, char **command, int64_t began_ms)
+{
+    AUTO_BUFFER struct buffer uuids = {0};
+    struct error err;
+
+    if (json_get_flag(maintenance->account, "agent"))
+        list_gpus(command, false, &uuids);
+    for (char *rest = uuids.data, *uuid; (uuid = strsep(&rest, ","));) {
+        AUTO_JSON json_t *reply = NULL;
+        AUTO_JSON json_t *body =
+            json_pack("{so sI}", "gpu", json_text(uuid), "began_steady_ms", (json_int_t)began_ms);
+
+        if (ask_agent(maintenance->places, "/api/v1/recovery/reset", body, &reply, &err) < 0)
+            log_line("the agent was not told of the reset of %s: %s", uuid, err.message);
+    }
 }
 
 const char *reset_obstacle(const struct maintenance *maintenance)

@@ -12,3 +12,6 @@ int reset_run(struct maintenance *maintenance, char **command, bool aside);
 
 /* What may have stood in the way of one that failed, as a clause that starts with "; "; or "". */
 const char *reset_obstacle(const struct maintenance *maintenance);
+
+/* After a reset that succeeded. Its counters cannot always tell the agent of it, or of its time. */
+void reset_tell_agent(const struct maintenance *maintenance, char **command, int64_t began_ms);
