@@ -52,6 +52,7 @@ struct driver {
     char version[VERSION_MAX];         /* of the loaded module */
     char disk_version[VERSION_MAX];    /* of the module that the next load would take */
     char library_version[VERSION_MAX]; /* of the library on disk */
+    bool library_gone;                 /* the one that we loaded is no longer on disk */
     bool cuda_in_use; /* some program has nvidia_uvm open; known without asking the driver */
     enum answer module_loaded;
     enum answer module_installed; /* for the running kernel */

@@ -132,7 +132,8 @@ static bool may_be_another_machine(const struct cards *cards)
             return false;
     }
     FOR_EACH_OF(gpu, cards->node->gpus, cards->node->gpu_count)
-        if (gpu->slot.on_bus && (!gpu->slot.driver[0] || text_equal(gpu->slot.driver, "nvidia")))
+        if (gpu->slot.on_bus && (!gpu->slot.driver[0] || text_equal(gpu->slot.driver, "nvidia") ||
+                                 strstr(gpu->slot.driver, "vfio")))
             return !cards->identified;
     return false;
 }

@@ -163,8 +163,9 @@ static bool follows_unread_cause(const struct ledger *ledger, const struct findi
     const struct gpu *gpu = only_gpu(ledger->node, finding);
 
     FOR_EACH_OF(cause, ledger->incidents, gpu && moment_known(finding->last) ? ledger->count : 0)
-        if (cause->state == INCIDENT_OPEN && ledger_gpu_of(ledger, cause) == gpu &&
-            !moment_known(cause->finding.last) && moment_follows(cause->seen, finding->last) &&
+        if ((cause->state == INCIDENT_OPEN || cause->holding) &&
+            ledger_gpu_of(ledger, cause) == gpu && !moment_known(cause->finding.last) &&
+            moment_follows(cause->seen, finding->last) &&
             judge_explains(&cause->finding, finding) &&
             !clearing_has_sight(cause, gpu, ledger->node))
             return true;

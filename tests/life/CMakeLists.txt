@@ -15,7 +15,7 @@ foreach(seed 1 251 501 751)
 endforeach()
 
 # Rarer lives that once failed. Their numbers hold for as long as the tables do.
-foreach(seed 1172 1673 1772 2055 2083 2160 3303)
+foreach(seed 1172 1673 1772 2055 2083 2160 2966 3303 10842 10877 11803)
   add_test(NAME life_${seed} COMMAND life --seed ${seed})
 endforeach()
 add_dependencies(unit-tests life)

@@ -227,7 +227,9 @@ static void judge_upgrade(struct judgement *judgement)
 
     if (driver->state != DRIVER_UP || node->host.wsl)
         return;
-    if (text_conflicts(driver->version, driver->library_version))
+    if (driver->library_gone)
+        rule_skip(judgement, NULL, "the library's version", "its file is gone from the disk");
+    else if (text_conflicts(driver->version, driver->library_version))
         cite_versions(
             rule_raise(
                 judgement, NULL, SEVERITY_FAIL, BLAME_DRIVER, ACTION_FIX_DRIVER,

@@ -179,9 +179,11 @@ void host_read_module(int root, struct node *node, int64_t *stamp)
 void host_read_library(const char *path, struct driver *driver)
 {
     AUTO_FREE char *target = realpath(path, NULL);
+    const bool is_gone = !target && path[0] && errno == ENOENT;
     const char *suffix = target ? strstr(basename(target), ".so.") : NULL;
     const char *version = suffix ? suffix + strlen(".so.") : "";
 
+    driver->library_gone = is_gone;
     copy_version(driver->library_version, version, strlen(version));
 
     /* Driver versions start with three digits; libnvidia-ml.so.1.0 names no driver. */
