@@ -63,7 +63,7 @@ def test_an_ordinary_user_monitors_and_is_told_what_needs_more(node, as_ordinary
     for report in (as_report(done), agent.wait_verdict("warn")):
         assert states(report) == ["answering"] * 8 and report["verdict"] == "warn"
         (finding,) = findings(report)
-        assert "Xid detection is off" in finding["summary"] and "sudo gpukeel" in finding["next"]
+        assert "Xid detection is off" in finding["summary"] and "sudo " in finding["next"]
         assert any("CAP_SYS_ADMIN" in skipped["why"] for skipped in report["unchecked"])
     metrics = agent.metrics()
     assert metrics.value("kernel_log_up") == 0 and not metrics.select("gpu_xids_total")

@@ -154,7 +154,7 @@ def test_a_saved_run_is_searched_for_its_slow_stretch(scratch):
     assert as_report(gpukeel("diagnose", "--json", healthy))["verdict"] == "ok"
 
 
-@pytest.mark.skipif(not SHARED.exists(), reason="the recorded runs are not here")
+@pytest.mark.skipif(not (SHARED / "data").is_dir(), reason="the recorded runs are not here")
 def test_recorded_healthy_runs_blame_no_node():
     runs = list(SHARED.glob("data/captures/csv/dmon_*.csv.gz"))
     assert runs
