@@ -234,7 +234,7 @@ EXPORT int access(const char *path, int mode)
 /* The library makes the device files anew unless they are just as the module's parameters say. */
 static int stat_in_node(int version, const char *path, struct stat *status)
 {
-    int r = stat(IN_NODE(path), status);
+    int r = fstatat(AT_FDCWD, IN_NODE(path), status, 0); /* before glibc 2.33, stat() is us */
     int minor = minor_of(path);
 
     if (r == 0 && minor >= 0) {
