@@ -30,12 +30,14 @@ def test_xid_79_pages_and_is_resolved_after_a_reboot(node, alertmanager, receive
 def test_an_escalation_replaces_the_alert(node, alertmanager, receiver):
     agent = start(node, alertmanager)
     node.sim("fault", "remap-pending")
-    rule = receiver.wait_alert(route="ticket")["labels"]["rule"]
+    receiver.wait_alert(
+        route="ticket", rule="xid"
+    )  # the reading may come first, and is then merged
     with open(node.env["GPUKEEL_CONFIG"], "a") as config:
-        config.write(f"[rules]\n{rule} = fail\n")
+        config.write("[rules]\nxid = fail\n")
     agent.process.send_signal(signal.SIGHUP)
     receiver.wait_alert(route="page")
-    assert [labels["route"] for labels in active(alertmanager)] == ["page"]
+    wait_for(lambda: [each["route"] for each in active(alertmanager)] == ["page"], "one alert")
 
 
 def test_a_standing_alert_is_renewed_and_a_test_arrives(node, alertmanager, receiver):

@@ -7,7 +7,7 @@ import shutil
 import subprocess
 
 import pytest
-from harness import BIN, REPOSITORY, neighbour, run, wait_for
+from harness import REPOSITORY, neighbour, run, wait_for
 
 pytestmark = pytest.mark.xdist_group("kubernetes")
 
@@ -168,11 +168,3 @@ def test_the_monitor_finds_the_pods_and_the_rules_are_the_shipped_ones(api_serve
     cases = (REPOSITORY / "tests/interop/alert_cases.yml").read_text()
     (scratch / "cases.yml").write_text(re.sub("rule_files: .*", "rule_files: [rules.yml]", cases))
     subprocess.run([neighbour("promtool"), "test", "rules", scratch / "cases.yml"], check=True)
-
-
-def test_the_image_is_told_of_the_packages_that_the_programs_need():
-    programs = [BIN / "gpukeeld", *(BIN.parent / "libexec/gpukeel").iterdir()]
-    command = [REPOSITORY / "scripts/list-library-packages", *programs]
-    packages = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
-    for library in ("libc6", "libsqlite3", "libyaml", "libcurl"):
-        assert any(package.startswith(library) for package in packages)

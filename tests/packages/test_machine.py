@@ -197,6 +197,7 @@ def test_the_last_releases_state_outlasts_the_upgrade_and_a_reboot(machine):
     machine.reboot()
     assert_kept()
     wait_ok(machine)
+    machine.run("gpukeel config unset --lease 1")  # the later tests share this machine
 
 
 def opened_on(gpu, listed):

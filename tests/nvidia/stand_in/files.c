@@ -181,7 +181,7 @@ int poll_files(struct pollfd *waits, nfds_t count, int timeout_ms)
         return NEXT(poll)(waits, count, timeout_ms);
     node_lock(&node);
     FOR_EACH_OF(wait, waits, count) {
-        wait->revents = device_file(wait->fd) ? events_poll(device_file(wait->fd)) : 0;
+        wait->revents = (short)(device_file(wait->fd) ? events_poll(device_file(wait->fd)) : 0);
         ready += wait->revents != 0;
     }
     return finish(ready);
