@@ -167,6 +167,8 @@ class Clock:
         node.env |= {
             "LD_PRELOAD": found[0],
             "FAKETIME_TIMESTAMP_FILE": str(self.path),
+            # Simulated energy grows with the clock there, and would fall as no real GPU's does.
+            "FAKETIME_SKIP_CMDS": "gpukeel-probe",
             "FAKETIME_NO_CACHE": "1",
             "FAKETIME_DONT_FAKE_MONOTONIC": "1",
         }
