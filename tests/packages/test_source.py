@@ -14,7 +14,7 @@ SAMPLE = "tests -k 'test_service or test_pods or test_prometheus or test_top or 
 
 RUN = """
 make run >/tmp/demo 2>&1 &
-until grep -q Xid /tmp/demo; do kill -0 $!; sleep 0.2; done
+until grep -q Xid /tmp/demo; do kill -0 $! || { cat /tmp/demo; exit 1; }; sleep 0.2; done
 cat /tmp/demo
 """
 
