@@ -7,13 +7,13 @@ import random
 import re
 import shutil
 import tempfile
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
 import pytest
 from harness import Node, as_report, gpukeel
 
-NOON = datetime(2025, 3, 4, 12, tzinfo=UTC)
+NOON = datetime(2025, 3, 4, 12, tzinfo=timezone.utc)
 
 
 def at(**offset):

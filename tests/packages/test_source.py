@@ -12,6 +12,11 @@ UNOPTIMISED = "-DCMAKE_BUILD_TYPE=None"
 # A test for each outside program and Python module that `make test` brings.
 SAMPLE = "tests -k 'test_service or test_pods or test_prometheus or test_top or tls_is_verified'"
 
+TEST = f"""
+mount -t devpts -o newinstance devpts /dev/pts  # the root's own, for tmux
+make test TESTS="--require-tools --tb=line {SAMPLE}"
+"""
+
 RUN = """
 make run >/tmp/demo 2>&1 &
 until grep -q Xid /tmp/demo; do kill -0 $! || { cat /tmp/demo; exit 1; }; sleep 0.2; done
@@ -44,7 +49,7 @@ def test_a_bare_clone_builds_runs_tests_and_installs_on_debian(debian, version):
     built = in_clone(f"make OPTIONS={UNOPTIMISED}")
     assert ("Going on without these packages: libjs-dygraphs" in built) == (version == 11)
     assert "simulated node" in in_clone(RUN)
-    tested = in_clone(f'make test TESTS="--require-tools {SAMPLE}"' if FULL else "make unit")
+    tested = in_clone(TEST if FULL else "make unit")
     assert "100% tests passed" in tested
     print(f"Debian {version}:", *re.findall(r".* passed.*", tested), sep="\n")
     assert_used(in_clone(INSTALL), by="root")
