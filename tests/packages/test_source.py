@@ -41,7 +41,7 @@ cc /opt/anywhere/share/doc/gpukeel/examples/cap.c $(pkg-config --cflags --libs g
 def test_a_bare_clone_builds_runs_tests_and_installs_on_debian(debian, version):
     root = debian(DEBIAN[version])
     output_of("git", "clone", "--depth=1", f"file://{REPOSITORY}", root.path / "clone")
-    root.install("make")
+    root.install("make mount")
 
     def in_clone(script):
         return root.run(f"cd /clone; {script}")
