@@ -79,7 +79,7 @@ def test_nor_does_it_drain_on_what_a_silence_excuses_but_a_lost_gpu_gets_no_job(
 def test_no_excuse_gives_a_job_a_lost_gpu(node, excuse):
     agent = start(node, DRAIN)
     node.sim("fault", "lost", "--gpu", 3)
-    agent.wait_verdict("fail")
+    agent.wait_report(lambda report: report["gpus"][3]["state"] == "lost")
     done = node.cli("incident", *excuse, *(["--note", "out"] if "resolve" in excuse else []))
     assert done.returncode == 0, done.stderr
     assert hook(node, "prolog", "3")["status"] != 0
